@@ -1,0 +1,1 @@
+"""What comes in: readers, the image decoder, classes and WordNet, the demo set."""

@@ -1,0 +1,21 @@
+"""The one exception that a user's mistake raises, and helpers for wording it."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class CaproError(Exception):
+    """A mistake that the user can mend. The message names the file, the cause and the cure."""
+
+
+def did_you_mean(word: str, options: Iterable[str]) -> str:
+    """A sentence that offers the nearest spelling, or nothing when none is near."""
+    spellings = {option.casefold(): option for option in options}
+    nearest = difflib.get_close_matches(word.casefold(), spellings, n=1)
+    return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

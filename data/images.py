@@ -1,0 +1,108 @@
+"""The one image decoder, shared by cleaning, training and prediction."""
+
+import io
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from .locations import BadImage, Location
+
+MAX_PIXELS = 250_000_000
+"""Above a 200-megapixel phone camera."""
+MIN_SIDE = 8
+
+# Pillow's own guard covers pictures nested in a container. Its default refuses real photos.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class Decoded(NamedTuple):
+    image: Image.Image
+    """Upright 8-bit RGB, perhaps at reduced size."""
+    width: int
+    height: int
+
+
+@cache
+def formats() -> list[str]:
+    """All that Pillow reads but EPS, which is a program that it would hand to Ghostscript."""
+    Image.init()
+    return [name for name in Image.OPEN if name != "EPS"]
+
+
+@cache
+def image_suffixes() -> frozenset[str]:
+    not_pictures = {"BUFR", "GRIB", "HDF5", "MPEG"}
+    readable = set(formats()) - not_pictures | {"MPO"}
+    return frozenset(suffix for suffix, name in Image.registered_extensions().items() if name in readable)
+
+
+def load(location: Location, at_least: int | None = None) -> Image.Image:
+    return decode(location.read(), at_least).image
+
+
+def decode(data: bytes, at_least: int | None = None) -> Decoded:
+    """Decode the first frame. A large JPEG is shrunk on the way, to no less than `at_least` a side."""
+    try:
+        image = Image.open(io.BytesIO(data), formats=formats())
+        long, short = max(image.size), min(image.size)
+        if long * short > MAX_PIXELS:
+            raise BadImage("too_large")
+        if short < MIN_SIDE:
+            raise BadImage("too_small")
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        image.load()
+        turn = _UPRIGHT.get(_orientation(image))
+        upright = _to_rgb(image) if turn is None else _to_rgb(image).transpose(turn)
+    except BadImage:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise BadImage("too_large") from None
+    except MemoryError:
+        raise
+    except Exception:  # Pillow's plugins raise nearly every built-in type on damaged input.
+        raise BadImage("unreadable") from None
+    return Decoded(upright, *((long, short) if upright.width >= upright.height else (short, long)))
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Damaged metadata does not spoil the pixels.
+        return 1
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = _to_8_bits(image)
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    clear = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
+    white = Image.new("RGB", image.size, "white")
+    white.paste(clear, mask=clear)
+    return white
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Rescale deep grey from the smallest usual range that holds it, or else from its own."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
+    low, high = min(float(values.min()), 0), float(values.max())
+    usual = (1, 255, 65535) if image.mode == "F" else (255, 65535)
+    if low == 0:
+        high = next((top for top in usual if high <= top), high)
+    grey = np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)

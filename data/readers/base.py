@@ -1,0 +1,152 @@
+"""What every reader takes and gives."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..classes import ClassSpec
+from ..errors import CaproError
+from ..locations import Location
+from ..settings import DataSettings
+from ..tables import column_name, parts_of, text_of
+
+IMAGE_COLUMNS = (
+    *("image", "file_name", "filename", "image_path", "path", "file_path", "filepath", "file", "img"),
+    *("jpg", "png", "webp"),
+)
+LABEL_COLUMNS = ("label", "labels", "keyword", "query", "class", "class_name", "category", "cls")
+CAPTION_COLUMNS = ("caption", "text", "title", "description", "tags", "alt", "alt_text")
+ID_COLUMNS = ("id", "image_id")
+
+RUN_MARKER = "run.json"
+"""A folder that holds this is a run, and no part of the data around it."""
+
+_HELD_OUT = ("val", "valid", "validation", "dev", "test")
+_SPLITS = ("train", "training", *_HELD_OUT)
+
+log = logging.getLogger(__name__)
+
+
+class Sample(NamedTuple):
+    """One input row."""
+
+    name: str
+    """The image's path as the data writes it: the id of a row that is given none."""
+    location: Location | None
+    labels: Sequence[str] = ()
+    caption: str = ""
+    id: str = ""
+    problem: str | None = None
+    image_vector: Any = None
+    text_vector: Any = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """DATA, and how to read it."""
+
+    path: Path
+    settings: DataSettings = field(default_factory=DataSettings)
+    held_out: bool = False
+    """Whether it is for validation or prediction, which prefer another split and need no labels."""
+
+    def image_root(self, default: Path) -> Path:
+        return Path(self.settings.image_root or default)
+
+    def label_columns(self) -> list[str]:
+        return self._preferring(self.settings.label_column, LABEL_COLUMNS)
+
+    def image_columns(self) -> list[str]:
+        return self._preferring(self.settings.image_column, IMAGE_COLUMNS)
+
+    def id_columns(self) -> list[str]:
+        return self._preferring(self.settings.id_column, ID_COLUMNS)
+
+    def caption_columns(self) -> list[str]:
+        return [column_name(name) for name in self.settings.caption_columns or CAPTION_COLUMNS]
+
+    def _preferring(self, named: str | None, common: Sequence[str]) -> list[str]:
+        if named is None:
+            return list(common)
+        return [column_name(named), *(common if self.held_out else ())]
+
+    def describe(self, metadata: Any) -> tuple[list[str], str]:
+        """The labels and the caption in a JSON object that stands beside an image."""
+        cells = {column_name(k): v for k, v in metadata.items()} if isinstance(metadata, dict) else {}
+        label = next((cells[name] for name in self.label_columns() if name in cells), None)
+        return parts_of(label), join_caption(cells.get(name) for name in self.caption_columns())
+
+    def in_split(self, files: Sequence[Path], by_file_name: bool = True) -> list[Path]:
+        """The files of the wanted split, where folders or file names tell splits apart."""
+        found = [_split_of(file.relative_to(self.path), by_file_name) for file in files]
+        splits = sorted({split for split in found if split})
+        if not splits:
+            return list(files)
+        preferred = (*_HELD_OUT, *_SPLITS) if self.held_out else _SPLITS
+        wanted = self.settings.split or next(split for split in preferred if split in splits)
+        if wanted not in splits:
+            raise CaproError(f"data.split: {self.path} has no '{wanted}', only {', '.join(splits)}.")
+        chosen = [file for file, split in zip(files, found, strict=True) if split == wanted]
+        if len(chosen) < len(files) and not self.settings.split:
+            log.info(f"Reading the '{wanted}' split of {self.path}; data.split chooses another.")
+        return chosen
+
+
+class Layout(NamedTuple):
+    recognises: Callable[[Source], bool]
+    samples: Callable[[Source], Iterator[Sample]]
+    classes: Callable[[Source], list[ClassSpec]] = lambda source: []
+    """The classes that the data set itself declares, in its order."""
+
+
+def is_split(name: str) -> bool:
+    return name.lower() in _SPLITS
+
+
+def _split_of(relative: Path, by_file_name: bool) -> str | None:
+    names = list(relative.parts[:-1])
+    if by_file_name:
+        names += re.split(r"[-_. ]", relative.name)
+    return next((name.lower() for name in names if is_split(name)), None)
+
+
+def join_caption(cells: Iterable[Any]) -> str:
+    return ". ".join(dict.fromkeys(text for text in map(text_of, cells) if text.strip()))
+
+
+def walk(root: Path, depth: int | None = None) -> Iterator[Path]:
+    """The files under a folder in a fixed order, without hidden ones, runs and link loops."""
+    if not root.is_dir():
+        yield root
+        return
+
+    def descend(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+        with os.scandir(folder) as found:
+            entries = sorted((e.name, e.is_dir()) for e in found if not e.name.startswith((".", "__MACOSX")))
+        if (RUN_MARKER, False) in entries and ("stages", True) in entries and above:
+            return
+        above = (*above, folder.resolve())
+        for name, is_folder in entries:
+            if not is_folder:
+                yield folder / name
+            elif (depth is None or len(above) <= depth) and (folder / name).resolve() not in above:
+                yield from descend(folder / name, above)
+
+    yield from descend(root, ())
+
+
+def with_suffix(root: Path, suffixes: Iterable[str], depth: int | None = None) -> list[Path]:
+    wanted = set(suffixes)
+    return [file for file in walk(root, depth) if file.suffix.lower() in wanted]
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """The filled lines of a data set's own list. Published lists have some broken characters."""
+    if not path.is_file():
+        raise CaproError(f"{path} is missing. It is part of the data set: unpack it there.")
+    with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
+        yield from filter(None, map(str.strip, file))

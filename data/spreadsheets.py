@@ -1,0 +1,24 @@
+"""CSV files in which no cell becomes a formula."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+_STARTS_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def as_text(cell: str) -> str:
+    """An apostrophe tells a spreadsheet that the cell is text."""
+    return f"'{cell}" if cell.lstrip("' ").startswith(_STARTS_FORMULA) else cell
+
+
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(header)
+        writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)

@@ -1,0 +1,127 @@
+"""The noun senses of WordNet 3.0, whose offsets are ImageNet's ids."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from .classes import SYNSET_ID
+from .errors import CaproError, did_you_mean
+
+PASTE_HEADER = "name,synset,definition"
+_SYNSET_NAME = re.compile(r"(.+)\.n\.(\d+)")
+
+
+@dataclass(frozen=True)
+class Sense:
+    """One meaning of a word."""
+
+    id: str
+    """Such as `n02012849`."""
+    name: str
+    """Such as `crane.n.05`."""
+    lemmas: tuple[str, ...]
+    definition: str
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.lemmas)}: {self.definition}"
+
+
+@cache
+def corpus() -> Any:
+    """nltk's reader. WordNet is installed on first use."""
+    from nltk.corpus.reader.wordnet import WordNetCorpusReader
+
+    from .wordnet_install import find_or_install
+
+    class Reader(WordNetCorpusReader):
+        def map_wn(self, version: str = "wordnet") -> None:
+            """Skip the map between versions: it takes seconds, and serves other languages only."""
+
+    with warnings.catch_warnings(action="ignore"):
+        return Reader(find_or_install(), None)
+
+
+def senses(word: str) -> list[Sense]:
+    """The noun senses of a word, in WordNet's order."""
+    return _senses(corpus().synsets("_".join(word.lower().split()), "n"))
+
+
+def is_synset(text: str) -> bool:
+    return bool(SYNSET_ID.fullmatch(text.lower()) or _SYNSET_NAME.fullmatch(text.lower()))
+
+
+def sense(synset: str) -> Sense:
+    """The sense that `n02012849` or `crane.n.05` stands for."""
+    return _senses([_synset(synset)])[0]
+
+
+def hypernyms(synset: str) -> list[Sense]:
+    return _senses(_parents(_synset(synset)))
+
+
+def hyponyms(synset: str) -> list[Sense]:
+    return _senses(sorted(_synset(synset).hyponyms()))
+
+
+def siblings(synset: str) -> list[Sense]:
+    own = _synset(synset)
+    return _senses(sorted({child for parent in _parents(own) for child in parent.hyponyms()} - {own}))
+
+
+def is_kind_of(synset: str, other: str) -> bool:
+    return _synset(other) in {step for path in _synset(synset).hypernym_paths() for step in path}
+
+
+def pasteable(word: str, options: Iterable[Sense]) -> str:
+    """One line of a classes table for each sense."""
+    lines = io.StringIO()
+    csv.writer(lines, lineterminator="\n").writerows((word, option.name, str(option)) for option in options)
+    return lines.getvalue().rstrip("\n")
+
+
+def _parents(synset: Any) -> list[Any]:
+    return sorted(synset.hypernyms() + synset.instance_hypernyms())
+
+
+def _senses(synsets: Iterable[Any]) -> list[Sense]:
+    return [
+        Sense(
+            f"n{synset.offset():08d}",
+            synset.name(),
+            tuple(lemma.replace("_", " ") for lemma in synset.lemma_names()),
+            synset.definition(),
+        )
+        for synset in dict.fromkeys(synsets)
+    ]
+
+
+def _synset(text: str) -> Any:
+    from nltk.corpus.reader.wordnet import WordNetError
+
+    written = "_".join(text.lower().split())
+    named = _SYNSET_NAME.fullmatch(written)
+    found = None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if SYNSET_ID.fullmatch(written):
+                found = corpus().synset_from_pos_and_offset("n", int(written[1:]))
+            elif named and int(named[2]) > 0:
+                found = corpus().synset(written)
+    except (WordNetError, ValueError):
+        pass
+    if found is None:
+        raise CaproError(f"'{text}' is not a noun synset of WordNet 3.0.{_nearest(written)}")
+    return found
+
+
+def _nearest(written: str) -> str:
+    word, _, rest = written.partition(".")
+    if options := senses(word):
+        return f" The senses of '{word}' are:\n{pasteable(word, options)}"
+    alike = (f"{lemma}.{rest}" for lemma in corpus().all_lemma_names("n") if rest and lemma[0] == word[:1])
+    return did_you_mean(written, alike) or " Write it as n02012849 or crane.n.05; see `capro senses WORD`."

@@ -1,0 +1,1 @@
+"""How stages run: the stage type, artifacts, cache keys, the run folder, shards and encoders."""

@@ -1,0 +1,137 @@
+"""Parquet artifacts: writing them, digesting their columns, and joining them by id."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from .files import atomic
+
+ROW_GROUP = 32_768
+_MAP_ABOVE = 256 * 2**20
+
+STRINGS = pa.list_(pa.string())
+FLOATS = pa.list_(pa.float32())
+VECTORS = pa.schema([("id", pa.string()), ("vector", FLOATS)])
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    write_parts(path, table.schema, [table])
+
+
+def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    """Stream tables into one file. Equal rows give equal bytes, however they were cut into parts."""
+    text = [field.name for field in schema if field.type == pa.string()]
+    with atomic(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=text) as writer:
+        waiting = schema.empty_table()
+        for part in parts:
+            waiting = pa.concat_tables([waiting, part.select(schema.names).cast(schema)])
+            while len(waiting) >= ROW_GROUP:
+                writer.write_table(waiting[:ROW_GROUP].combine_chunks())
+                waiting = waiting[ROW_GROUP:]
+        if len(waiting):
+            writer.write_table(waiting.combine_chunks())
+
+
+def read_table(path: Path, columns: Iterable[str] | None = None) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read(None if columns is None else list(columns))
+
+
+def read_parts(path: Path, columns: Iterable[str]) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, list(columns))
+
+
+def column_digests(path: Path) -> dict[str, str]:
+    """A digest of each column's stored pages, so that a stage depends on just what it reads."""
+    metadata = pq.read_metadata(path)
+    hashers = {name: hashlib.sha256() for name in metadata.schema.to_arrow_schema().names}
+    with path.open("rb") as file:
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
+                hashers[chunk.path_in_schema.partition(".")[0]].update(file.read(chunk.total_compressed_size))
+    return {name: hasher.hexdigest()[:20] for name, hasher in hashers.items()}
+
+
+def positions(wanted: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
+    """Where each wanted value first stands among the others, or -1."""
+    return np.array(pc.index_in(wanted, value_set=among, skip_nulls=True).fill_null(-1))
+
+
+def rows_for(wanted: pa.ChunkedArray, table: pa.Table, key: str = "id") -> pa.Table:
+    """The table's row for each wanted key, with nulls where it has none."""
+    return table.take(pc.index_in(wanted, value_set=table[key], skip_nulls=True))
+
+
+def first_of_each(table: pa.Table, key: str) -> pa.Table:
+    return rows_for(pc.unique(table[key].drop_null()), table, key)
+
+
+def flatten(lists: pa.ChunkedArray) -> tuple[np.ndarray, pa.ChunkedArray]:
+    """The entries of a list column, and the row of each."""
+    return np.array(pc.list_parent_indices(lists)), pc.list_flatten(lists)
+
+
+def nest(rows: np.ndarray, values: pa.Array | pa.ChunkedArray, count: int) -> pa.ListArray:
+    """The inverse of `flatten`."""
+    order = np.argsort(rows, kind="stable")
+    starts = np.searchsorted(rows[order], np.arange(count + 1)).astype(np.int32)
+    return pa.ListArray.from_arrays(starts, _whole(values.take(order)))
+
+
+def to_lists(matrix: np.ndarray, names: pa.Array | pa.ChunkedArray | None = None) -> pa.ListArray:
+    """A matrix as a list column. With `names`, its entries are positions that stand for those."""
+    values = pa.array(matrix.ravel()) if names is None else _whole(names.take(matrix.ravel()))
+    return pa.ListArray.from_arrays(np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1], values)
+
+
+def to_matrix(lists: pa.ChunkedArray, names: pa.ChunkedArray | None = None) -> np.ndarray:
+    """The inverse of `to_lists`."""
+    flat = pc.list_flatten(lists)
+    values = np.array(flat) if names is None else positions(flat, names)
+    return values.reshape(len(lists), len(values) // max(len(lists), 1))
+
+
+def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def zeros(shape: tuple[int, int], folder: Path) -> np.ndarray:
+    """A float32 matrix. A large one is a nameless file in `folder`, which the system can page out."""
+    if 4 * shape[0] * shape[1] <= _MAP_ABOVE:
+        return np.zeros(shape, np.float32)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for _ in range(0, 4 * shape[0] * shape[1], 2**24):  # A full disk must fail here, not in a page fault.
+            file.write(bytes(2**24))
+        file.flush()
+        return np.asarray(np.memmap(file, np.float32, "r+", shape=shape))
+
+
+def read_vectors(path: Path, ids: pa.ChunkedArray, scratch: Path) -> np.ndarray:
+    """The vector of each of these distinct ids, and zeros for an id that has none."""
+    targets = positions(read_table(path, ["id"])["id"], ids)
+    vectors = np.zeros((len(ids), 0), np.float32)
+    for part in read_parts(path, ["vector"]):
+        matrix, here, targets = to_matrix(part["vector"]), targets[: len(part)], targets[len(part) :]
+        if not vectors.shape[1]:
+            vectors = zeros((len(ids), matrix.shape[1]), scratch)
+        vectors[here[here >= 0]] = matrix[here >= 0]
+    return vectors
+
+
+def vector_table(ids: pa.Array | pa.ChunkedArray, matrix: np.ndarray) -> pa.Table:
+    return pa.table([ids, to_lists(matrix.astype(np.float32, copy=False))], schema=VECTORS)
+
+
+def tally(values: pa.ChunkedArray) -> dict[str, int]:
+    """How often each value stands, the commonest first."""
+    counts = pc.value_counts(values.drop_null()).to_pylist()
+    return {entry["values"]: entry["counts"] for entry in sorted(counts, key=lambda e: -e["counts"])}

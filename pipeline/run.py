@@ -1,0 +1,88 @@
+"""The run folder, and what it remembers."""
+
+import os
+import re
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..data.errors import CaproError
+from ..data.readers.base import RUN_MARKER
+from .files import locked, read_versioned, write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The user's files."""
+
+    data: Path
+    classes: Path | None = None
+    val: Path | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    @classmethod
+    def at(cls, path: str | Path) -> "Run":
+        return cls(Path(path).expanduser().resolve())
+
+    @classmethod
+    def existing(cls, path: str | Path) -> "Run":
+        run = cls.at(path)
+        if not run.exists():
+            raise CaproError(f"{path} is not a run folder. Make it with: capro clean DATA --run {path}")
+        return run
+
+    @property
+    def corrections(self) -> Path:
+        """Every correction that the run has been given."""
+        return self.path / "corrections.csv"
+
+    def exists(self) -> bool:
+        return (self.path / RUN_MARKER).exists()
+
+    def stage(self, name: str) -> Path:
+        return self.path / "stages" / name
+
+    def table(self, name: str) -> Path:
+        """The file of an artifact such as `ingest/rows`."""
+        return self.stage(f"{name}.parquet")
+
+    def cache(self, name: str) -> Path:
+        return self.path / "cache" / name
+
+    def model(self, name: str) -> Path:
+        if not re.fullmatch(r"\w[\w.+=-]{0,99}", name):
+            raise CaproError(f"'{name}' cannot name a model. Use letters, digits, '.', '-' and '_'.")
+        return self.path / "models" / name
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.path / ".run.lock", f"The run {self.path}")
+
+    def remember(self, inputs: Inputs, settings: dict[str, Any]) -> None:
+        places = {name: self._pack(path) for name, path in asdict(inputs).items() if path}
+        write_json(self.path / RUN_MARKER, {"format": FORMAT, "inputs": places, "settings": settings})
+
+    def inputs(self) -> Inputs:
+        return Inputs(**{name: self._unpack(places) for name, places in self._stored()["inputs"].items()})
+
+    def settings(self) -> dict[str, Any]:
+        """Those that the user chose, by section."""
+        return dict(self._stored()["settings"]) if self.exists() else {}
+
+    def _stored(self) -> dict[str, Any]:
+        return read_versioned(self.path / RUN_MARKER, FORMAT)
+
+    def _pack(self, path: Path) -> list[str]:
+        """Where to look for an input: the run may be moved alone, or together with it."""
+        relative = os.path.relpath(path, self.path)
+        return [relative] if path.is_relative_to(self.path) else [str(path), relative]
+
+    def _unpack(self, places: list[str]) -> Path:
+        paths = [Path(os.path.normpath(self.path / place)) for place in places]
+        return next((path for path in paths if path.exists()), paths[0])

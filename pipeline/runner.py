@@ -1,0 +1,148 @@
+"""Which stages are stale and why, and running one so that a crash loses nothing."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from ..data.errors import CaproError, did_you_mean, some
+from .console import collected_warnings, working
+from .files import digest
+from .records import FileRecord, Record
+from .stage import Context, Job, Stage
+
+
+@dataclass(frozen=True)
+class StageStatus:
+    name: str
+    why_stale: str | None
+
+    @property
+    def fresh(self) -> bool:
+        return self.why_stale is None
+
+
+class Pipeline:
+    """A job's stages, in an order in which each follows all that it reads."""
+
+    def __init__(self, stages: Sequence[Stage], job: Job) -> None:
+        self.stages = {stage.name: stage for stage in stages}
+        self.job = job
+        self._outside: dict[str, dict[str, Any]] = {}
+        self._prepared: dict[str, Any] = {}
+
+    def stage(self, name: str) -> Stage:
+        if name not in self.stages:
+            raise CaproError(
+                f"There is no stage '{name}'.{did_you_mean(name, self.stages)}\n"
+                f"The stages are: {', '.join(self.stages)}."
+            )
+        return self.stages[name]
+
+    def leading_to(self, target: str | None) -> list[Stage]:
+        """The target and all that it needs; with no target, every stage."""
+        wanted = set(self.stages) if target is None else {self.stage(target).name}
+        for stage in reversed(self.stages.values()):
+            if stage.name in wanted:
+                wanted.update(stage.needs)
+        return [stage for stage in self.stages.values() if stage.name in wanted]
+
+    def status(self, target: str | None = None) -> list[StageStatus]:
+        reasons: dict[str, str | None] = {}
+        for stage in self.leading_to(target):
+            waiting = [name for name in stage.needs if reasons[name]]
+            reasons[stage.name] = self.why_stale(stage) or (f"waits for {some(waiting)}" if waiting else None)
+        return [StageStatus(name, reason) for name, reason in reasons.items()]
+
+    def why_stale(self, stage: Stage) -> str | None:
+        """Judged against the upstream artifacts as they now stand."""
+        record = Record.read(self.job.run, stage.name)
+        if record is None:
+            return "has not run"
+        settings = self._settings(stage)
+        try:
+            inputs = self._inputs(stage)
+        except CaproError as error:
+            return str(error).splitlines()[0]
+        changes = [
+            f"{name} changed from {record.settings.get(name)} to {value}"
+            for name, value in settings.items()
+            if record.settings.get(name) != value
+        ]
+        changes += [f"{name} changed" for name, value in inputs.items() if record.inputs.get(name) != value]
+        changes += filter(None, (f.fault(stage.file(self.job.run, n)) for n, f in record.files.items()))
+        return some(changes, 3) or stage.outdated(self.job)
+
+    def check(self, stage: Stage) -> None:
+        """Fail now, and not after hours, if a model that the stage needs cannot be found."""
+        if not stage.reads or Record.read(self.job.run, stage.needs[0]):
+            self._outside_of(stage)
+
+    def prepare(self, stage: Stage) -> None:
+        self._outside_of(stage)  # first, so that a file edited from here on is stale next time
+        if stage.name not in self._prepared:
+            with collected_warnings() as warnings:
+                self._prepared[stage.name] = stage.prepare(self.job), warnings
+
+    def execute(self, stage: Stage, force: bool = False) -> Record:
+        run, started = self.job.run, time.perf_counter()
+        self.prepare(stage)
+        prepared, early_warnings = self._prepared.pop(stage.name)
+        settings, inputs = self._settings(stage), self._inputs(stage)
+        if force:
+            shutil.rmtree(run.cache(stage.name), ignore_errors=True)
+        out, folder = run.stage(f".{stage.name}.partial"), run.stage(stage.name)
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        sources = {
+            artifact: self.stages[owner].file(run, f"{name}.parquet")
+            for artifact in stage.reads
+            for owner, _, name in [artifact.partition("/")]
+        }
+        try:
+            with collected_warnings() as warnings, working(stage.name):
+                counts = stage.compute(Context(self.job, stage, sources, out, prepared))
+            names = sorted(file.name for file in out.iterdir())
+            Record.remove(run, stage.name)
+            shutil.rmtree(folder, ignore_errors=True)
+            for name in stage.publishes:
+                (out / name).replace(stage.file(run, name))
+            out.rename(folder)
+        finally:
+            shutil.rmtree(out, ignore_errors=True)
+        record = Record(
+            key=digest([settings, inputs]),
+            settings=settings,
+            inputs=inputs,
+            files={name: FileRecord.of(stage.file(run, name)) for name in names},
+            counts=counts,
+            warnings=early_warnings + warnings,
+            seconds=round(time.perf_counter() - started, 2),
+            finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+        record.write(run, stage.name)
+        self._outside = {name: found for name, found in self._outside.items() if not self.stages[name].reads}
+        return record
+
+    def _settings(self, stage: Stage) -> dict[str, Any]:
+        return {
+            f"{kind.section}.{key}": value
+            for kind in stage.settings
+            for key, value in self.job.settings(kind).model_dump(mode="json").items()
+        }
+
+    def _outside_of(self, stage: Stage) -> dict[str, Any]:
+        if stage.name not in self._outside:
+            self._outside[stage.name] = stage.outside(self.job)
+        return self._outside[stage.name]
+
+    def _inputs(self, stage: Stage) -> dict[str, Any]:
+        inputs = {"the stage's version": stage.version, **self._outside_of(stage)}
+        for artifact, columns in stage.reads.items():
+            owner, _, name = artifact.partition("/")
+            record = Record.read(self.job.run, owner)
+            if record and (file := record.files.get(f"{name}.parquet")):
+                inputs |= {f"{artifact}.{column}": file.digests.get(column) for column in columns}
+        return inputs

@@ -1,0 +1,85 @@
+"""From a settings file and `--set` flags to typed sections."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from ..data.errors import CaproError, did_you_mean
+from ..data.settings import Section
+
+S = TypeVar("S", bound=Section)
+Chosen = dict[str, dict[str, Any]]
+"""Settings that a user chose, by section. All others take their defaults."""
+
+DEFAULT = "default"
+"""The value that takes back an earlier choice."""
+_PATHS = ("images.model", "captions.model", "train.backbone", "data.image_root")
+
+
+def parse_flags(flags: Iterable[str]) -> dict[str, str]:
+    values = {}
+    for flag in flags:
+        name, found, value = flag.partition("=")
+        if not found:
+            raise CaproError(f"--set {flag}: write it as section.key=value, such as match.top_k=30.")
+        values[name.strip()] = value.strip()
+    return values
+
+
+def choose(config: str | Path | None, values: Mapping[str, Any] | None) -> Chosen:
+    """The settings of a TOML file, overridden by values under names such as `match.top_k`."""
+    chosen: Chosen = {}
+    for name, value in {**(_read(Path(config)) if config else {}), **(values or {})}.items():
+        section, _, key = name.lower().partition(".")
+        if name.lower() in _PATHS and value and Path(value).expanduser().is_dir():
+            value = Path(value).expanduser().resolve()  # A run is used from any folder.
+        chosen.setdefault(section, {})[key.replace("-", "_")] = (
+            str(value) if isinstance(value, Path) else value
+        )
+    return chosen
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise CaproError(f"{path} cannot be read as TOML: {error}") from None
+    values = {name: value for name, value in tables.items() if not isinstance(value, dict)}
+    for name, table in tables.items():
+        if isinstance(table, dict):
+            values |= {f"{name}.{key}": value for key, value in table.items()}
+    return values
+
+
+def merge(*layers: Chosen) -> Chosen:
+    """Later layers win."""
+    merged: Chosen = {}
+    for layer in layers:
+        for section, values in layer.items():
+            merged[section] = merged.get(section, {}) | values
+    return {name: {k: v for k, v in values.items() if v != DEFAULT} for name, values in merged.items()}
+
+
+def check_names(chosen: Chosen, kinds: Sequence[type[Section]]) -> None:
+    known = [f"{kind.section}.{key}" for kind in kinds for key in kind.model_fields]
+    for section, values in chosen.items():
+        for key in values:
+            if (name := f"{section}.{key}".rstrip(".")) not in known:
+                same_key = [other for other in known if other.endswith(f".{key or section}")]
+                hint = did_you_mean(name, known) or (f" Did you mean '{same_key[0]}'?" if same_key else "")
+                raise CaproError(f"There is no setting '{name}'.{hint}\n`capro settings` lists them all.")
+
+
+def build(kind: type[S], chosen: Chosen) -> S:
+    check_names({kind.section: chosen.get(kind.section, {})}, [kind])
+    try:
+        return kind.model_validate(chosen.get(kind.section, {}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["loc"]:
+            cause = f"{kind.section}.{first['loc'][0]} cannot be '{first['input']}'. {cause}."
+        raise CaproError(cause) from None
