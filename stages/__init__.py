@@ -1,0 +1,29 @@
+"""The stages of cleaning. To add one, write its module and put it in this list."""
+
+from . import (
+    dedupe,
+    encode_captions,
+    encode_images,
+    enhance,
+    ingest,
+    match,
+    neighbors,
+    prototypes,
+    report,
+    rerank,
+    verdict,
+)
+
+STAGES = [
+    ingest.STAGE,
+    encode_images.STAGE,
+    encode_captions.STAGE,
+    dedupe.STAGE,
+    neighbors.STAGE,
+    rerank.STAGE,
+    enhance.STAGE,
+    prototypes.STAGE,
+    match.STAGE,
+    verdict.STAGE,
+    report.STAGE,
+]

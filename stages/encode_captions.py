@@ -1,0 +1,92 @@
+"""A unit vector for every caption that says something. Equal captions are encoded once."""
+
+import logging
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.captions import plain_text
+from ..data.listing import content_hash
+from ..data.settings import Section
+from ..pipeline import artifacts
+from ..pipeline.files import digest
+from ..pipeline.hub import ModelRef, find_model
+from ..pipeline.runtime import RuntimeSettings
+from ..pipeline.shards import Store, once_per_process
+from ..pipeline.stage import Context, Counts, Job, Stage
+from . import encoding
+
+if TYPE_CHECKING:
+    from ..pipeline.encoders import TextEncoder
+
+log = logging.getLogger(__name__)
+
+
+class CaptionSettings(Section):
+    section = "captions"
+
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A sentence-transformers model, or a transformers text model, which is mean-pooled."""
+
+
+def text_encoder(job: Job) -> "TextEncoder":
+    return _encoder(find_model(job.settings(CaptionSettings).model), job.runtime)
+
+
+def model_revision(job: Job) -> dict[str, Any]:
+    return {"the model": find_model(job.settings(CaptionSettings).model).revision}
+
+
+def _encoder(model: ModelRef, runtime: RuntimeSettings) -> "TextEncoder":
+    from ..pipeline.encoders import TextEncoder
+
+    return once_per_process(TextEncoder, model, runtime.device)
+
+
+def _compute(context: Context) -> Counts:
+    rows = context.read("ingest/rows")
+    if rows["text_vector"].null_count < len(rows):
+        wanted = np.array(rows["text_vector"].is_valid())
+        context.write_parts(
+            "vectors", artifacts.VECTORS, encoding.brought(context, "text", rows["id"], wanted)
+        )
+        return {"brought": int(wanted.sum())}
+
+    model, runtime = find_model(context.settings(CaptionSettings).model), context.job.runtime
+    work = pa.Table.from_batches([_texts(batch["caption"]) for batch in rows.to_batches(8192)])
+    if work["key"].null_count == len(work):
+        log.warning("There are no captions, so only the images are used: each class's majority is trusted.")
+    store = Store(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision]))
+    by_length = work.sort_by("length")  # so that a batch needs little padding
+    encode = partial(_encode_shard, model, runtime)
+    encoded = store.fill("encoding captions", by_length, encode, 4 * runtime.shard_size, runtime)
+    context.write_parts(
+        "vectors", artifacts.VECTORS, encoding.stored(context, store, rows["id"], work["key"])
+    )
+    return {"captions": len(work) - work["key"].null_count, "encoded": encoded}
+
+
+def _texts(captions: pa.Array) -> pa.RecordBatch:
+    texts = [plain_text(caption) for caption in captions.to_pylist()]
+    return pa.record_batch(
+        {
+            "key": pa.array([text and content_hash(text.encode()) for text in texts], pa.string()),
+            "text": pa.array(texts, pa.string()),
+            "length": pa.array([len(text or "") for text in texts], pa.int32()),
+        }
+    )
+
+
+def _encode_shard(model: ModelRef, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
+    return encoding.keyed(shard["key"], _encoder(model, runtime).encode(shard["text"].to_pylist()))
+
+
+STAGE = Stage(
+    "encode-captions",
+    _compute,
+    settings=[CaptionSettings],
+    reads={"ingest/rows": ["id", "caption", "text_vector"]},
+    outside=model_revision,
+)

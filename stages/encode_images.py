@@ -1,0 +1,83 @@
+"""A unit vector for every readable image."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from ..data.listing import content_hash
+from ..data.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
+from ..data.settings import Section
+from ..pipeline import artifacts
+from ..pipeline.files import digest
+from ..pipeline.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model
+from ..pipeline.runtime import RuntimeSettings
+from ..pipeline.shards import Store, once_per_process
+from ..pipeline.stage import Context, Counts, Job, Stage
+from . import encoding
+from .numerics.vectors import unit
+
+
+class ImageSettings(Section):
+    section = "images"
+
+    model: str = DEFAULT_IMAGE_MODEL
+    """A timm or transformers model on the hub, its local folder, or the folder of a model trained here."""
+    size: int | None = Field(None, ge=8, le=2048)
+    """The side in pixels at which images are encoded. By default the model's own."""
+
+
+def _compute(context: Context) -> Counts:
+    rows = context.read("ingest/rows")
+    if rows["image_vector"].null_count < len(rows):
+        wanted = np.array(pc.and_(rows["content"].is_valid(), rows["image_vector"].is_valid()))
+        context.write_parts(
+            "vectors", artifacts.VECTORS, encoding.brought(context, "image", rows["id"], wanted)
+        )
+        return {"brought": int(wanted.sum())}
+
+    settings, runtime = context.settings(ImageSettings), context.job.runtime
+    model = find_model(settings.model)
+    store = Store(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision, settings.size]))
+    work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
+    encode = partial(_encode_shard, model, settings.size, runtime)
+    encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime)
+    context.write_parts(
+        "vectors", artifacts.VECTORS, encoding.stored(context, store, rows["id"], rows["content"])
+    )
+    return {"images": len(rows) - rows["content"].null_count, "encoded": encoded}
+
+
+def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
+    from ..pipeline.encoders import load_image_encoder
+
+    encoder = once_per_process(load_image_encoder, model, size, runtime.device)
+    images = [partial(_read, *row) for row in zip(locations_of(shard), shard["key"].to_pylist(), strict=True)]
+    vectors, problems = encoder.encode(images, runtime.batch_size)
+    return encoding.keyed(shard["key"], unit(vectors)).filter([problem is None for problem in problems])
+
+
+def _read(location: Location, content: str) -> bytes:
+    """A file that changed since `ingest` must not be stored under its old hash."""
+    data = location.read()
+    if content_hash(data) != content:
+        raise BadImage("unreadable")
+    return data
+
+
+def _outside(job: Job) -> dict[str, Any]:
+    if encoding.brings(job, "image_vector"):
+        return {}
+    return {"the model": find_model(job.settings(ImageSettings).model).revision}
+
+
+STAGE = Stage(
+    "encode-images",
+    _compute,
+    settings=[ImageSettings],
+    reads={"ingest/rows": ["id", "content", "image_vector", *LOCATION_COLUMNS]},
+    outside=_outside,
+)

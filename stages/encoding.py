@@ -1,0 +1,48 @@
+"""What the two encoding stages share: vectors from the store or from the data, in the rows' order."""
+
+from collections.abc import Iterator
+from itertools import compress, islice
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.listing import brought_vectors
+from ..data.readers import Source
+from ..data.settings import DataSettings
+from ..pipeline import artifacts
+from ..pipeline.records import Record
+from ..pipeline.shards import Store
+from ..pipeline.stage import Context, Job
+from .numerics.vectors import BLOCK, blocks
+
+
+def stored(context: Context, store: Store, ids: pa.ChunkedArray, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
+    """The rows whose key has a vector in the store."""
+    vectors, found = None, np.zeros(len(ids), bool)
+    for places, part in store.read(keys):
+        matrix = artifacts.to_matrix(part["vector"])
+        if vectors is None:
+            vectors = artifacts.zeros((len(ids), matrix.shape[1]), context.out)
+        vectors[places], found[places] = matrix, True
+    if vectors is not None:
+        for block in blocks(len(ids)):
+            yield artifacts.vector_table(ids[block].filter(found[block]), vectors[block][found[block]])
+
+
+def brought(context: Context, kind: str, ids: pa.ChunkedArray, wanted: np.ndarray) -> Iterator[pa.Table]:
+    """The wanted rows, with the vectors of the data's own `image_embedding` or `text_embedding`."""
+    source = Source(context.job.inputs.data, context.job.settings(DataSettings))
+    vectors = brought_vectors(source, kind)
+    for block in blocks(len(ids)):
+        if rows := list(compress(islice(vectors, BLOCK), wanted[block])):
+            yield artifacts.vector_table(ids[block].filter(wanted[block]), np.array(rows))
+
+
+def keyed(keys: pa.Array | pa.ChunkedArray, vectors: np.ndarray) -> pa.Table:
+    return pa.table({"key": keys, "vector": artifacts.to_lists(vectors)})
+
+
+def brings(job: Job, column: str) -> bool:
+    """Whether the ingested data has vectors of its own, so that no model need be found."""
+    record = Record.read(job.run, "ingest")
+    return bool(record and record.counts.get(f"{column}s"))

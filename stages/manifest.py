@@ -1,0 +1,93 @@
+"""The two tables that cleaning ends in: a verdict for each (image, class), and for each input row."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..pipeline import artifacts
+from ..pipeline.artifacts import STRINGS
+from .numerics.copies import first_by
+
+LABELS = pa.schema(
+    [
+        ("id", pa.string()),
+        ("label", pa.string()),
+        ("verdict", pa.string()),
+        ("reason", pa.string()),
+        ("score", pa.float32()),
+        ("anchor", pa.bool_()),
+    ]
+)
+MANIFEST = pa.schema(
+    [
+        ("id", pa.string()),
+        ("image", pa.string()),
+        ("caption", pa.string()),
+        ("web_labels", STRINGS),
+        ("verdict", pa.string()),
+        ("labels", STRINGS),
+        ("reason", pa.string()),
+        ("score", pa.float32()),
+        ("anchor_for", STRINGS),
+        ("duplicate_of", pa.string()),
+    ]
+)
+VERDICTS = ("keep", "relabel", "review", "drop")
+
+REASONS = {
+    "anchor": "its caption and its neighbours' fit the definition best",
+    "like_anchors": "it looks like the class's anchors",
+    "unjudged": "the class gives too little to judge by, so the web label stands",
+    "corrected": "a person said so",
+    "label_of_copy": "a copy of it had this label, which fits",
+    "text_and_image": "its caption and its looks both say another class",
+    "borderline": "it lies between the anchors and the outsiders",
+    "no_clear_split": "it scores low, but this class looks much like the others",
+    "like_other_class": "it looks like another class, but its caption does not say so",
+    "maybe_missing": "it looks like a class that it was not tagged with",
+    "unlike_anchors": "it looks no more like the anchors than images of other classes do",
+    "look_alike": "it looks like something that the class is unlike",
+    "other_label": "another of its labels fits better",
+    "duplicate": "a copy of another row, which stays",
+    "placeholder": "one picture that stands many times across classes",
+    "in_validation": "it also stands in the validation set",
+    "no_label": "its label is empty",
+    "unknown_label": "its label is not in the classes table",
+    "missing_file": "there is no such image",
+    "not_downloaded": "img2dataset could not fetch it",
+    "unreadable": "the file is cut off, or is no image",
+    "too_large": "it is past the limit on pixels or bytes",
+    "too_small": "a side is under 8 pixels",
+    "no_vector": "it has no image_embedding, or its file changed while it was being encoded",
+}
+
+
+def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
+    """One row for each input row. Its most telling pair speaks for it."""
+    count, row = len(rows), artifacts.positions(labels["id"], rows["id"])
+    verdict = artifacts.positions(labels["verdict"], pa.array(["drop", "review", "keep", "relabel"]))
+    score = np.array(labels["score"].fill_null(0), np.float64)
+    speaker = np.full(count, -1)
+    speaker[row] = first_by(row, 2 * verdict + score)
+    spoken = labels.take(pa.array(speaker, mask=speaker < 0))
+
+    # A guess at another class must not lend its score to a row whose own label is in doubt.
+    guess = np.array(pc.is_in(labels["reason"], pa.array(["like_other_class", "maybe_missing"])))
+    best = np.full(count, np.nan, np.float32)
+    np.fmax.at(best, row[~guess], np.array(labels["score"])[~guess])
+
+    copied, judged = artifacts.rows_for(rows["id"], copies), spoken["id"].is_valid()
+    kept, anchor = verdict >= 2, np.array(labels["anchor"])
+    return pa.table(
+        {
+            **{name: rows[name] for name in ("id", "image", "caption", "web_labels")},
+            "verdict": spoken["verdict"].fill_null("drop"),
+            "labels": artifacts.nest(row[kept], labels["label"].filter(kept), count),
+            "reason": pc.coalesce(
+                spoken["reason"], rows["problem"], copied["reason"], pa.scalar("no_vector")
+            ),
+            "score": pa.array(best, from_pandas=True),
+            "anchor_for": artifacts.nest(row[anchor], labels["label"].filter(anchor), count),
+            "duplicate_of": pc.if_else(judged, None, copied["duplicate_of"]),
+        }
+    )

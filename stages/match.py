@@ -1,0 +1,219 @@
+"""Rank each class's images by how well their texts fit its definition. The best are its anchors."""
+
+import logging
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from ..data import rivals
+from ..data.errors import CaproError, some
+from ..data.settings import Section
+from ..pipeline import artifacts
+from ..pipeline.stage import Context, Counts, Stage
+from . import graphs, pairs, prototypes
+from .neighbors import NeighborSettings
+from .numerics import anchors
+from .numerics.vectors import groups
+from .rerank import RerankSettings
+
+MATCHES = pa.schema(
+    [
+        ("id", pa.string()),
+        ("label", pa.string()),
+        ("rank", pa.int32()),
+        ("anchor", pa.bool_()),
+        ("basis", pa.string()),  # text, or typicality
+        ("fit", pa.float32()),  # what the ranking goes by; null for an image that no text reaches
+        ("caption_fit", pa.float32()),  # the cosine of its own caption to the definition
+        ("margin", pa.float32()),  # null unless a rival is active
+        ("names_rival", pa.bool_()),
+    ]
+)
+RIVALS = pa.schema(
+    [("label", pa.string()), ("rival", pa.string()), ("mentions", pa.int64()), ("active", pa.bool_())]
+)
+ABSENT = pa.schema([("id", pa.string()), ("label", pa.string())])
+_MIN_MENTIONS, _MIN_MENTION_SHARE = 3, 0.01
+_PARAPHRASE = 0.4
+"""A caption this close to what sets a rival apart names it in other words."""
+
+log = logging.getLogger(__name__)
+
+
+class MatchSettings(Section):
+    section = "match"
+
+    top_k: int = Field(50, ge=1)
+    """K: the anchors of a class, up to a third of its images."""
+    distance: Literal["cosine", "reranked"] = "cosine"
+    """From an enhanced caption to the definition. The paper's is `reranked`."""
+    text: bool = True
+    """Use the captions. Without them, a class's most typical images are its anchors."""
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """One class's captions: as written, as vectors, and as enhanced vectors."""
+
+    captions: pa.ChunkedArray
+    own: np.ndarray
+    enhanced: np.ndarray
+
+
+def _compute(context: Context) -> Counts:
+    settings, ids = context.settings(MatchSettings), graphs.node_ids(context)
+    described = context.read("prototypes/prototypes")
+    names = pa.chunked_array([pc.unique(described["label"])])
+    table = _candidates(context, ids)
+    judged = pairs.Pairs.of(context, table, ids, names)
+    captions = artifacts.rows_for(ids, context.read("ingest/rows"))["caption"].combine_chunks()
+    own, enhanced = (context.vectors(name, ids) for name in ("encode-captions/vectors", "enhance/vectors"))
+    if own.shape[1] not in (0, width := len(described["vector"][0])):
+        raise CaproError(
+            f"{context.job.inputs.data}: text_embedding is {own.shape[1]} wide, but captions.model gives "
+            f"{width}.\nSet captions.model to the model that made it."
+        )
+
+    members = judged.by_class(len(names))
+    has_text = own.any(axis=1) & settings.text
+    textless = [label for label, at in enumerate(members) if len(at) and not has_text[judged.image[at]].any()]
+    typical = _typicality(context, ids, {label: judged.image[members[label]] for label in textless})
+    parts, rival_rows = [], []
+    for label, rows in enumerate(groups(artifacts.positions(described["label"], names), len(names))):
+        at = members[label]
+        if not len(at):
+            continue
+        images = judged.image[at]
+        if label in typical:
+            columns = {"basis": ["typicality"] * len(at), "fit": typical[label]}
+        else:
+            texts = _Texts(captions.take(images), own[images], enhanced[images])
+            columns, found = _by_text(context, texts, described.take(rows))
+            rival_rows += found
+        parts.append(_ranked(table.take(at), columns, judged.said[at], settings.top_k))
+
+    context.write_parts("matches", MATCHES, parts)
+    multi_label = context.read("ingest/classes")["multi_label"][0].as_py()
+    definitions = artifacts.to_matrix(described.filter(pc.equal(described["role"], "definition"))["vector"])
+    worst = [
+        anchors.worst_outsiders(enhanced, definitions[label], judged.image[at], settings.top_k)
+        for label, at in enumerate(members if multi_label else [])
+    ]
+    absent = (
+        pa.table([ids.take(w), [names[c].as_py()] * len(w)], schema=ABSENT) for c, w in enumerate(worst)
+    )
+    context.write_parts("absent", ABSENT, absent)
+    context.write("rivals", RIVALS, pa.Table.from_pylist(rival_rows, RIVALS))
+    _warn(names.to_pylist(), [len(at) for at in members], textless if has_text.any() else [], settings.top_k)
+    return {"pairs": len(table), "anchors": sum(pc.sum(part["anchor"]).as_py() for part in parts)}
+
+
+def _candidates(context: Context, ids: pa.ChunkedArray) -> pa.Table:
+    """Each node under each of its web labels, and under any label that a person gave it."""
+    images, said = context.read("dedupe/images"), context.read("ingest/corrections")
+    rows, labels = artifacts.flatten(images["labels"])
+    given = said.filter(said["belongs"]).select(["id", "label"])
+    table = pa.concat_tables([pa.table({"id": images["id"].take(rows), "label": labels}), given])
+    table = table.filter(pc.is_in(table["id"], value_set=ids))
+    return table.group_by(["id", "label"], use_threads=False).aggregate([]).combine_chunks()
+
+
+def _typicality(
+    context: Context, ids: pa.ChunkedArray, classes: dict[int, np.ndarray]
+) -> dict[int, np.ndarray]:
+    if not classes:
+        return {}
+    vectors, smoother = (
+        context.vectors("encode-images/vectors", ids),
+        graphs.smoother(context, "reranked", ids),
+    )
+    return {label: anchors.typicality(smoother[images] @ vectors) for label, images in classes.items()}
+
+
+def _by_text(context: Context, texts: _Texts, described: pa.Table) -> tuple[dict, list[dict]]:
+    """The columns of one class's matches, and the rows of its rivals."""
+    vectors = artifacts.to_matrix(described["vector"])
+    entries = described.drop_columns("vector").to_pylist()
+    prototype, name = vectors[0], entries[0]["label"]
+    has_own, reached = texts.own.any(axis=1), texts.enhanced.any(axis=1)
+    if context.settings(MatchSettings).distance == "cosine":
+        fit = texts.enhanced @ prototype
+    else:
+        k1, rerank = context.settings(NeighborSettings).k1, context.settings(RerankSettings)
+        fit = anchors.reranked_similarity(texts.enhanced, prototype, k1, rerank.k2, rerank.cosine_share)
+    columns = {"basis": ["text"] * len(fit), "caption_fit": np.where(has_own, texts.own @ prototype, np.nan)}
+
+    found, named, active = [], np.zeros(len(fit), bool), []
+    enough = max(_MIN_MENTIONS, _MIN_MENTION_SHARE * has_own.sum())
+    for place, entry in enumerate(entries):
+        if not entry["role"].endswith("rival"):
+            continue
+        mentions = _mentions(texts.captions, entry["text"], name)
+        if mentions.sum() < enough and entry["role"] == "rival":
+            mentions |= anchors.beyond(texts.own, vectors[place], vectors[:2]) >= _PARAPHRASE
+        if is_active := bool(mentions.sum() >= enough):
+            named |= mentions
+            active.append(entry["rival"])
+        if is_active or entry["role"] == "rival":
+            found.append(
+                {"label": name, "rival": entry["rival"], "mentions": mentions.sum(), "active": is_active}
+            )
+    if active:
+        in_play = np.array([entry["rival"] in active for entry in entries])
+        is_term = np.array([entry["role"] == "term" for entry in entries])
+        fit = anchors.margin(
+            texts.own, texts.enhanced, prototype, vectors[in_play & ~is_term], vectors[in_play & is_term]
+        )
+        columns |= {"margin": fit, "names_rival": named}
+    return columns | {"fit": np.where(reached, fit, np.nan)}, found
+
+
+def _mentions(captions: pa.ChunkedArray, rival: str, name: str) -> np.ndarray:
+    """Which captions name the rival. The class's own name does not: `T-shirt` is no mention of `shirt`."""
+    pattern = rivals.pattern(rivals.terms(rival))
+    if pc.match_substring_regex(name, pattern).as_py():
+        captions = pc.replace_substring_regex(captions, rivals.pattern([name]), " ")
+    return np.array(pc.match_substring_regex(captions, pattern).fill_null(False))
+
+
+def _ranked(table: pa.Table, columns: dict, said: np.ndarray, top_k: int) -> pa.Table:
+    eligible = np.where(said == 0, np.nan, columns["fit"])
+    order = np.argsort(-eligible, kind="stable")
+    rank = np.argsort(order)
+    anchor = (rank < anchors.anchor_count(len(rank), top_k)) & ~np.isnan(eligible) | (said == 1)
+    columns = columns | {"rank": rank + 1, "anchor": anchor}
+    for field in list(MATCHES)[2:]:
+        values = columns.get(field.name, [None] * len(rank))
+        table = table.append_column(field, pa.array(values, from_pandas=True).cast(field.type))
+    return table.take(order)
+
+
+def _warn(names: list[str], sizes: list[int], textless: list[int], top_k: int) -> None:
+    if empty := [name for name, size in zip(names, sizes, strict=True) if not size]:
+        log.warning(f"No usable image is labelled {some(empty)}.")
+    if small := [f"{name} ({size})" for name, size in zip(names, sizes, strict=True) if 0 < size < top_k]:
+        log.warning(f"Fewer than match.top_k = {top_k} images, so weaker verdicts: {some(small)}.")
+    if textless:
+        log.warning(f"No captions, so the majority is trusted: {some([names[label] for label in textless])}.")
+
+
+STAGE = Stage(
+    "match",
+    _compute,
+    settings=[NeighborSettings, RerankSettings, MatchSettings],
+    reads={
+        "ingest/rows": ["id", "caption"],
+        "ingest/classes": ["multi_label"],
+        "dedupe/images": ["id", "labels"],
+        "encode-images/vectors": ["id", "vector"],
+        "encode-captions/vectors": ["id", "vector"],
+        "enhance/vectors": ["id", "vector"],
+        "prototypes/prototypes": prototypes.SCHEMA.names,
+        **graphs.RERANKED,
+        **pairs.READS,
+    },
+)

@@ -1,0 +1,1 @@
+"""The mathematics of cleaning: plain functions on arrays, with no I/O."""

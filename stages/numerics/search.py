@@ -1,0 +1,88 @@
+"""Nearest neighbours by cosine: exact in faiss or torch, or approximate at a measured recall."""
+
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .vectors import blocks
+
+Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+"""From queries and k to the similarities and rows of the k nearest, best first. -1 is no row."""
+
+_LINKS = 32
+
+
+def has_faiss() -> bool:
+    return importlib.util.find_spec("faiss") is not None
+
+
+def torch_search(vectors: np.ndarray, device: str = "cpu") -> Search:
+    import torch
+
+    gallery = torch.from_numpy(vectors).to(device)
+
+    def search(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        found = []
+        for batch in torch.from_numpy(np.array(queries)).to(device).split(1024):
+            scores, rows = [], []
+            for block in blocks(len(gallery), 32_768):
+                top = (batch @ gallery[block].T).topk(min(k, block.stop - block.start))
+                scores.append(top.values)
+                rows.append(top.indices + block.start)
+            top = torch.cat(scores, 1).topk(k)
+            found.append((top.values.cpu().numpy(), torch.cat(rows, 1).gather(1, top.indices).cpu().numpy()))
+        return np.concatenate([scores for scores, _ in found]), np.concatenate([rows for _, rows in found])
+
+    return search
+
+
+def exact_search(vectors: np.ndarray, device: str = "cpu") -> Search:
+    """In faiss if it is installed and can use the device, and otherwise in torch."""
+    if has_faiss():
+        import faiss
+
+        if device == "cpu":
+            return lambda queries, k: faiss.knn(queries, vectors, k, faiss.METRIC_INNER_PRODUCT)
+        if device.startswith("cuda") and faiss.get_num_gpus():
+            index = faiss.IndexFlatIP(vectors.shape[1])
+            index = faiss.index_cpu_to_gpus_list(index, gpus=[int(device.partition(":")[2] or 0)])
+            for block in blocks(len(vectors)):
+                index.add(vectors[block])
+            return index.search
+    return torch_search(vectors, device)
+
+
+def build_index(vectors: np.ndarray, added: Callable[[int], None] = lambda count: None) -> Any:
+    """A faiss HNSW graph."""
+    import faiss
+
+    index = faiss.IndexHNSWFlat(vectors.shape[1], _LINKS, faiss.METRIC_INNER_PRODUCT)
+    for block in blocks(len(vectors), 65_536):
+        index.add(vectors[block])
+        added(block.stop - block.start)
+    return index
+
+
+def widen(index: Any, vectors: np.ndarray, trial: np.ndarray, k: int, wanted: float) -> float:
+    """Widen the index's search until its recall on the `trial` rows is as wanted, and return that recall."""
+    true = nearest_others(exact_search(vectors), vectors, trial, k)[0]
+    index.hnsw.efSearch = k + 1
+    while True:
+        found = nearest_others(index.search, vectors, trial, k)[0]
+        recall = float((found >= true[:, -1:] - 1e-6).mean())  # by similarity, so that ties count
+        if recall >= wanted or index.hnsw.efSearch >= len(vectors):
+            return recall
+        index.hnsw.efSearch = index.hnsw.efSearch * 3 // 2
+
+
+def nearest_others(
+    search: Search, vectors: np.ndarray, rows: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The similarities and rows of the k nearest of each of `rows`, itself left out."""
+    cosine, nearest = search(vectors[rows], k + 1)
+    if len(short := np.flatnonzero((nearest < 0).any(axis=1))):
+        cosine[short], nearest[short] = exact_search(vectors)(vectors[rows[short]], k + 1)
+    others = np.argsort(nearest == rows[:, None], axis=1, kind="stable")[:, :k]  # A twin may come first.
+    return np.take_along_axis(cosine, others, 1), np.take_along_axis(nearest, others, 1).astype(np.int32)

@@ -1,0 +1,98 @@
+"""Opening every image once, for `ingest`: can it be read, how large is it, and what is it like?"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..data import fingerprints
+from ..data.errors import CaproError
+from ..data.images import decode
+from ..data.listing import content_hash
+from ..data.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
+from ..pipeline import artifacts
+from ..pipeline.files import stamp
+from ..pipeline.runtime import RuntimeSettings
+from ..pipeline.shards import Store
+from .numerics.vectors import sample
+
+FIELDS = [
+    ("problem", pa.string()),
+    ("content", pa.string()),
+    ("width", pa.int32()),
+    ("height", pa.int32()),
+    ("phash", pa.uint64()),
+    ("colours", pa.binary(fingerprints.COLOUR_BYTES)),
+]
+FILES = pa.schema([("file", pa.string()), ("stamp", pa.string())])
+_PROBES = pa.schema([("key", pa.string()), *FIELDS])
+_TRIAL = 100
+
+
+def stamps(files: pa.ChunkedArray) -> pa.ChunkedArray:
+    pieces = (files[start : start + 8192].to_pylist() for start in range(0, len(files), 8192))
+    return pa.chunked_array([pa.array(map(stamp, piece), pa.string()) for piece in pieces], pa.string())
+
+
+def stamp_files(tables: Iterable[pa.Table]) -> pa.Table:
+    named = pa.chunked_array([chunk for table in tables for chunk in table["file"].chunks], pa.string())
+    files = pa.chunked_array([pc.unique(named.drop_null())])
+    return pa.table([files, stamps(files)], schema=FILES)
+
+
+def probe(rows: pa.Table, files: pa.Table, cache: Path, runtime: RuntimeSettings) -> tuple[pa.Table, int]:
+    """The probe of each row that has an image and no problem yet, and how many had to be opened."""
+    keys = pc.binary_join_element_wise(
+        rows["image"], artifacts.rows_for(rows["file"], files, "file")["stamp"], "@"
+    )
+    keys = pc.if_else(rows["problem"].is_null(), keys, None)
+    store = Store(cache)
+    work = rows.select(LOCATION_COLUMNS).append_column("key", keys)
+    opened = store.fill("checking images", work, _probe_shard, 4 * runtime.shard_size, runtime)
+    found = pa.concat_tables([_PROBES.empty_table(), *(part for _, part in store.read(keys))])
+    return artifacts.rows_for(keys, found, "key").drop_columns("key"), opened
+
+
+def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
+    """Try a sample, so that a wrong image root costs seconds and not hours."""
+    candidates = rows.filter(pc.and_(rows["problem"].is_null(), rows["file"].is_valid()))
+    trial = candidates.take(sample(len(candidates), _TRIAL))
+    problems = {place: _probe(location)["problem"] for place, location in enumerate(locations_of(trial))}
+    failed = [place for place, problem in problems.items() if problem]
+    if len(failed) > limit * len(trial):
+        reasons, counts = np.unique([problems[place] for place in failed], return_counts=True)
+        reason = reasons[counts.argmax()]
+        example = trial["image"][next(place for place in failed if problems[place] == reason)]
+        cure = (
+            "Paths are relative to the table; if the images lie elsewhere, use --set data.image_root=FOLDER."
+            if reason == "missing_file"
+            else "Check that the download gave images."
+        )
+        raise CaproError(
+            f"{data}: {len(failed)} of {len(trial)} images tried cannot be used, mostly as {reason}, "
+            f"such as {example}\n{cure}\nTo go on without them, use --set data.max_failures=1."
+        )
+
+
+def _probe_shard(shard: pa.Table) -> pa.Table:
+    probes = zip(shard["key"].to_pylist(), map(_probe, locations_of(shard)), strict=True)
+    return pa.Table.from_pylist([{"key": key, **found} for key, found in probes], _PROBES)
+
+
+def _probe(location: Location) -> dict[str, Any]:
+    try:
+        data = location.read()
+        image, width, height = decode(data, fingerprints.DECODE_SIZE)
+    except BadImage as bad:
+        return {"problem": bad.reason}
+    return {
+        "problem": None,
+        "content": content_hash(data),
+        "width": width,
+        "height": height,
+        "phash": fingerprints.perceptual_hash(image),
+        "colours": fingerprints.colours(image),
+    }

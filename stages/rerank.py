@@ -1,0 +1,50 @@
+"""Keep each image's best neighbours by k-reciprocal distance: the graph that texts spread over."""
+
+import pyarrow as pa
+from pydantic import Field
+
+from ..data.settings import Section
+from ..pipeline import artifacts
+from ..pipeline.stage import Context, Counts, Stage
+from . import graphs
+from .neighbors import NeighborSettings
+from .numerics.vectors import blocks
+
+SCHEMA = pa.schema([("id", pa.string()), ("neighbors", artifacts.STRINGS), ("weights", artifacts.FLOATS)])
+
+
+class RerankSettings(Section):
+    section = "rerank"
+
+    k2: int = Field(6, ge=1)
+    """The nearest images, itself included, over which an image's neighbourhood is averaged."""
+    cosine_share: float = Field(0.5, ge=0, le=1)
+    """Lambda: the weight of the cosine distance beside the Jaccard distance."""
+
+
+def _compute(context: Context) -> Counts:
+    from .numerics import reciprocal
+
+    settings, search = context.settings(RerankSettings), context.settings(NeighborSettings)
+    ids = context.read("neighbors/neighbors", ["id"])["id"]
+    nearest, cosine = graphs.edges(context, "neighbors/neighbors", ids)
+    vectors = context.vectors("encode-images/vectors", ids)
+    distance = reciprocal.reranked_distance(
+        vectors, nearest, cosine, search.k1, settings.k2, settings.cosine_share
+    )
+    kept, weights = reciprocal.best(nearest, distance, search.k)
+    names = ids.combine_chunks()
+    parts = (
+        pa.table([ids[b], artifacts.to_lists(kept[b], names), artifacts.to_lists(weights[b])], schema=SCHEMA)
+        for b in blocks(len(ids))
+    )
+    context.write_parts("graph", SCHEMA, parts)
+    return {"images": len(ids), "edges": kept.size}
+
+
+STAGE = Stage(
+    "rerank",
+    _compute,
+    settings=[NeighborSettings, RerankSettings],
+    reads={**graphs.NEIGHBORS, "encode-images/vectors": ["id", "vector"]},
+)
