@@ -1,0 +1,78 @@
+"""A run's images and labels, as the trainer needs them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..data.classes import ClassSpec
+from ..data.errors import CaproError
+from ..data.locations import LOCATION_COLUMNS
+from ..pipeline import artifacts
+from ..pipeline.run import Run
+from .labels import ANCHOR, MASKED, PRESENT, Labels
+from .settings import TrainSettings
+from .sources import files_read
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    ids: pa.ChunkedArray
+    locations: pa.Table
+    classes: list[ClassSpec]
+    labels: Labels
+    absent_anchors: tuple[np.ndarray, np.ndarray]
+    """For multi-label data, the (image, class) pairs from which the absent prototypes start."""
+
+
+def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
+    tables = {
+        name: artifacts.read_table(path, columns)
+        for name, (path, columns) in files_read(run, settings).items()
+    }
+    names, multi_label = tables["classes"]["name"], tables["classes"]["multi_label"][0].as_py()
+    ids, codes = tables["images"]["id"], None
+    if settings.use_verdicts:
+        pairs = tables["labels"].filter(pc.not_equal(tables["labels"]["verdict"], "drop"))
+        ids = pa.chunked_array([pc.unique(pa.chunked_array(ids.chunks + pairs["id"].chunks, pa.string()))])
+        codes = np.select(
+            [np.array(pc.equal(pairs["verdict"], "review")), np.array(pairs["anchor"])],
+            [MASKED, ANCHOR],
+            PRESENT,
+        )
+    else:
+        pairs = _web_labels(tables["images"], tables["rows"])
+    if "vectors" in tables:
+        ids = ids.filter(pc.is_in(ids, value_set=tables["vectors"]["id"]))
+
+    def numbered(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        return artifacts.positions(table["id"], ids).astype(np.int64), artifacts.positions(
+            table["label"], names
+        )
+
+    image, label = numbered(pairs)
+    if codes is None:
+        codes = np.full(len(pairs), PRESENT)
+        if "matches" in tables:
+            their_image, their_label = numbered(tables["matches"].filter(tables["matches"]["anchor"]))
+            codes[np.isin(image * len(names) + label, their_image * len(names) + their_label)] = ANCHOR
+    found = image >= 0
+    labels = Labels.of_pairs(image[found], label[found], codes[found], (len(ids), len(names)), multi_label)
+    if not labels.takes_part.any():
+        raise CaproError(
+            f"{run.path}: no image was kept, so there is nothing to train on. See its report.html."
+        )
+    worst = numbered(tables["absent"]) if "absent" in tables else (np.empty(0, int), np.empty(0, int))
+    return TrainingSet(
+        ids,
+        artifacts.rows_for(ids, tables["rows"]).select(LOCATION_COLUMNS).combine_chunks(),
+        [ClassSpec(row["name"], row["synset"]) for row in tables["classes"].to_pylist()],
+        labels,
+        (worst[0][worst[0] >= 0], worst[1][worst[0] >= 0]),
+    )
+
+
+def _web_labels(images: pa.Table, rows: pa.Table) -> pa.Table:
+    row, label = artifacts.flatten(artifacts.rows_for(images["id"], rows.select(["id", "labels"]))["labels"])
+    return pa.table({"id": images["id"].take(row), "label": label})

@@ -1,0 +1,95 @@
+"""Data that a model is tried on: for validation, prediction and evaluation."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.classes import ClassSpec
+from ..data.errors import CaproError
+from ..data.listing import Listing, brought_vectors, read_listing
+from ..data.locations import Location, locations_of
+from ..data.readers import Source
+from ..data.settings import DataSettings
+from ..pipeline import artifacts
+from ..pipeline.backbones import Backbone
+from ..pipeline.console import progress
+from ..pipeline.encoders import ImageEncoder
+from ..pipeline.runtime import RuntimeSettings
+
+Encoded = tuple[np.ndarray, list[str | None]]
+"""Some rows' vectors, and for each row why it has none."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    source: Source
+    listing: Listing
+
+    @classmethod
+    def read(cls, path: str | Path, settings: DataSettings) -> "HeldOut":
+        source = Source(Path(path).expanduser().absolute(), settings, held_out=True)
+        return cls(source, read_listing(source))
+
+    def truth(self, classes: Sequence[ClassSpec]) -> np.ndarray:
+        rows, labels = artifacts.flatten(self.listing.labels_among(classes))
+        if not len(rows):
+            raise CaproError(
+                f"{self.source.path}: no image has one of the model's classes as its label, so there is "
+                "nothing to measure.\nGive it a 'label' column or class folders; `capro predict` needs none."
+            )
+        truth = np.zeros((len(self.listing.rows), len(classes)), bool)
+        truth[rows, artifacts.positions(labels, pa.array([spec.name for spec in classes]))] = True
+        return truth
+
+    def vectors(self, backbone: Backbone | None, width: int, runtime: RuntimeSettings) -> Iterator[Encoded]:
+        """Shard by shard. Without a backbone, the data must bring them."""
+        count, problems = len(self.listing.rows), Counter[str]()
+        shards = self._brought(width) if backbone is None else self._encoded(backbone, runtime)
+        with progress("encoding images", count) as advance:
+            for vectors, reasons in shards:
+                problems.update(filter(None, reasons))
+                advance(len(vectors))
+                yield vectors, reasons
+        if problems:
+            message = f"{self.source.path}: {problems.total():,} of {count:,} images cannot be used: {dict(problems)}."
+            if problems.total() == count:
+                raise CaproError(
+                    f"{message}\nCheck the paths; --set data.image_root=FOLDER says where they start."
+                )
+            log.warning(message)
+
+    def _encoded(self, backbone: Backbone, runtime: RuntimeSettings) -> Iterator[Encoded]:
+        encoder, workers = ImageEncoder(backbone, runtime.device), runtime.worker_count()
+
+        def encode(shard: Sequence[Location]) -> Encoded:
+            return encoder.encode([location.read for location in shard], runtime.batch_size)
+
+        locations = locations_of(self.listing.rows)
+        shards = iter(lambda: list(islice(locations, runtime.batch_size)), [])
+        with ThreadPoolExecutor(workers) as pool:
+            while waiting := list(islice(shards, 4 * workers)):
+                yield from pool.map(encode, waiting)
+
+    def _brought(self, width: int) -> Iterator[Encoded]:
+        if not self.listing.brings("image_vector"):
+            raise CaproError(
+                f"{self.source.path} has no image_embedding column, and the model learned from such vectors.\n"
+                "Add the column, made by the same encoder."
+            )
+        vectors = brought_vectors(self.source, "image")
+        while shard := list(islice(vectors, 4096)):
+            if wrong := [len(vector) for vector in shard if vector is not None and len(vector) != width]:
+                raise CaproError(
+                    f"{self.source.path}: image_embedding is {wrong[0]} wide; the model takes {width}."
+                )
+            filled = [np.zeros(width, np.float32) if vector is None else vector for vector in shard]
+            yield np.array(filled), ["no_vector" if vector is None else None for vector in shard]

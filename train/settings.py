@@ -1,0 +1,173 @@
+"""The trainer's settings, and the plan that they make for a set of a given size."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from ..data.settings import Section
+
+N = TypeVar("N", int, float)
+Phase = Literal["vanilla", "capro", "refit"]
+ReferenceName = Literal["collective", "bootstrap", "smoothing", "scc", "ncr", "none"]
+
+
+class TrainSettings(Section):
+    section = "train"
+
+    method: Literal["capro", "vanilla"] = "capro"
+    """`vanilla` stays in the first phase throughout."""
+    mode: Literal["frozen", "finetune"] = "frozen"
+    """Train heads on the stored image vectors, or the whole encoder on the images."""
+    use_verdicts: bool = True
+    """Train on the cleaned labels. If false, on the web labels of every readable, distinct image."""
+    backbone: str | None = None
+    """The encoder to fine-tune. By default `images.model`."""
+    pretrained: bool = True
+    """Start the backbone from its weights. If false, from scratch."""
+    image_size: int | None = Field(None, ge=8, le=2048)
+    """The side in pixels for fine-tuning. By default `images.size`, or the backbone's own."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the weights, the order of the images and their views."""
+
+    epochs: int = Field(30, ge=1)
+    """All phases together."""
+    vanilla_epochs: int | None = Field(None, ge=0)
+    """The first phase. By default a fifteenth of the epochs."""
+    refit_epochs: int | None = Field(None, ge=0)
+    """The last phase. By default a tenth of the epochs."""
+    prototypes_from: int | None = Field(None, ge=0)
+    """Epochs into the CAPro phase at which the encoder thaws and prototypes start. By default a twelfth."""
+    noise_removal_from: int | None = Field(None, ge=0)
+    """Epochs into the CAPro phase at which noise removal starts. By default a sixth."""
+
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    """`sgd` has momentum 0.9. Each phase has a cosine schedule with warm-up."""
+    batch_size: int | None = Field(None, ge=2)
+    """Over all processes. By default 16 to 1,024, by the size of the set."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """Of the heads."""
+    backbone_learning_rate: float | None = Field(None, gt=0)
+    """By default `learning_rate`, times 0.5 for a pretrained BatchNorm network, 0.02 for other pretrained ones."""
+    refit_learning_rate: float | None = Field(None, gt=0)
+    """By default a tenth of `learning_rate`."""
+    weight_decay: float = Field(1e-4, ge=0)
+    """Of the weight matrices."""
+    dropout: float = Field(0.3, ge=0, lt=1)
+    """On a stored vector, to make its two views in frozen mode."""
+    mixup: Literal["off", "refit", "always"] = "off"
+    """When the classifier learns from blends of two images, by Beta(0.8, 0.8)."""
+
+    temperature: float = Field(0.1, gt=0)
+    """Tau, of both contrasts."""
+    alpha: float = Field(0.5, ge=0, le=1)
+    """The classifier's share, beside the prototypes', in noise removal and bootstrapping."""
+    gamma: float = Field(0.8, ge=0, le=1)
+    """The confidence above which noise removal changes a label."""
+    noise_policy: Literal["capro", "mopro", "none"] = "capro"
+    """`mopro` does not protect the anchors."""
+    reference: ReferenceName = "collective"
+    """What the auxiliary classifier is drawn towards."""
+    reference_weight: float = Field(0.1, ge=0)
+    """The weight of that loss. All others weigh 1."""
+    queue_size: int | None = Field(None, ge=1)
+    """Q, the keys in the dictionary. By default a third of the set, from 64 to 8,192."""
+    encoder_momentum: float | None = Field(None, ge=0, le=1)
+    """Of the key encoder. By default it remembers about an epoch, up to 0.999."""
+    prototype_momentum: float | None = Field(None, ge=0, le=1)
+    """Of the prototypes. By default they remember about as many images as a class has, up to 0.999."""
+    prototype_update_every: int = Field(1, ge=0)
+    """Update the prototypes in every n-th epoch. With 0 they are made anew from the anchors in each."""
+    unknown_share: float = Field(0.05, ge=0, lt=1)
+    """The share of the training images that the threshold for "none of these" gives up."""
+
+    mixed_precision: bool = True
+    """Run a fine-tuned backbone in 16 bits on a GPU."""
+    compile: bool = False
+    """Pass a fine-tuned backbone through `torch.compile`."""
+
+    @model_validator(mode="after")
+    def _phases_fit(self) -> Self:
+        if self.method == "capro" and (self.vanilla_epochs or 0) + (self.refit_epochs or 0) > self.epochs:
+            raise ValueError(
+                "train.vanilla_epochs and train.refit_epochs exceed train.epochs, which counts them."
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What goes on in one epoch."""
+
+    phase: Phase
+    place: int
+    """Within its phase, from 0."""
+    phase_length: int
+    trains_encoder: bool = True
+    uses_prototypes: bool = False
+    starts_prototypes: bool = False
+    updates_prototypes: bool = False
+    removes_noise: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings that depend on the size of the set, worked out."""
+
+    epochs: list[Epoch]
+    batch_size: int
+    steps: int
+    queue_size: int
+    encoder_momentum: float
+    prototype_momentum: float
+
+
+def make_plan(settings: TrainSettings, images: int, classes: int, processes: int = 1) -> Plan:
+    most = 1024 if settings.mode == "frozen" else 256
+    wanted = settings.batch_size or int(min(max(2 * math.sqrt(images), 16), most))
+    batch_size = max(2, math.ceil(min(wanted, images) / processes)) * processes
+    steps = math.ceil(images / batch_size)
+    return Plan(
+        _epochs(settings),
+        batch_size,
+        steps,
+        settings.queue_size or min(max(images // 3, 64), 8192),
+        _or(settings.encoder_momentum, min(1 - 1 / max(steps, 10), 0.999)),
+        _or(settings.prototype_momentum, min(1 - 1 / max(images / classes, 10), 0.999)),
+    )
+
+
+def _epochs(settings: TrainSettings) -> list[Epoch]:
+    total = settings.epochs
+    if settings.method == "vanilla":
+        return [Epoch("vanilla", place, total) for place in range(total)]
+    vanilla = _or(
+        settings.vanilla_epochs, min(max(1, round(total / 15)), total - (settings.refit_epochs or 0))
+    )
+    refit = _or(settings.refit_epochs, min(max(total >= 3, total // 10), total - vanilla))
+    middle, every = total - vanilla - refit, settings.prototype_update_every
+    start = _or(settings.prototypes_from, middle // 12)
+    noise_from = max(start, _or(settings.noise_removal_from, math.ceil(middle / 6)))
+    capro = [
+        Epoch(
+            "capro",
+            place,
+            middle,
+            trains_encoder=place >= start,
+            uses_prototypes=place >= start,
+            starts_prototypes=place == start or (place > start and every == 0),
+            updates_prototypes=place >= start and every > 0 and (place - start) % every == 0,
+            removes_noise=place >= noise_from and settings.noise_policy != "none",
+        )
+        for place in range(middle)
+    ]
+    return [
+        *(Epoch("vanilla", place, vanilla) for place in range(vanilla)),
+        *capro,
+        *(Epoch("refit", place, int(refit), trains_encoder=False) for place in range(refit)),
+    ]
+
+
+def _or(chosen: N | None, default: N) -> N:
+    return default if chosen is None else chosen

@@ -1,0 +1,100 @@
+"""Measuring a model while it trains, and setting its threshold for "none of these"."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from ..data.errors import CaproError
+from ..data.locations import LOCATION_COLUMNS
+from ..pipeline import artifacts
+from ..pipeline.files import digest_lines, stamp
+from ..pipeline.run import Run
+from ..pipeline.runtime import RuntimeSettings
+from . import metrics, networks, prediction
+from .classifier import Classifier, Prediction
+from .feeds import Feed, VectorFeed
+from .heldout import HeldOut
+from .labels import Labels
+from .sources import stored_encoder
+from .trainer import Trainer
+
+_CALIBRATION_IMAGES = 100_000
+_OWN_SAMPLE = 5_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Images with labels to measure a model against."""
+
+    feed: Feed
+    rows: np.ndarray
+    truth: np.ndarray
+
+    @classmethod
+    def of_held_out(
+        cls, data: HeldOut, model: Classifier, trainer: Trainer, run: Run, runtime: RuntimeSettings
+    ) -> "Trial":
+        truth, listed = data.truth(model.card.classes), data.listing.rows
+        if trainer.settings.mode == "frozen":
+            feed: Feed = VectorFeed(_vectors(data, model, run, runtime))
+        else:
+            assert model.backbone is not None
+            locations = listed.select(LOCATION_COLUMNS).combine_chunks()
+            feed = networks.image_feed(locations, model.backbone, runtime, trainer.world.device)
+        batches = np.array_split(np.arange(len(truth)), len(truth) // 256 + 1)
+        rows = np.flatnonzero(torch.cat([readable for _, _, readable in feed.batches(batches)]))
+        if not truth[rows].any():
+            raise CaproError(
+                f"{data.source.path}: none of its labelled images can be read. Check their paths."
+            )
+        return cls(feed, rows, truth[rows])
+
+    @classmethod
+    def of_training_set(cls, trainer: Trainer, labels: Labels) -> "Trial":
+        rows = _sample(np.flatnonzero(labels.takes_part), _OWN_SAMPLE)
+        return cls(trainer.feed, rows, labels.entries[rows].toarray() > 0)
+
+    def predict(self, model: Classifier, trainer: Trainer) -> Prediction:
+        return prediction.joined(
+            model.decide(out.v) for _, out in trainer.outputs(self.feed, self.rows, "validating")
+        )
+
+    def measure(self, found: Prediction, multi_label: bool) -> dict[str, float]:
+        return metrics.measure(self.truth, *found, multi_label)
+
+
+def _vectors(data: HeldOut, model: Classifier, run: Run, runtime: RuntimeSettings) -> np.ndarray:
+    """Kept in the run's cache, since every frozen model of a run sees the same ones."""
+    rows = data.listing.rows
+    parts = (rows[name].to_pylist() for name in ("id", "image", "image_vector", "file"))
+    lines = (
+        f"{name} {image} {vector} {file and stamp(file)}"
+        for name, image, vector, file in zip(*parts, strict=True)
+    )
+    path = run.cache("validation") / f"{digest_lines([str(stored_encoder(run)), *lines])}.parquet"
+    if not path.exists():
+        shards = [vectors for vectors, _ in data.vectors(model.backbone, model.card.width, runtime)]
+        artifacts.write_table(path, artifacts.vector_table(rows["id"], np.concatenate(shards)))
+    return artifacts.read_vectors(path, rows["id"], run.path)
+
+
+def _sample(rows: np.ndarray, limit: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:limit])
+
+
+def calibrate(model: Classifier, trainer: Trainer, labels: Labels) -> None:
+    """Find each class's centre, and the nearness to a centre that nearly all training images reach."""
+    rows = _sample(np.flatnonzero(labels.takes_part), _CALIBRATION_IMAGES)
+    if labels.multi_label or not len(rows):
+        return
+    v = torch.cat([out.v.cpu() for _, out in trainer.outputs(trainer.feed, rows, "setting the threshold")])
+    label = torch.from_numpy(labels.entries[rows].argmax(axis=1)).long()
+    origin = v.mean(0) if len(label.unique()) > 2 else torch.zeros(v.shape[1])
+    v = F.normalize(v - origin)
+    sums = torch.zeros(model.centres.shape).index_add_(0, label, v)
+    without_itself = (v * F.normalize(sums[label] - v)).sum(1)
+    model.origin.copy_(origin)
+    model.centres.copy_(F.normalize(sums))
+    model.threshold.copy_(without_itself.quantile(trainer.settings.unknown_share))
