@@ -1,0 +1,22 @@
+"""Turn a keyword scrape of images into a clean data set and a classifier, without labelling.
+
+The names below are the public surface; docs/api.md describes them. Training is `capro.fit`,
+because `capro.train` is the trainer's package.
+"""
+
+from .data.errors import CaproError
+from .flows.api import clean, evaluate, export, fit, load_model, predict, run_stage, senses, show, status
+
+__all__ = [
+    "CaproError",
+    "clean",
+    "evaluate",
+    "export",
+    "fit",
+    "load_model",
+    "predict",
+    "run_stage",
+    "senses",
+    "show",
+    "status",
+]

@@ -1,0 +1,1 @@
+"""The top: the whole configuration, the Prefect flow, the Python API and the command line."""

@@ -1,0 +1,192 @@
+"""The Python API. Each function does what the command of its name does, and raises `CaproError`.
+
+Imports stand inside the functions, so that `import capro` loads nothing that a caller does not use.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..data.errors import CaproError, did_you_mean, some
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..data.wordnet import Sense
+    from ..pipeline.runner import StageStatus
+    from ..pipeline.runtime import RuntimeSettings
+    from ..train.classifier import Classifier
+    from ..train.heldout import HeldOut
+
+PathLike = str | Path
+Settings = Mapping[str, Any]
+"""Values under names such as `match.top_k`."""
+
+
+def clean(
+    data: PathLike | None = None,
+    *,
+    run: PathLike,
+    classes: PathLike | None = None,
+    val: PathLike | None = None,
+    corrections: PathLike | None = None,
+    until: str | None = None,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> list[str]:
+    """Clean `data` into the folder `run`, and return the names of the stages that had to run."""
+    from .cleaning import update
+
+    files = (None if path is None else _absolute(path) for path in (data, classes, val, corrections))
+    return update(run, *files, target=until, config=config, settings=settings)
+
+
+def run_stage(
+    name: str,
+    *,
+    run: PathLike,
+    force: bool = False,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> list[str]:
+    """Run one stage if it is stale or forced, after any stale stage that it reads from."""
+    from ..pipeline.run import Run
+    from .cleaning import update
+
+    return update(Run.existing(run).path, target=name, force=force, config=config, settings=settings)
+
+
+def status(run: PathLike) -> "list[StageStatus]":
+    """Each stage's `name`, whether it is `fresh`, and if not, `why_stale`."""
+    from .config import remembered_pipeline
+
+    return remembered_pipeline(run).status()
+
+
+def show(name: str, *, run: PathLike) -> dict[str, Path]:
+    """The Parquet files of a stage, or the one that `manifest`, `labels` or `STAGE/TABLE` names."""
+    from ..pipeline.records import Record
+    from .config import remembered_pipeline
+
+    pipeline = remembered_pipeline(run)
+    published = {
+        Path(file).stem: stage.name for stage in pipeline.stages.values() for file in stage.publishes
+    }
+    owner, _, table = name.removesuffix(".parquet").partition("/")
+    if owner in published and owner not in pipeline.stages:
+        owner, table = published[owner], owner
+    stage = pipeline.stage(owner)
+    record = Record.read(pipeline.job.run, owner)
+    if record is None:
+        raise CaproError(f"The stage '{owner}' has not run. Run: capro stage {owner} --run {run}")
+    files = {
+        Path(file).stem: stage.file(pipeline.job.run, file)
+        for file in record.files
+        if file.endswith(".parquet")
+    }
+    if table and table not in files:
+        raise CaproError(
+            f"'{owner}' has no table '{table}', only {some(list(files))}.{did_you_mean(table, files)}"
+        )
+    files = {stem: path for stem, path in files.items() if table in ("", stem)}
+    for path in files.values():
+        if fault := record.files[path.name].fault(path):
+            raise CaproError(f"{owner}: {fault}. Run: capro stage {owner} --run {run}")
+    return files
+
+
+def fit(
+    run: PathLike,
+    *,
+    name: str = "default",
+    val: PathLike | None = None,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> Path:
+    """Train a model on a cleaned run, as `capro train` does, and return its folder."""
+    from ..pipeline.settings import choose
+    from ..train.launch import train_model
+    from .config import remembered_pipeline, warn_of_stale_cleaning
+
+    pipeline, chosen = remembered_pipeline(run), choose(config, settings)
+    warn_of_stale_cleaning(pipeline, chosen)
+    return train_model(pipeline.job.run, name, None if val is None else _absolute(val), chosen).path
+
+
+def load_model(model: PathLike) -> "Classifier":
+    """A model folder as a `torch.nn.Module`, with its `transform` and `classes`."""
+    from ..train import classifier
+
+    return classifier.load_model(model)
+
+
+def predict(
+    data: PathLike,
+    *,
+    model: PathLike,
+    to: PathLike | None = None,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> "pd.DataFrame":
+    """One row for each input row. With `to` they are streamed into that file, and returned without `scores`."""
+    import pyarrow as pa
+
+    from ..pipeline import artifacts
+    from ..train import prediction
+
+    if to is not None:
+        prediction.check_destination(Path(to))
+    parts = prediction.predict(*_trial(data, model, config, settings))
+    if to is None:
+        return pa.concat_tables(parts).to_pandas()
+    artifacts.write_parts(Path(to), prediction.SCHEMA, parts)
+    return artifacts.read_table(Path(to), ["id", "labels", "known", "problem"]).to_pandas()
+
+
+def evaluate(
+    data: PathLike, *, model: PathLike, config: PathLike | None = None, settings: Settings | None = None
+) -> dict[str, float]:
+    """The model's metrics on labelled data."""
+    from ..train import prediction
+
+    return prediction.evaluate(*_trial(data, model, config, settings))
+
+
+def export(
+    run: PathLike, *, to: PathLike, format: Literal["imagefolder", "webdataset", "parquet", "csv"]
+) -> int:
+    """Write the kept and relabelled images into the new folder `to`, and return their number."""
+    from .config import remembered_pipeline
+    from .export import export_run
+
+    return export_run(remembered_pipeline(run), Path(to), format)
+
+
+def senses(word: str) -> "list[Sense]":
+    """WordNet's noun senses of a word, each with its `id`, `name`, `lemmas` and `definition`."""
+    from ..data import wordnet
+
+    return wordnet.senses(word)
+
+
+def _absolute(path: PathLike) -> Path:
+    """A link to a file stays a link, since a table's images lie beside the name that was given."""
+    given = Path(path).expanduser()
+    return given.resolve() if given.is_dir() else given.parent.resolve() / given.name
+
+
+def _trial(
+    data: PathLike, model: PathLike, config: PathLike | None, settings: Settings | None
+) -> "tuple[Classifier, HeldOut, RuntimeSettings]":
+    from ..data.settings import DataSettings
+    from ..pipeline.runtime import RuntimeSettings
+    from ..pipeline.settings import build, choose, merge
+    from ..train.folder import ModelFolder
+    from ..train.heldout import HeldOut
+    from .config import sections
+
+    chosen = choose(config, settings)
+    sections(chosen)
+    merged = merge({"data": ModelFolder(Path(model)).finished_card().reading}, chosen)
+    held_out = HeldOut.read(_absolute(data), build(DataSettings, merged))
+    return load_model(model), held_out, build(RuntimeSettings, merged)

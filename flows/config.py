@@ -1,0 +1,85 @@
+"""Every settings section, and the job that a run folder and a command's arguments make."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from ..data.errors import CaproError, some
+from ..data.settings import Section
+from ..pipeline.run import Inputs, Run
+from ..pipeline.runner import Pipeline
+from ..pipeline.runtime import RuntimeSettings
+from ..pipeline.settings import Chosen, build, check_names, merge
+from ..pipeline.stage import Job
+from ..stages import STAGES
+from ..train.settings import TrainSettings
+
+SECTIONS: list[type[Section]] = [
+    *dict.fromkeys(kind for stage in STAGES for kind in stage.settings),
+    TrainSettings,
+    RuntimeSettings,
+]
+
+log = logging.getLogger(__name__)
+
+
+def sections(chosen: Chosen) -> dict[str, Section]:
+    check_names(chosen, SECTIONS)
+    return {kind.section: build(kind, merge(chosen)) for kind in SECTIONS}
+
+
+def remembered_pipeline(folder: str | Path) -> Pipeline:
+    run = Run.existing(folder)
+    return Pipeline(STAGES, Job(run, run.inputs(), sections(run.settings())))
+
+
+def choose_inputs(run: Run, data: Path | None, classes: Path | None, val: Path | None) -> Inputs:
+    """What is not given is remembered, unless it came with the demo set and that is now replaced."""
+    if run.exists() and not (data and run.inputs().data.is_relative_to(_demo_folder(run))):
+        inputs = run.inputs()
+    elif data:
+        inputs = Inputs(data)
+    else:
+        from ..data import demo
+
+        inputs = Inputs(*demo.write(_demo_folder(run)))
+    return replace(inputs, data=data or inputs.data, classes=classes or inputs.classes, val=val or inputs.val)
+
+
+def _demo_folder(run: Run) -> Path:
+    return run.path / "demo"
+
+
+def check_destination(run: Run) -> None:
+    """A run's files would replace those of the same names in a folder that is something else."""
+    if run.path.is_file():
+        raise CaproError(f"{run.path} is a file. Give a folder for the run.")
+    ours = (
+        "stages",
+        "cache",
+        "models",
+        "manifest.parquet",
+        "labels.parquet",
+        "report.html",
+        "corrections.csv",
+    )
+    if not run.exists() and (taken := [name for name in ours if (run.path / name).exists()]):
+        raise CaproError(f"{run.path} is not a run, and holds {', '.join(taken)}. Give another folder.")
+
+
+def warn_of_stale_cleaning(pipeline: Pipeline, chosen: Chosen) -> None:
+    """Training takes the manifest as it stands, even where the user's files are out of reach."""
+    job = pipeline.job
+    wanted = sections(merge(job.run.settings(), chosen))
+    ignored = [
+        name for name in chosen if name not in ("train", "runtime") and wanted[name] != job.sections[name]
+    ]
+    if ignored:
+        log.warning(f"Training ignores the settings of {some(ignored)}. Give those to `capro clean`.")
+    if job.inputs.data.exists() and (job.run.path / "manifest.parquet").exists():
+        for found in pipeline.status("verdict"):
+            if not found.fresh:
+                log.warning(
+                    f"The manifest is out of date ({found.name}: {found.why_stale}); `capro clean` renews it."
+                )
+                break

@@ -1,0 +1,110 @@
+"""The only module that imports Prefect."""
+
+import atexit
+import os
+import shutil
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..data.errors import CaproError
+from ..pipeline.console import working
+
+# Prefect reads these when it is imported.
+os.environ["DO_NOT_TRACK"] = "1"
+os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
+os.environ["PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY"] = "false"
+for _name in ("PREFECT_LOGGING_LEVEL", "PREFECT_SERVER_LOGGING_LEVEL", "PREFECT_LOGGING_INTERNAL_LEVEL"):
+    os.environ.setdefault(_name, "CRITICAL")
+
+Call = Callable[[str, Callable[[], Any]], object]
+
+
+def run_as_flow(run: Path, body: Callable[[Call], None]) -> None:
+    """Run `body` as a flow. It is given a function that runs a named piece of work as a task."""
+    with working("starting Prefect"):
+        from prefect import flow, task
+        from prefect.cache_policies import NO_CACHE
+        from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        url = _standing_server() or _own_server()
+
+    def call(name: str, work: Callable[[], Any]) -> object:
+        # capro's keys decide what is stale: Prefect's cache would miss a deleted artifact.
+        @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+        def stage() -> Any:
+            return work()
+
+        return stage()
+
+    @flow(
+        name="capro-clean",
+        flow_run_name=lambda: run.name.replace("{", "(").replace("}", ")"),
+        persist_result=False,
+    )
+    def clean(folder: str) -> None:
+        body(call)
+
+    with temporary_settings({PREFECT_API_URL: url}):
+        clean(str(run))
+        _flush_events()
+
+
+def _standing_server() -> str | None:
+    from prefect.client.orchestration import get_client
+    from prefect.settings import PREFECT_API_URL
+
+    if url := PREFECT_API_URL.value():
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                raise CaproError(
+                    f"No Prefect server answers at {url} ({error}).\n"
+                    "Start it, or unset PREFECT_API_URL, or use --set runtime.prefect=false."
+                )
+    return url
+
+
+@cache
+def _own_server() -> str:
+    """Serve Prefect's API on loopback from a thread, with a database that is thrown away.
+
+    Prefect's own temporary server is a second process, which outlives a `kill -9` and shares one
+    SQLite file among all runs.
+    """
+    import uvicorn
+    from prefect import settings
+    from prefect.server.api.server import create_app
+
+    folder = tempfile.mkdtemp(prefix="capro-prefect-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    listener = socket.create_server(("127.0.0.1", 0))
+    private = {
+        settings.PREFECT_SERVER_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{folder}/prefect.db",
+        settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
+        settings.PREFECT_UI_ENABLED: False,
+    }
+    server = uvicorn.Server(uvicorn.Config(lambda: create_app(ephemeral=True), factory=True, log_config=None))
+
+    def serve() -> None:
+        with settings.temporary_settings(private):
+            server.run([listener])
+
+    thread = threading.Thread(target=serve, name="prefect-server", daemon=True)
+    thread.start()
+    while not server.started:
+        if not thread.is_alive():
+            raise CaproError("Prefect's server did not start. To run without it: --set runtime.prefect=false")
+        time.sleep(0.05)
+    return f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+
+
+def _flush_events() -> None:
+    """Tasks reach the server as events, which must all be sent while it is still there."""
+    from prefect.events.worker import EventsWorker
+
+    EventsWorker.drain_all()

@@ -1,0 +1,120 @@
+"""What the commands print."""
+
+import json
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow.parquet as pq
+from rich import box
+from rich.table import Table
+
+from ..pipeline import artifacts
+from ..pipeline.console import out
+from ..pipeline.records import Record
+from ..pipeline.run import Run
+from ..train.folder import ModelFolder
+from .config import SECTIONS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_ROWS = 20
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for place, name in enumerate(header):
+        table.add_column(name, justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        table.add_row(
+            *(f"{x:,}" if isinstance(x, int) else f"{x:.3f}" if isinstance(x, float) else x for x in row)
+        )
+    out.print(table)
+
+
+def next_command(command: str) -> None:
+    """Under `make`, the virtual environment is not on the PATH."""
+    if not shutil.which("capro") and (script := Path(sys.argv[0])).name == "capro":
+        script = script.relative_to(Path.cwd()) if script.is_relative_to(Path.cwd()) else script
+        command = f"{script}{command.removeprefix('capro')}"
+    out.print(f"Next: {command}", style="bold")
+
+
+def cleaning_summary(folder: Path) -> None:
+    run = Run.at(folder)
+    columns = ["name", "images", "anchors", "keep", "relabel", "review", "drop"]
+    classes = artifacts.read_table(run.table("verdict/classes"), columns).to_pylist()
+    if len(classes) > _MOST_ROWS:
+        out.print(f"\nOf {len(classes):,} classes, those that keep the least:")
+        classes = sorted(classes, key=lambda row: row["keep"] / max(row["images"], 1))[:_MOST_ROWS]
+    _table(["class", *columns[1:]], [list(row.values()) for row in classes])
+    if record := Record.read(run, "verdict"):
+        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in record.counts.items())
+        out.print(f"All {sum(record.counts.values()):,} rows: {counts}")
+    out.print(f"Manifest: {folder / 'manifest.parquet'}\nReport:   {folder / 'report.html'}")
+
+
+def training_summary(folder: Path) -> None:
+    if measured := ModelFolder(folder).finished_card().validation:
+        metrics(measured, "on the validation set")
+    out.print(f"Model:  {folder}\nReport: {folder / 'report.html'}")
+
+
+def metrics(found: Mapping[str, float], title: str = "metric") -> None:
+    _table([title, ""], found.items())
+
+
+def prediction_summary(found: "pd.DataFrame") -> None:
+    counts = Counter(found["labels"][found["problem"].isna()].explode().fillna("(none of these)"))
+    counts.update(f"({problem})" for problem in found["problem"].dropna())
+    _table(["label", "images"], counts.most_common(_MOST_ROWS))
+
+
+def stage_record(run: Run, name: str) -> None:
+    if record := Record.read(run, name):
+        out.print(f"{name}: finished {record.finished} in {record.seconds} s", style="bold")
+        out.print(f"counts: {json.dumps(record.counts)}")
+
+
+def artifact(path: Path) -> None:
+    with pq.ParquetFile(path) as file:
+        out.print(f"\n{path}: {file.metadata.num_rows:,} rows", style="bold")
+        first = next((batch.to_pylist() for batch in file.iter_batches(3)), [])
+        table = Table("column", "type", *(f"row {n + 1}" for n in range(len(first))), box=box.SIMPLE_HEAD)
+        for field in file.schema_arrow:
+            kind = str(field.type).replace("element: ", "")
+            table.add_row(field.name, kind, *(_cell(row[field.name]) for row in first))
+    for column in table.columns:
+        column.overflow = "fold"
+    out.print(table)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_cell, value[:3]))}{f', … {len(value)} in all' if len(value) > 3 else ''}]"
+    text = (
+        f"{value:.3f}"
+        if isinstance(value, float)
+        else value.hex()
+        if isinstance(value, bytes)
+        else str(value)
+    )
+    return text if len(text) <= 60 else f"{text[:28]}…{text[-28:]}"
+
+
+def settings_reference() -> str:
+    """Markdown, and the source of the tables in docs/settings.md."""
+    lines = []
+    for kind in SECTIONS:
+        lines += [f"### `[{kind.section}]`", "", "| setting | default | meaning |", "|---|---|---|"]
+        for key, field in kind.model_fields.items():
+            default = "" if field.default in (None, ()) else f"`{json.dumps(field.default).strip(chr(34))}`"
+            options = getattr(field.annotation, "__args__", ())
+            listed = f" One of {', '.join(options)}." if options and isinstance(options[0], str) else ""
+            lines.append(f"| `{kind.section}.{key}` | {default} | {field.description}{listed} |")
+        lines.append("")
+    return "\n".join(lines).rstrip()
