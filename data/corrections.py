@@ -30,7 +30,8 @@ def read_corrections(path: Path, encoding: str = "utf-8") -> list[Correction]:
             continue
         if action.lower() not in _ACTIONS:
             raise CaproError(
-                f"{path}, line {line}: '{action}' is not keep, drop or relabel.{did_you_mean(action, _ACTIONS)}"
+                f"{path}, line {line}: '{action}' is not keep, drop or relabel."
+                + did_you_mean(action, _ACTIONS)
             )
         if action.lower() == "relabel" and not label:
             raise CaproError(f"{path}, line {line}: 'relabel' needs the new class in the 'label' column.")

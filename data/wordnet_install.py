@@ -11,6 +11,7 @@ import nltk
 from filelock import FileLock
 from nltk.data import PathPointer
 
+from .debian import unpack_packages
 from .errors import CaproError
 
 _DEBIAN_PACKAGES = ("wordnet-base", "wordnet-sense-index")
@@ -74,7 +75,7 @@ def install_from_debian(home: Path) -> None:
     with tempfile.TemporaryDirectory(dir=corpora) as scratch:
         source = Path("/") / _DEBIAN_FOLDER
         if not (source / "index.sense").exists():
-            source = _unpack_packages(Path(scratch)) / _DEBIAN_FOLDER
+            source = _fetch_packages(Path(scratch)) / _DEBIAN_FOLDER
         staged = Path(shutil.copytree(source, Path(scratch) / "wordnet"))
         (staged / "lexnames").write_text(
             "".join(
@@ -87,20 +88,12 @@ def install_from_debian(home: Path) -> None:
         staged.rename(corpora / "wordnet")
 
 
-def _unpack_packages(scratch: Path) -> Path:
-    (scratch / "lists" / "partial").mkdir(parents=True)
-    apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={scratch / 'lists'}", "-o", f"Dir::Cache={scratch}"]
+def _fetch_packages(scratch: Path) -> Path:
     try:
-        subprocess.run([*apt, "update"], capture_output=True, check=False, timeout=300)
-        subprocess.run(
-            [*apt, "download", *_DEBIAN_PACKAGES], cwd=scratch, capture_output=True, check=True, timeout=300
-        )
-        for package in scratch.glob("*.deb"):
-            subprocess.run(["dpkg-deb", "-x", package, scratch / "root"], capture_output=True, check=True)
+        return unpack_packages(_DEBIAN_PACKAGES, scratch)
     except (OSError, subprocess.SubprocessError):
         raise CaproError(
             "WordNet is not installed, and neither nltk's server nor Debian's packages can be reached.\n"
             "Run `python -m nltk.downloader wordnet` on a connected machine and copy ~/nltk_data here,\n"
             "or give every class a definition, and no synset, in the classes table."
         ) from None
-    return scratch / "root"

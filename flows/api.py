@@ -128,7 +128,7 @@ def predict(
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> "pd.DataFrame":
-    """One row for each input row. With `to` they are streamed into that file, and returned without `scores`."""
+    """One row for each input row. With `to` they stream into that file, and return without `scores`."""
     import pyarrow as pa
 
     from ..pipeline import artifacts

@@ -11,10 +11,10 @@ from ..data.spreadsheets import write_csv
 from ..pipeline.files import atomic, remove_partial_files
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
-from ..pipeline.settings import choose, merge
+from ..pipeline.settings import check_names, choose, merge
 from ..pipeline.stage import Counts, Job, Stage
 from ..stages import STAGES, ingest
-from .config import check_destination, choose_inputs, sections
+from .config import SECTIONS, check_destination, choose_inputs, sections
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def update(
 ) -> list[str]:
     """Run what is stale on the way to `target`, and return the names of the stages that ran."""
     run, given = Run.at(folder), choose(config, settings)
-    sections(given)
+    check_names(given, SECTIONS)
     check_destination(run)
     with run.lock():
         chosen = merge(run.settings(), given)

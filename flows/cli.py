@@ -10,7 +10,7 @@ import typer
 
 from ..data import wordnet
 from ..data.errors import CaproError
-from ..pipeline.console import command_line, out
+from ..pipeline.console import INTERRUPTED, command_line, out
 from ..pipeline.run import Run
 from ..pipeline.settings import parse_flags
 from . import api, printing
@@ -188,4 +188,7 @@ def _model(run: Path | None, name: str, model: Path | None) -> Path:
 
 def main() -> None:
     with command_line():
-        app()
+        try:
+            app()
+        except SystemExit as end:
+            raise (KeyboardInterrupt if end.code == INTERRUPTED else end) from None  # Typer hides a Ctrl-C.

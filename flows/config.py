@@ -14,11 +14,8 @@ from ..pipeline.stage import Job
 from ..stages import STAGES
 from ..train.settings import TrainSettings
 
-SECTIONS: list[type[Section]] = [
-    *dict.fromkeys(kind for stage in STAGES for kind in stage.settings),
-    TrainSettings,
-    RuntimeSettings,
-]
+_CLEANING = list(dict.fromkeys(kind for stage in STAGES for kind in stage.settings))
+SECTIONS: list[type[Section]] = [*_CLEANING, TrainSettings, RuntimeSettings]
 
 log = logging.getLogger(__name__)
 
@@ -70,16 +67,11 @@ def check_destination(run: Run) -> None:
 def warn_of_stale_cleaning(pipeline: Pipeline, chosen: Chosen) -> None:
     """Training takes the manifest as it stands, even where the user's files are out of reach."""
     job = pipeline.job
-    wanted = sections(merge(job.run.settings(), chosen))
-    ignored = [
-        name for name in chosen if name not in ("train", "runtime") and wanted[name] != job.sections[name]
-    ]
+    check_names(chosen, SECTIONS)
+    wanted = merge(job.run.settings(), chosen)
+    ignored = [kind.section for kind in _CLEANING if build(kind, wanted) != job.settings(kind)]
     if ignored:
         log.warning(f"Training ignores the settings of {some(ignored)}. Give those to `capro clean`.")
-    if job.inputs.data.exists() and (job.run.path / "manifest.parquet").exists():
-        for found in pipeline.status("verdict"):
-            if not found.fresh:
-                log.warning(
-                    f"The manifest is out of date ({found.name}: {found.why_stale}); `capro clean` renews it."
-                )
-                break
+    in_reach = job.inputs.data.exists() and (job.run.path / "manifest.parquet").exists()
+    if in_reach and (stale := pipeline.first_stale("verdict")):
+        log.warning(f"The manifest is out of date ({stale}); `capro clean` renews it.")

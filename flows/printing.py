@@ -83,7 +83,7 @@ def stage_record(run: Run, name: str) -> None:
 def artifact(path: Path) -> None:
     with pq.ParquetFile(path) as file:
         out.print(f"\n{path}: {file.metadata.num_rows:,} rows", style="bold")
-        first = next((batch.to_pylist() for batch in file.iter_batches(3)), [])
+        first: list[dict] = next((batch.to_pylist() for batch in file.iter_batches(3)), [])
         table = Table("column", "type", *(f"row {n + 1}" for n in range(len(first))), box=box.SIMPLE_HEAD)
         for field in file.schema_arrow:
             kind = str(field.type).replace("element: ", "")

@@ -26,6 +26,7 @@ out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 log = logging.getLogger("capro")
 
+INTERRUPTED = 130
 _LINE_EVERY = 10
 """Seconds between lines of progress where there is no terminal to draw a bar on."""
 
@@ -127,4 +128,4 @@ def command_line() -> Iterator[None]:
         sys.exit(1)
     except KeyboardInterrupt:
         err.print("Stopped. The same command goes on from here.")
-        os._exit(130)  # Threads in the middle of a shard would hold up a normal exit.
+        os._exit(INTERRUPTED)  # Threads in the middle of a shard would hold up a normal exit.

@@ -56,6 +56,11 @@ class Pipeline:
             reasons[stage.name] = self.why_stale(stage) or (f"waits for {some(waiting)}" if waiting else None)
         return [StageStatus(name, reason) for name, reason in reasons.items()]
 
+    def first_stale(self, target: str) -> str | None:
+        """The first stale stage on the way to the target, and why it is."""
+        reasons = ((stage.name, self.why_stale(stage)) for stage in self.leading_to(target))
+        return next((f"{name}: {reason}" for name, reason in reasons if reason), None)
+
     def why_stale(self, stage: Stage) -> str | None:
         """Judged against the upstream artifacts as they now stand."""
         record = Record.read(self.job.run, stage.name)
@@ -123,7 +128,6 @@ class Pipeline:
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         record.write(run, stage.name)
-        self._outside = {name: found for name, found in self._outside.items() if not self.stages[name].reads}
         return record
 
     def _settings(self, stage: Stage) -> dict[str, Any]:
@@ -134,6 +138,8 @@ class Pipeline:
         }
 
     def _outside_of(self, stage: Stage) -> dict[str, Any]:
+        if stage.reads:  # It may depend on what earlier stages have since done.
+            return stage.outside(self.job)
         if stage.name not in self._outside:
             self._outside[stage.name] = stage.outside(self.job)
         return self._outside[stage.name]

@@ -33,6 +33,8 @@ MANIFEST = pa.schema(
     ]
 )
 VERDICTS = ("keep", "relabel", "review", "drop")
+GUESSES = ("like_other_class", "maybe_missing")
+"""The reasons of pairs that neither a web label nor a decision stands behind."""
 
 REASONS = {
     "anchor": "its caption and its neighbours' fit the definition best",
@@ -72,7 +74,7 @@ def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
     spoken = labels.take(pa.array(speaker, mask=speaker < 0))
 
     # A guess at another class must not lend its score to a row whose own label is in doubt.
-    guess = np.array(pc.is_in(labels["reason"], pa.array(["like_other_class", "maybe_missing"])))
+    guess = np.array(pc.is_in(labels["reason"], pa.array(GUESSES)))
     best = np.full(count, np.nan, np.float32)
     np.fmax.at(best, row[~guess], np.array(labels["score"])[~guess])
 

@@ -79,7 +79,7 @@ def _compute(context: Context) -> Counts:
         )
 
     members = judged.by_class(len(names))
-    has_text = own.any(axis=1) & settings.text
+    has_text = np.logical_and(own.any(axis=1), settings.text)
     textless = [label for label, at in enumerate(members) if len(at) and not has_text[judged.image[at]].any()]
     typical = _typicality(context, ids, {label: judged.image[members[label]] for label in textless})
     parts, rival_rows = [], []
@@ -109,6 +109,8 @@ def _compute(context: Context) -> Counts:
     context.write_parts("absent", ABSENT, absent)
     context.write("rivals", RIVALS, pa.Table.from_pylist(rival_rows, RIVALS))
     _warn(names.to_pylist(), [len(at) for at in members], textless if has_text.any() else [], settings.top_k)
+    if idle := [f"'{row['rival']}' under {row['label']}" for row in rival_rows if not row["active"]]:
+        log.warning(f"An `unlike` that hardly any caption names has no effect: {some(idle)}.")
     return {"pairs": len(table), "anchors": sum(pc.sum(part["anchor"]).as_py() for part in parts)}
 
 

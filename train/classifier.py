@@ -15,6 +15,7 @@ from ..pipeline.backbones import Backbone, Transform, load_backbone, save_tensor
 from ..pipeline.hub import OWN_CONFIG
 from .folder import Card, ModelFolder
 from .model import Heads, by_class
+from .novelty import Novelty
 
 
 class Prediction(NamedTuple):
@@ -29,19 +30,13 @@ class Prediction(NamedTuple):
 class Classifier(nn.Module):
     """Maps a batch of images, each put through `transform`, to one logit for each of `classes`."""
 
-    centres: Tensor
-    origin: Tensor
-    threshold: Tensor
-
     def __init__(self, card: Card, backbone: Backbone | None, heads: Heads | None = None) -> None:
         super().__init__()
         self.card, self.backbone = card, backbone
         self.classes = [spec.name for spec in card.classes]
         frozen = card.settings["mode"] == "frozen"
         self.heads = heads or Heads(card.width, len(self.classes), card.multi_label, frozen)
-        self.register_buffer("centres", torch.zeros(len(self.classes), card.width))
-        self.register_buffer("origin", torch.zeros(card.width))
-        self.register_buffer("threshold", torch.tensor(0.5))
+        self.novelty = Novelty(card.width, len(self.classes))
 
     @property
     def transform(self) -> Transform:
@@ -60,11 +55,12 @@ class Classifier(nn.Module):
         """From the heads' input. An image is unknown if it is far from every class's centre."""
         scores = by_class(self.heads.classifier(v).softmax(2), self.card.multi_label)
         if self.card.multi_label:
-            known, chosen = scores.amax(1), scores >= self.threshold
+            known, chosen = scores.amax(1), scores >= 0.5
         else:
-            known = (F.normalize(v - self.origin) @ self.centres.T).amax(1)
+            known = self.novelty(v)
             chosen = (
-                F.one_hot(scores.argmax(1), len(self.classes)).bool() & (known >= self.threshold)[:, None]
+                F.one_hot(scores.argmax(1), len(self.classes)).bool()
+                & (known >= self.novelty.threshold)[:, None]
             )
         return Prediction(*(tensor.cpu().numpy() for tensor in (scores, known, chosen)))
 

@@ -43,8 +43,8 @@ class HeldOut:
         rows, labels = artifacts.flatten(self.listing.labels_among(classes))
         if not len(rows):
             raise CaproError(
-                f"{self.source.path}: no image has one of the model's classes as its label, so there is "
-                "nothing to measure.\nGive it a 'label' column or class folders; `capro predict` needs none."
+                f"{self.source.path}: no image has one of the model's classes as its label.\n"
+                "Give it a 'label' column or class folders; `capro predict` needs none."
             )
         truth = np.zeros((len(self.listing.rows), len(classes)), bool)
         truth[rows, artifacts.positions(labels, pa.array([spec.name for spec in classes]))] = True
@@ -60,7 +60,8 @@ class HeldOut:
                 advance(len(vectors))
                 yield vectors, reasons
         if problems:
-            message = f"{self.source.path}: {problems.total():,} of {count:,} images cannot be used: {dict(problems)}."
+            causes = ", ".join(f"{number:,} {reason}" for reason, number in problems.most_common())
+            message = f"{self.source.path}: of {count:,} images, these cannot be used: {causes}."
             if problems.total() == count:
                 raise CaproError(
                     f"{message}\nCheck the paths; --set data.image_root=FOLDER says where they start."
@@ -82,7 +83,7 @@ class HeldOut:
     def _brought(self, width: int) -> Iterator[Encoded]:
         if not self.listing.brings("image_vector"):
             raise CaproError(
-                f"{self.source.path} has no image_embedding column, and the model learned from such vectors.\n"
+                f"{self.source.path} has no image_embedding column, which this model takes.\n"
                 "Add the column, made by the same encoder."
             )
         vectors = brought_vectors(self.source, "image")

@@ -33,7 +33,7 @@ class Labels:
 
     @classmethod
     def of_choices(cls, labels: np.ndarray, classes: int, multi_label: bool) -> "Labels":
-        takes_part = (labels >= 0).any(axis=1)
+        takes_part = labels.max(axis=1) >= 0
         entries = labels * takes_part[:, None] if multi_label else labels == np.arange(classes)
         return cls(sparse.csr_array(entries.astype(np.int8)), takes_part, multi_label)
 
@@ -57,14 +57,15 @@ class Labels:
         found = self.entries.tocoo()
         return found.row[found.data >= at_least], found.col[found.data >= at_least]
 
+    def counts(self) -> Tensor:
+        """G x K: how many images have each label."""
+        present = torch.from_numpy(np.bincount(self.pairs()[1], minlength=self.entries.shape[1])).float()
+        return torch.stack([int(self.takes_part.sum()) - present, present], 1) if self.multi_label else present[None]
+
     def weights(self) -> Tensor:
         """G x K. A present label weighs sqrt(negatives / positives) in multi-label data."""
-        classes = self.entries.shape[1]
-        if not self.multi_label:
-            return torch.ones(1, classes)
-        positives = np.bincount(self.pairs()[1], minlength=classes).clip(min=1)
-        present = np.sqrt((self.takes_part.sum() - positives).clip(min=1) / positives)
-        return torch.tensor(np.column_stack([np.ones(classes), present]), dtype=torch.float32)
+        counts = self.counts().clamp_min(1)
+        return (counts[:, :1] / counts).sqrt() if self.multi_label else torch.ones_like(counts)
 
     def tensors(self) -> dict[str, Tensor]:
         entries = self.entries

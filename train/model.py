@@ -1,5 +1,6 @@
 """The network: an encoder, and CAPro's heads on its vector."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -40,6 +41,12 @@ class Choices(nn.Linear):
         self.multi_label = multi_label
         nn.init.zeros_(self.weight)
         nn.init.zeros_(self.bias)
+
+    @torch.no_grad()
+    def start_from(self, shares: Tensor) -> None:
+        """Start at the G x K shares of the labels, so that no step is spent on learning them."""
+        logits = shares.clamp_min(1e-9).log()
+        self.bias.copy_(logits[:, 1] - logits[:, 0] if self.multi_label else logits[0] - logits.max())
 
     def forward(self, vectors: Tensor) -> Tensor:
         logits = super().forward(vectors)
@@ -102,7 +109,7 @@ class Network(nn.Module):
         self.half_precision: torch.dtype | None = None
 
     def encode(self, inputs: Tensor, encoder: nn.Module | None = None) -> Tensor:
-        with torch.autocast(inputs.device.type, self.half_precision, enabled=self.half_precision is not None):
+        with torch.autocast("cuda", self.half_precision) if self.half_precision else nullcontext():
             vectors = (encoder or self.encoder)(inputs)
         return self.view(self.heads.standardise(vectors.float()))
 

@@ -37,7 +37,7 @@ def frozen(run: Run, data: TrainingSet, settings: TrainSettings) -> tuple[Networ
         backbone = once_per_process(load_backbone, ModelRef(found.name, revision), size)
     vectors = artifacts.read_vectors(run.table("encode-images/vectors"), data.ids, run.path)
     torch.manual_seed(settings.seed)
-    heads = Heads(vectors.shape[1], len(data.classes), data.labels.multi_label, frozen=True)
+    heads = _heads(vectors.shape[1], data, frozen=True)
     assert isinstance(heads.standardise, Standardise)
     heads.standardise.fit(torch.from_numpy(np.array(vectors[:: len(vectors) // _STATISTICS_FROM + 1])))
     return Network(None, heads, settings.dropout), backbone, VectorFeed(vectors)
@@ -53,14 +53,20 @@ def fine_tuned(
     size = settings.image_size or images.get("size")
     torch.manual_seed(settings.seed)
     backbone = load_backbone(name, size and int(size), settings.pretrained)
-    heads = Heads(backbone.width, len(data.classes), data.labels.multi_label, frozen=False)
+    heads = _heads(backbone.width, data, frozen=False)
     if settings.pretrained:
         _inherit_heads(heads, ModelFolder(Path(name)), data)
-    network = Network(backbone.to(memory_format=torch.channels_last), heads)  # type: ignore[call-overload]
+    network = Network(backbone.to(memory_format=torch.channels_last), heads)
     if device.type == "cuda" and settings.mixed_precision:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         network.half_precision = torch.bfloat16 if native else torch.float16
     return network, backbone
+
+
+def _heads(width: int, data: TrainingSet, frozen: bool) -> Heads:
+    heads = Heads(width, len(data.classes), data.labels.multi_label, frozen)
+    heads.classifier.start_from(data.labels.counts() * data.labels.weights())
+    return heads
 
 
 def _inherit_heads(heads: Heads, folder: ModelFolder, data: TrainingSet) -> None:

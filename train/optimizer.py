@@ -14,6 +14,7 @@ _WARM_UP = 0.05
 class PhaseOptimizer:
     def __init__(self, network: Network, settings: TrainSettings, epoch: Epoch, steps_per_epoch: int) -> None:
         rate = settings.learning_rate
+        parts: list[tuple[nn.Module, float]]
         if epoch.phase == "refit":
             parts = [(network.heads.classifier, settings.refit_learning_rate or rate / 10)]
         else:
@@ -35,6 +36,10 @@ class PhaseOptimizer:
             if settings.optimizer == "adamw"
             else torch.optim.SGD(groups, momentum=0.9, fused=True)
         )
+        if settings.optimizer == "sgd":  # Fused, it cannot start a momentum late, as a thawed encoder needs.
+            for group in self.optimizer.param_groups:
+                for parameter in group["params"]:
+                    self.optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         self.scaler = torch.GradScaler(enabled=network.half_precision == torch.float16)
         self.network, self.steps_per_epoch = network, steps_per_epoch
 
@@ -53,8 +58,11 @@ class PhaseOptimizer:
 
     def load(self, tensors: dict[str, Tensor]) -> None:
         state: dict[int, dict[str, Tensor]] = {}
+        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         for key, value in tensors.items():
             index, _, name = key.partition(".")
+            if value.ndim:  # The fused step takes a state to be laid out as its parameter is: channels last.
+                value = torch.empty_like(parameters[int(index)]).copy_(value)
             state.setdefault(int(index), {})[name] = value
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
 

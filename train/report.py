@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ def _plot(history: list[dict[str, Any]]) -> bytes:
             if any(name in row for row in history):
                 values = [row.get(name, np.nan) for row in history]
                 axes.plot(epochs, values, marker=".", label=name.removeprefix("val_").replace("_", " "))
-        for before, after in zip(history, history[1:], strict=False):
+        for before, after in pairwise(history):
             if before["phase"] != after["phase"]:
                 axes.axvline(before["epoch"] + 0.5, color="0.75", linestyle=":")
         axes.set_title(title, fontsize=10, loc="left")

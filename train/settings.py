@@ -49,7 +49,7 @@ class TrainSettings(Section):
     learning_rate: float = Field(1e-3, gt=0)
     """Of the heads."""
     backbone_learning_rate: float | None = Field(None, gt=0)
-    """By default `learning_rate`, times 0.5 for a pretrained BatchNorm network, 0.02 for other pretrained ones."""
+    """By default `learning_rate`; if pretrained, half of it with BatchNorm and a fiftieth without."""
     refit_learning_rate: float | None = Field(None, gt=0)
     """By default a tenth of `learning_rate`."""
     weight_decay: float = Field(1e-4, ge=0)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from ..data.errors import CaproError
 from ..data.locations import LOCATION_COLUMNS
@@ -86,15 +85,11 @@ def _sample(rows: np.ndarray, limit: int) -> np.ndarray:
 
 def calibrate(model: Classifier, trainer: Trainer, labels: Labels) -> None:
     """Find each class's centre, and the nearness to a centre that nearly all training images reach."""
-    rows = _sample(np.flatnonzero(labels.takes_part), _CALIBRATION_IMAGES)
-    if labels.multi_label or not len(rows):
+    if labels.multi_label:
         return
+    rows = _sample(np.arange(len(labels.takes_part)), _CALIBRATION_IMAGES)
     v = torch.cat([out.v.cpu() for _, out in trainer.outputs(trainer.feed, rows, "setting the threshold")])
-    label = torch.from_numpy(labels.entries[rows].argmax(axis=1)).long()
-    origin = v.mean(0) if len(label.unique()) > 2 else torch.zeros(v.shape[1])
-    v = F.normalize(v - origin)
-    sums = torch.zeros(model.centres.shape).index_add_(0, label, v)
-    without_itself = (v * F.normalize(sums[label] - v)).sum(1)
-    model.origin.copy_(origin)
-    model.centres.copy_(F.normalize(sums))
-    model.threshold.copy_(without_itself.quantile(trainer.settings.unknown_share))
+    label = labels.choices(rows)[0][:, 0]
+    # One class centred on itself would have no direction left.
+    origin = None if len(model.classes) > 1 else model.heads.standardise(model.novelty.origin * 0).cpu()
+    model.novelty.fit(v, label, trainer.settings.unknown_share, origin)

@@ -30,8 +30,8 @@ def members(path: Path) -> list[Location]:
                 end = member.offset_data + member.size
                 if member.isfile():
                     found.append(Location(str(path), text_of(member.name), member.offset_data, member.size))
-            tar.fileobj.seek(tar.offset)  # type: ignore[union-attr]
-            whole = tar.fileobj.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)  # type: ignore[union-attr]
+            tar.fileobj.seek(tar.offset)
+            whole = tar.fileobj.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
     except tarfile.TarError:
         whole = False
     if not whole or end > size:

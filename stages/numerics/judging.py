@@ -72,7 +72,6 @@ class Judge:
 
     def _veto(self, evidence: Evidence, posterior: np.ndarray) -> np.ndarray:
         veto = np.ones(len(posterior))
-        # A corrected drop is a look-alike only if it resembles the class, which its posterior no longer shows.
         rows = np.flatnonzero((posterior > _VETO_FROM) | (evidence.said == 0))
         has_caption, named, said = (
             ~np.isnan(evidence.caption_fit[rows]),

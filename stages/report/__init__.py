@@ -1,3 +1,105 @@
-from ...pipeline.stage import Stage
+"""report.html: what was decided and why, with pictures, in one file that needs no network."""
 
-STAGE = Stage("report", lambda c: {}, reads={"verdict/manifest": ["id"]})
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from ...data.locations import LOCATION_COLUMNS
+from ...data.settings import Section
+from ...pipeline import artifacts
+from ...pipeline.console import progress
+from ...pipeline.files import digest
+from ...pipeline.pages import write_page
+from ...pipeline.records import Record
+from ...pipeline.stage import Context, Counts, Job, Stage
+from .. import graphs, manifest, match, verdict
+from .attention import concerns
+
+_EXAMPLES = 3
+_WARNING_STAGES = ("ingest", "encode-captions", "match", "verdict")
+
+
+class ReportSettings(Section):
+    section = "report"
+
+    gallery: int = Field(12, ge=1)
+    """Images in each gallery of a class."""
+    max_pictures: int = Field(4000, ge=0)
+    """Pictures in the whole page, at about 4 kB each. The classes that need attention get theirs first."""
+
+
+def _compute(context: Context) -> Counts:
+    from .classes import ClassSections, allowances
+    from .pictures import thumbnails
+
+    settings, summary = context.settings(ReportSettings), context.read("verdict/manifest")
+    sections = ClassSections(context)
+    classes = [
+        row | {"number": number} for number, row in enumerate(context.read("verdict/classes").to_pylist())
+    ]
+    for row in classes:
+        row |= sections.facts(row["number"])
+        row["concerns"] = concerns(row)
+    classes.sort(key=lambda row: (-len(row["concerns"]), row["keep"] / max(row["images"], 1)))
+    with progress("describing classes", len(classes)) as advance:
+        for row, size in zip(
+            classes, allowances(len(classes), settings.gallery, settings.max_pictures), strict=True
+        ):
+            row |= sections.pictures(row["number"], size, whole=size == settings.gallery)
+            advance(1)
+
+    verdicts = artifacts.tally(summary["verdict"])
+    pictures = thumbnails(context, sections.shown)
+    write_page(
+        context.out / "report.html",
+        "cleaning.html",
+        total=len(summary),
+        verdicts={name: verdicts.get(name, 0) for name in manifest.VERDICTS},
+        reasons=_reasons(summary),
+        meanings=manifest.REASONS,
+        warnings=_warnings(context.job),
+        classes=classes,
+        multi_label=context.read("ingest/classes")["multi_label"][0].as_py(),
+        pictures=pictures,
+    )
+    return {"pictures": len(pictures), "kB": (context.out / "report.html").stat().st_size // 1000}
+
+
+def _reasons(summary: pa.Table) -> list[dict[str, Any]]:
+    rows = summary.group_by(["verdict", "reason"]).aggregate([([], "count_all")]).to_pylist()
+    for row in rows:
+        unscored = pc.and_(pc.equal(summary["reason"], row["reason"]), summary["score"].is_null())
+        row["examples"] = summary["id"].filter(unscored)[:_EXAMPLES].to_pylist()
+    return sorted(
+        rows, key=lambda row: (manifest.VERDICTS.index(row["verdict"]), -row["count_all"], row["reason"])
+    )
+
+
+def _warnings(job: Job) -> list[str]:
+    records = filter(None, (Record.read(job.run, name) for name in _WARNING_STAGES))
+    return list(dict.fromkeys(warning for record in records for warning in record.warnings))
+
+
+STAGE = Stage(
+    "report",
+    _compute,
+    settings=[ReportSettings],
+    reads={
+        "ingest/rows": ["id", "caption", *LOCATION_COLUMNS],
+        "ingest/classes": ["multi_label"],
+        "encode-images/vectors": ["id", "vector"],
+        "encode-captions/vectors": ["id", "vector"],
+        **graphs.NEIGHBORS,
+        **graphs.RERANKED,
+        "prototypes/prototypes": ["label", "role", "text", "vector"],
+        "match/matches": ["id", "label", "caption_fit"],
+        "match/rivals": match.RIVALS.names,
+        "verdict/manifest": ["id", "verdict", "reason", "score"],
+        "verdict/labels": manifest.LABELS.names,
+        "verdict/classes": verdict.CLASSES.names,
+    },
+    outside=lambda job: {"the warnings": digest(_warnings(job))},
+    publishes=["report.html"],
+)

@@ -1,0 +1,82 @@
+PYTHON ?= python3
+VENV = .venv
+BIN = $(VENV)/bin
+READY = $(VENV)/.ready
+FAISS = $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
+
+# Set here, so that only the command line changes them, and not a variable of the environment.
+RUN = runs/default
+DATA =
+CLASSES =
+VAL =
+CORRECTIONS =
+CONFIG =
+SET =
+NAME =
+FORCE =
+ARGS =
+unexport RUN DATA CLASSES VAL CORRECTIONS CONFIG SET NAME
+
+quote = '$(subst ','\'',$(1))'
+flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
+COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
+PACKAGES = data pipeline stages train flows
+
+.PHONY: help setup clean-data train stage test lint example-clipart \
+	bench-quality bench-ablation bench-finetune bench-corrections bench-speed
+.NOTPARALLEL:
+
+help: ## Show this list
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@echo '  SET takes several settings: SET="images.size=126 match.top_k=30". RUN is $(RUN) unless given.'
+
+setup: $(READY) ## Make .venv and fetch WordNet; the other targets do this when they need it
+
+$(READY): pyproject.toml
+	@echo "Installing into $(VENV). The first time, this takes a few minutes."
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install -e ".[$(FAISS),dev]" >$(VENV)/install.log 2>&1 || { tail -20 $(VENV)/install.log; exit 1; }
+	@$(BIN)/capro senses crane >/dev/null
+	@touch $@
+
+clean-data: $(READY) ## Clean a scrape: [DATA= CLASSES= VAL= CORRECTIONS= RUN= CONFIG= SET=]; no DATA: a demo set
+	@$(BIN)/capro clean $(call flag,,DATA) $(call flag,--classes,CLASSES) $(call flag,--val,VAL) \
+		$(call flag,--corrections,CORRECTIONS) $(COMMON)
+
+train: $(READY) ## Train a classifier on the cleaned run: [RUN= VAL= NAME= CONFIG= SET=]
+	@$(if $(filter file,$(origin RUN)),test -e $(RUN)/run.json || $(BIN)/capro clean $(call flag,,DATA) \
+		$(call flag,--classes,CLASSES) $(COMMON))
+	@$(BIN)/capro train $(call flag,--name,NAME) $(call flag,--val,VAL) $(COMMON)
+
+stage: $(READY) ## Run one stage: NAME=rerank [RUN= SET= FORCE=1]
+	@$(BIN)/capro stage $(call flag,,NAME) $(if $(filter-out 0,$(FORCE)),--force) $(COMMON)
+
+example-clipart: runs/clipart-scrape/classes.csv ## Build and clean a real scrape of clip art (docs/tutorial.md)
+	@$(BIN)/capro clean runs/clipart-scrape/scrape.csv --classes $< --run runs/clipart
+
+runs/clipart-scrape/classes.csv: | $(READY)
+	@$(BIN)/python examples/clipart.py $(@D)
+
+test: lint $(VENV)/img2dataset/.ready ## Run ruff, mypy and pytest: [ARGS=]
+	$(BIN)/pytest $(ARGS)
+
+# mypy knows a package by its folder's name, so it is given a link called capro.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p $(VENV)/mypy && ln -sfn $(call quote,$(CURDIR)) $(VENV)/mypy/capro
+	cd $(VENV)/mypy && ../bin/mypy --config-file capro/pyproject.toml -m capro $(addprefix -p capro.,$(PACKAGES))
+
+# The readers are tested on its real output. Its pins clash with ours, so it lives apart.
+$(VENV)/img2dataset/.ready: | $(READY)
+	@$(PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install img2dataset >$(@D)/install.log 2>&1 || { tail -20 $(@D)/install.log; exit 1; }
+	@touch $@
+
+bench-quality: ## Measure cleaning and accuracy beside three baselines: [ARGS=]
+bench-ablation: ## Measure each of the paper's ablations
+bench-finetune: ## Measure fine-tuning
+bench-corrections: ## Measure the gain from ten corrections a class
+bench-speed: ## Measure speed and memory beside bare baselines
+bench-quality bench-ablation bench-finetune bench-corrections bench-speed: $(READY)
+	@$(BIN)/python benchmarks/$(@:bench-%=%).py $(ARGS)

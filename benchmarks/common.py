@@ -1,0 +1,75 @@
+"""What the benchmarks share: the sets, their runs, the scorer, and Markdown tables."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import capro
+
+ROOT = Path(__file__).resolve().parents[1]
+SETTINGS = {"images.size": 126, "runtime.prefect": False}
+
+
+def parser(description: str | None, sets: Sequence[str] = ()) -> argparse.ArgumentParser:
+    found = argparse.ArgumentParser(description=description)
+    found.add_argument("--work", type=Path, default=ROOT / "runs" / "benchmarks", help="where the runs go")
+    if sets:
+        found.add_argument("sets", nargs="*", default=list(sets), help=f"by default {', '.join(sets)}")
+        found.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "benchmarks")
+    return found
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A folder with train.csv, classes.csv, test.csv and truth.csv, and score.py beside it."""
+
+    folder: Path
+    work: Path
+
+    def clean(self, variant: str = "", settings: Mapping[str, Any] | None = None, **files: Path) -> Path:
+        """Bring one of this set's runs up to date. All runs share their vectors."""
+        if not self.folder.is_dir():
+            sys.exit(f"{self.folder} is missing. docs/benchmarks.md says what the benchmarks need.")
+        run, cache = self.work / f"{self.folder.name}{variant}", self.work / "cache"
+        inputs = {"classes": self.folder / "classes.csv", **files}
+        options: dict[str, Any] = {"run": run, "settings": {**SETTINGS, **(settings or {})}, **inputs}
+        if not (run / "cache").is_symlink():
+            capro.clean(self.folder / "train.csv", until="ingest", **options)
+            cache.mkdir(exist_ok=True)
+            (run / "cache").rename(run / ".own-cache")
+            (run / "cache").symlink_to(cache.resolve())
+        capro.clean(self.folder / "train.csv", until="verdict", **options)
+        return run
+
+    def predict(self, model: Path) -> Path:
+        predictions = model / "test.parquet"
+        if not predictions.exists():
+            capro.predict(self.folder / "test.csv", model=model, to=predictions)
+        return predictions
+
+    def score(self, manifest: Path | None = None, predictions: Path | None = None) -> dict[str, float]:
+        command = [sys.executable, self.folder.parent / "score.py", self.folder.resolve()]
+        command += ["--manifest", manifest] if manifest else []
+        command += ["--predictions", predictions] if predictions else []
+        return dict(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def hardware() -> str:
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    return f"{os.cpu_count()} cores ({platform.machine()}), {gpu}, torch {torch.__version__}"

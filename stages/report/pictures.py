@@ -1,0 +1,45 @@
+"""Thumbnails, as URLs that hold their own data."""
+
+import io
+from collections.abc import Collection
+from functools import partial
+
+import pyarrow as pa
+
+from ...data.images import load
+from ...data.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
+from ...pipeline import artifacts
+from ...pipeline.pages import data_url
+from ...pipeline.shards import run_shards
+from ...pipeline.stage import Context
+from ..numerics.vectors import blocks
+
+_SIDE = 128
+
+
+def thumbnails(context: Context, ids: Collection[str]) -> dict[str, str]:
+    """Of those images that can be read."""
+    wanted = pa.chunked_array([sorted(ids)], pa.string())
+    rows = artifacts.rows_for(wanted, context.read("ingest/rows", ["id", *LOCATION_COLUMNS]))
+    locations = list(locations_of(rows))
+    shards = [locations[block] for block in blocks(len(locations), 64)]
+    tasks = [partial(_thumbnails, shard) for shard in shards]
+    found = run_shards("drawing thumbnails", tasks, list(map(len, shards)), context.job.runtime)
+    urls = (url for shard in found for url in shard)
+    return {name: url for name, url in zip(wanted.to_pylist(), urls, strict=True) if url}
+
+
+def _thumbnails(locations: list[Location]) -> list[str | None]:
+    return [_thumbnail(location) for location in locations]
+
+
+def _thumbnail(location: Location) -> str | None:
+    try:
+        image = load(location, _SIDE)
+    except BadImage:
+        return None
+    image.thumbnail((_SIDE, _SIDE))
+    image.info.clear()
+    buffer = io.BytesIO()
+    image.save(buffer, "WEBP", quality=60, method=2)
+    return data_url(buffer.getvalue(), "image/webp")

@@ -1,0 +1,51 @@
+import shutil
+
+import pytest
+import torch
+from hypothesis import settings
+
+import capro
+from capro.data import demo
+from helpers import HOMONYMS, MULTI_LABEL, QUICK, clean_vectors, vector_rows
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def _cleaned(tmp_path_factory):
+    run = tmp_path_factory.mktemp("cleaned") / "run"
+    data, classes, val = demo.write(run / "scrape", scale=0.4)
+    capro.clean(data, run=run, classes=classes, val=val, settings=QUICK)
+    return run
+
+
+@pytest.fixture
+def run(_cleaned, tmp_path):
+    """A cleaned run of its own, with a small demo set under `scrape`."""
+    copy = shutil.copytree(_cleaned, tmp_path / "run")
+    capro.clean(run=copy)
+    return copy
+
+
+def _vector_run(name, groups):
+    @pytest.fixture(scope="session", name=f"_{name}")
+    def original(tmp_path_factory):
+        folder = tmp_path_factory.mktemp(name)
+        clean_vectors(folder, vector_rows(groups))
+        return folder / "run"
+
+    @pytest.fixture(name=name)
+    def copy(request, tmp_path):
+        return shutil.copytree(request.getfixturevalue(f"_{name}"), tmp_path / name)
+
+    return original, copy
+
+
+_homonym_run, homonym_run = _vector_run("homonym_run", HOMONYMS)
+_multi_label_run, multi_label_run = _vector_run("multi_label_run", MULTI_LABEL)

@@ -1,0 +1,111 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+import urllib.request
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from capro.flows.cli import app
+from capro.stages import STAGES
+from helpers import BIN, ROOT, background, command, flags, free_port, listens, manifest, wait_for
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+
+
+def test_first_contact_with_the_default_models_and_no_prefect_server(tmp_path):
+    run, environment = tmp_path / "run", os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
+    done = command("clean", "--run", run, *flags({"images.size": 84}), env=environment)
+    assert f"capro train --run {run}" in done.stdout and "sailboat" in done.stdout
+    ours = (*(stage.name for stage in STAGES), "Warning:", "  ")
+    assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
+    found = manifest(run)
+    right = found.index.str.contains("bird|rodent|palm_tree|sailboat")
+    assert ((found["verdict"] == "keep") == right).mean() > 0.95
+    assert found.loc["images/broken.jpg", "reason"] == "unreadable"
+
+    assert "top1" in invoke("train", "--run", run)
+    assert json.loads(invoke("evaluate", run / "demo/val.csv", "--run", run, "--json"))["top1"] > 0.95
+    assert "none of these" in invoke(
+        "predict", run / "demo/val.csv", "--run", run, "--to", tmp_path / "p.parquet"
+    )
+    assert list(pd.read_parquet(tmp_path / "p.parquet").columns[:4]) == ["id", "labels", "scores", "known"]
+
+
+def test_a_standing_server_shows_the_run_and_its_stages(run, tmp_path):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/api"
+    environment = os.environ | {
+        "PREFECT_HOME": str(tmp_path / "prefect"),
+        "PREFECT_API_URL": url,
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_UI_ENABLED": "false",
+        "DO_NOT_TRACK": "1",
+    }
+
+    def states(kind):
+        with urllib.request.urlopen(f"{url}/{kind}/filter", data=b"") as reply:
+            return {(entry["name"], entry["state_type"]) for entry in json.load(reply)}
+
+    with background(
+        BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, env=environment
+    ):
+        wait_for(lambda: listens(port))
+        command("clean", "--run", run, *flags({"runtime.prefect": True, "match.top_k": 3}), env=environment)
+        assert states("flow_runs") == {("run", "COMPLETED")}
+        wait_for(
+            lambda: states("task_runs") == {(name, "COMPLETED") for name in ("match", "verdict", "report")},
+            60,
+        )
+
+
+def test_with_nothing_to_do_no_heavy_library_is_imported(run):
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = command("clean", "--run", run, *flags({"runtime.prefect": True}), env=environment)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "Nothing to do" in done.stdout and "pyarrow" in imported
+    assert not imported & {"torch", "prefect", "dask", "faiss", "nltk", "sklearn", "transformers"}
+
+
+def test_a_mistake_is_a_few_lines_and_no_traceback(tmp_path):
+    done = command("clean", tmp_path / "no[bold].csv", "--run", tmp_path / "run", check=False)
+    assert (done.returncode, done.stderr) == (
+        1,
+        f"Error: {tmp_path}/no[bold].csv does not exist. Check the path.\n",
+    )
+
+
+def test_status_show_and_senses(run):
+    (run / "stages/rerank/graph.parquet").unlink()
+    status = invoke("status", "--run", run)
+    assert "stale: graph.parquet is missing" in status and "stale: waits for rerank" in status
+    assert "Next:" not in invoke("stage", "rerank", "--run", run)
+    shown = invoke("show", "rerank", "--run", run)
+    assert all(part in shown for part in ("116 rows", "neighbors", "list<string>", "edges"))
+    assert "duplicate_of" in invoke("show", "manifest", "--run", run)
+    assert "crane,crane.n.05," in invoke("senses", "crane")
+
+
+def test_the_trainer_starts_without_prefect_dask_faiss_or_nltk(homonym_run):
+    script = (
+        "import runpy, sys; sys.modules.update(dict.fromkeys(['prefect', 'dask', 'distributed', 'faiss', 'nltk']));"
+        "import capro.stages.numerics.judging, capro.stages.numerics.anchors;"
+        "runpy.run_module('capro.train', run_name='__main__')"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script, "--run", homonym_run, "--set", "train.epochs=2"], check=True
+    )
+    assert (homonym_run / "models/default/weights.safetensors").exists()
+
+
+@pytest.mark.parametrize("data", ["my scrape.csv", "it's $(odd); `x`.csv"])
+def test_make_passes_a_path_as_one_word(data):
+    make = ["make", "-ns", "-o", ".venv/.ready", "clean-data", f"DATA={data}", "SET=a.b=1 c.d=2"]
+    printed = subprocess.run(make, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    words = shlex.split(printed.replace("\\\n", ""))
+    assert words[1:] == ["clean", data, "--run", "runs/default", "--set", "a.b=1", "--set", "c.d=2"]

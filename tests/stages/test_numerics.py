@@ -1,0 +1,158 @@
+"""The mathematics of cleaning, each part against a slow and obvious version."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from capro.stages.numerics import anchors, copies, graph, lookalikes, mixture, reciprocal, search
+from capro.stages.numerics.vectors import unit
+
+
+def clustered(count, seed=0, width=12):
+    random = np.random.default_rng(seed)
+    centres = random.normal(size=(4, width))
+    return unit(centres[random.integers(4, size=count)] + random.normal(size=(count, width))).astype(
+        np.float32
+    )
+
+
+def nearest_by_sorting(vectors, k):
+    cosine = vectors @ vectors.T - 9 * np.eye(len(vectors), dtype=np.float32)
+    nearest = np.argsort(-cosine, axis=1)[:, : min(k, len(vectors) - 1)].astype(np.int32)
+    return nearest, np.take_along_axis(cosine, nearest, 1)
+
+
+def textbook_distance(vectors, k1, k2, share):
+    count, distance = len(vectors), 1 - vectors.astype(float) @ vectors.T
+    order = nearest_by_sorting(vectors, count)[0]
+
+    def mutual(i, k):
+        return {i} | {j for j in order[i, :k] if i in order[j, :k]}
+
+    v = np.zeros((count, count))
+    for i in range(count):
+        own = mutual(i, k1)
+        grown = own.union(*(s for j in own if 3 * len((s := mutual(j, k1 // 2)) & own) > 2 * len(s)))
+        for j in grown:
+            v[i, j] = np.exp(-distance[i, j])
+        v[i] /= v[i].sum()
+    v = np.array([v[[i, *order[i, : k2 - 1]]].mean(axis=0) for i in range(count)])
+    jaccard = 1 - np.minimum(v[:, None], v).sum(axis=2) / np.maximum(v[:, None], v).sum(axis=2)
+    return (1 - share) * jaccard + share * distance
+
+
+@given(st.integers(2, 70), st.integers(2, 20), st.integers(1, 6), st.floats(0, 1), st.integers(0, 99))
+def test_sparse_reranking_equals_the_dense_textbook(count, k1, k2, share, seed):
+    vectors = clustered(count, seed)
+    nearest, cosine = nearest_by_sorting(vectors, 24)
+    expected = np.take_along_axis(textbook_distance(vectors, k1, k2, share), nearest, 1)
+    found = reciprocal.reranked_distance(vectors, nearest, cosine, k1, k2, share)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_reranking_is_the_same_across_block_edges(monkeypatch):
+    vectors = clustered(300)
+    nearest, cosine = nearest_by_sorting(vectors, 40)
+    whole = reciprocal.reranked_distance(vectors, nearest, cosine, 20, 6, 0.5)
+    real = reciprocal.blocks
+    monkeypatch.setattr(reciprocal, "blocks", lambda count, size=0: real(count, 7))
+    np.testing.assert_allclose(
+        reciprocal.reranked_distance(vectors, nearest, cosine, 20, 6, 0.5), whole, atol=1e-6
+    )
+
+
+def test_matching_by_reranked_distance_equals_the_textbook():
+    vectors = clustered(60)
+    found = anchors.reranked_similarity(vectors[1:], vectors[0], 20, 6, 0.5)
+    np.testing.assert_allclose(found, 1 - textbook_distance(vectors, 20, 6, 0.5)[0, 1:], atol=1e-5)
+
+
+def test_the_best_candidates_keep_a_weight_that_is_never_negative():
+    kept, weights = reciprocal.best(np.array([[7, 8, 9]]), np.array([[1.2, 1.3, 0.25]]), 2)
+    assert (kept.tolist(), weights.tolist()) == ([[9, 7]], [[0.75, 0]])
+
+
+def test_the_smoother_is_the_normalised_symmetric_graph():
+    nearest = nearest_by_sorting(clustered(30), 4)[0]
+    weights = np.random.default_rng(0).random(nearest.shape, np.float32)
+    dense = np.zeros((30, 30))
+    np.put_along_axis(dense, nearest, weights, 1)
+    dense = np.maximum(dense, dense.T) + np.eye(30)
+    scale = np.diag(dense.sum(axis=1) ** -0.5)
+    np.testing.assert_allclose(graph.smoother(nearest, weights).toarray(), scale @ dense @ scale, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        search.exact_search,
+        search.torch_search,
+        pytest.param(lambda vectors: search.exact_search(vectors, "cuda"), marks=pytest.mark.gpu),
+    ],
+)
+def test_exact_search_leaves_out_the_row_itself_even_among_twins(make):
+    vectors = clustered(200)
+    vectors[:15] = vectors[0]
+    rows = np.arange(200)
+    cosine, nearest = search.nearest_others(make(vectors), vectors, rows, 10)
+    assert not (nearest == rows[:, None]).any()
+    np.testing.assert_allclose(cosine, nearest_by_sorting(vectors, 10)[1], atol=1e-5)
+
+
+def test_approximate_search_widens_to_its_recall():
+    vectors = unit(np.random.default_rng(0).normal(size=(6000, 96))).astype(np.float32)
+    index = search.build_index(vectors)
+    assert search.widen(index, vectors, np.arange(300), 10, 0.95) >= 0.95
+    rows = np.arange(300, 600)
+    found, true = (
+        search.nearest_others(s, vectors, rows, 10)[1] for s in (index.search, search.torch_search(vectors))
+    )
+    assert index.hnsw.efSearch > 11
+    assert np.mean([np.isin(a, b).mean() for a, b in zip(found, true, strict=True)]) > 0.9
+
+
+@pytest.mark.parametrize(("images", "count"), [(0, 0), (1, 1), (5, 1), (90, 30), (900, 50)])
+def test_anchor_count(images, count):
+    assert anchors.anchor_count(images, 50) == count
+
+
+def test_leave_one_out_cosine():
+    vectors, weights = clustered(20), np.random.default_rng(0).random(20)
+    slow = [vectors[i] @ unit(np.delete(weights, i) @ np.delete(vectors, i, 0)) for i in range(20)]
+    np.testing.assert_allclose(mixture.leave_one_out_cosine(vectors, weights), slow, atol=1e-5)
+
+
+def test_leave_one_out_ridge():
+    random = np.random.default_rng(0)
+    x, y, weights = random.normal(size=(15, 4)), random.random(15), random.integers(0, 3, 15).astype(float)
+    design, slow = np.column_stack([x, np.full(15, 10)]), []
+    for i in range(15):
+        others = design.T * np.where(np.arange(15) == i, 0, weights)
+        slow.append(design[i] @ np.linalg.solve(others @ design + 2 * np.eye(5), others @ y))
+    np.testing.assert_allclose(lookalikes.leave_one_out_ridge(x, y, weights), slow, atol=1e-8)
+
+
+def test_the_mixture_recovers_planted_groups():
+    random = np.random.default_rng(0)
+    scores = np.concatenate([random.normal(0.6, 0.15, 600), random.normal(0, 0.1, 1400)])
+    start, nobody_said = (np.arange(2000) < 50) * 1.0, np.full(2000, np.nan)
+    groups, posterior = mixture.fit_groups(scores, random.normal(0, 0.1, 3000), start, nobody_said)
+    assert (groups.member_share, groups.member_mean, groups.member_spread) == pytest.approx(
+        (0.3, 0.6, 0.15), abs=0.02
+    )
+    assert (np.diff(posterior[np.argsort(scores)]) >= 0).all()
+
+
+def test_every_pair_within_four_bits_is_proposed_and_no_far_one():
+    random = np.random.default_rng(0)
+    hashes = random.integers(0, 2**64, 400, dtype=np.uint64)
+    flips = np.bitwise_or.reduce(np.uint64(1) << random.integers(0, 64, (400, 4), dtype=np.uint64), axis=1)
+    pairs = copies.propose(np.concatenate([hashes, hashes ^ flips]), np.zeros((800, 48), np.uint8))
+    assert pairs.tolist() == [[i, i + 400] for i in range(400)]
+
+
+def test_many_copies_make_one_group_from_few_pairs():
+    pairs = copies.propose(np.zeros(500, np.uint64), np.zeros((500, 48), np.uint8))
+    assert len(pairs) < 5 * 500
+    assert len(set(copies.components(500, pairs))) == 1

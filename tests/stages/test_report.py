@@ -1,0 +1,70 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import capro
+from capro.stages.report.classes import allowances
+from helpers import manifest
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_the_page_works_offline_shows_markup_as_text_and_saves_corrections(run, tmp_path):
+    table = run / "scrape/scrape.csv"
+    header, *rows = table.read_text().splitlines()
+    rows = [f'{row[:-1]} {MARKUP}",={n}+1' for n, row in enumerate(rows)]
+    table.write_text("\n".join([f"{header},id", *rows]))
+    capro.clean(run=run)
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        trouble = []
+        page.on("pageerror", trouble.append)
+        page.on(
+            "request",
+            lambda request: request.url.startswith(("file:", "data:", "blob:")) or trouble.append(request),
+        )
+        page.goto((run / "report.html").as_uri())
+        assert page.evaluate("window.ran") is None
+        assert "unreadable" in page.inner_text("#reasons")
+        crane = page.locator("details[data-name=crane]")
+        for heading in ("Definition used", "Visual groups", "Anchors", "Borderline", "Dropped", "Plain k-NN"):
+            assert heading in crane.text_content()
+        cards = crane.locator("article")
+        assert MARKUP in cards.first.locator(".caption").text_content()
+
+        ids = [cards.nth(n).get_attribute("data-id") for n in range(3)]
+        cards.nth(0).locator("button.drop").click()
+        cards.nth(1).locator("button.relabel").click()
+        page.select_option("#new-label", "palm")
+        cards.nth(2).locator("button.drop").click(click_count=2)
+        with page.expect_download() as download:
+            page.click("#save")
+        download.value.save_as(tmp_path / "corrections.csv")
+        assert cards.first.locator("img").evaluate("image => image.naturalWidth") == 128
+    assert not trouble
+    assert '"=' not in (tmp_path / "corrections.csv").read_text()
+
+    capro.clean(run=run, corrections=tmp_path / "corrections.csv")
+    found = manifest(run)
+    assert dict(found["verdict"][found["reason"] == "corrected"]) == {ids[0]: "drop", ids[1]: "relabel"}
+
+
+def test_a_wrong_majority_comes_first_and_its_words_are_shown(homonym_run):
+    page = (homonym_run / "report.html").read_text()
+    assert (
+        page.index('data-name="crane"')
+        < page.index("wrong sense in the majority")
+        < page.index('data-name="iris"')
+    )
+    assert any("construction" in part[: part.index("</b>")] for part in page.split("<p><b>")[1:])
+
+
+@pytest.mark.parametrize("classes", [1, 44, 45, 1000, 5000])
+def test_pictures_stay_within_the_budget(classes):
+    sizes = allowances(classes, 12, 4000)
+    assert len(sizes) == classes and sizes == sorted(sizes, reverse=True) and sizes[0] == 12
+    assert sum(90 if size == 12 else 4 * size for size in sizes) <= 4000

@@ -1,0 +1,151 @@
+"""Planted noise, from vectors and captions to the manifest."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import capro
+from capro.stages.encode_captions import CaptionSettings
+from capro.stages.manifest import REASONS
+from helpers import CLASSES, HOMONYMS, clean_vectors, manifest, vector_rows, write_table
+
+SHOP = {
+    "shirt": "shirt: a garment with a collar and buttons",
+    "boxer": CLASSES["boxer"],
+    "iris": CLASSES["iris"],
+}
+SHIRT, TEE = "formal collar check oxford", "T-shirt tee print round"
+
+
+def kept_share(found, subject):
+    return (found["verdict"][found.index.str.startswith(subject)] == "keep").mean()
+
+
+def shop_rows(tees=130):
+    groups = [("shirt", SHIRT, 70), ("shirt", TEE, tees), ("boxer", "dog", 80), ("iris", "flower", 80)]
+    return vector_rows(groups, near={TEE: SHIRT})
+
+
+def test_the_definition_beats_a_wrong_majority(homonym_run):
+    found = manifest(homonym_run)
+    assert min(kept_share(found, subject) for subject in ("bird", "dog", "flower")) >= 0.95
+    assert kept_share(found, "machine") == kept_share(found, "fighter") == 0
+    assert found[found["anchor_for"].map(len) > 0].index.str.match("bird|dog|flower").all()
+    assert set(found["reason"]) <= set(REASONS) and found["score"].between(0, 1).all()
+    assert ((found["labels"].map(len) == 1) == found["verdict"].isin(["keep", "relabel"])).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"enhance.graph": "knn"}, {"match.distance": "reranked"}, {"neighbors.search": "approximate"}],
+    ids=str,
+)
+def test_the_switches_find_the_same_sense(homonym_run, settings):
+    capro.clean(run=homonym_run, settings=settings, until="verdict")
+    found = manifest(homonym_run)
+    assert kept_share(found, "bird") > 0.9 and kept_share(found, "machine") < 0.05
+
+
+def test_without_faiss_the_neighbours_are_the_same(homonym_run, monkeypatch):
+    before = manifest(homonym_run)
+    monkeypatch.setattr("capro.stages.numerics.search.has_faiss", lambda: False)
+    capro.run_stage("neighbors", run=homonym_run, force=True)
+    capro.clean(run=homonym_run, until="verdict")
+    assert manifest(homonym_run)["verdict"].equals(before["verdict"])
+
+
+def test_with_no_captions_the_majority_is_trusted_and_that_is_said(tmp_path, caplog):
+    found = clean_vectors(tmp_path, vector_rows(HOMONYMS).drop(columns="caption"))
+    assert kept_share(found, "machine") > 0.9 > 0.1 > kept_share(found, "bird")
+    assert "only the images are used" in caplog.text
+
+
+def test_a_dropped_image_moves_only_if_its_caption_agrees(tmp_path):
+    rows = vector_rows([*HOMONYMS, ("crane", "flower", 2)])
+    rows.loc[len(rows) - 2 :, "caption"] = ["iris, a plant with showy flowers", ""]
+    moved, unsure = (row for _, row in clean_vectors(tmp_path, rows)[-2:].iterrows())
+    assert (moved["verdict"], list(moved["labels"])) == ("relabel", ["iris"])
+    assert (unsure["verdict"], unsure["reason"], len(unsure["labels"])) == ("review", "like_other_class", 0)
+
+
+def test_a_rival_removes_a_look_alike_majority_and_an_absent_one_changes_nothing(tmp_path, caplog):
+    plain = clean_vectors(tmp_path, shop_rows(), SHOP)
+    assert kept_share(plain, TEE) > 0.9
+    pd.testing.assert_frame_equal(clean_vectors(tmp_path, shop_rows(), SHOP, {"shirt": "submarine"}), plain)
+    assert "has no effect" in caplog.text
+    found = clean_vectors(tmp_path, shop_rows(), SHOP, {"shirt": "T-shirt"})
+    assert kept_share(found, SHIRT) > 0.9 and kept_share(found, TEE) < 0.05
+    assert "look_alike" in set(found["reason"])
+
+
+def test_a_few_corrections_mend_many_images_and_survive(tmp_path):
+    rows = shop_rows()
+    clean_vectors(tmp_path, rows, SHOP)
+    said = [(name, "Drop", "") for name in rows["id"][70:76]] + [
+        (name, "keep", "") for name in rows["id"][:4]
+    ]
+    run, file = tmp_path / "run", write_table(tmp_path / "c.csv", ["id", "action", "label"], said)
+    capro.clean(run=run, corrections=file)
+    capro.clean(
+        run=run,
+        corrections=write_table(file, ["id", "action", "label"], [(rows["id"][200], "relabel", "IRIS")]),
+    )
+    file.unlink()
+    capro.clean(run=run, settings={"match.top_k": 40})
+    found = manifest(run)
+    assert (found["reason"] == "corrected").sum() == 11
+    assert list(found["labels"].iloc[200]) == ["iris"] and found["verdict"].iloc[200] == "relabel"
+    assert kept_share(found, SHIRT) > 0.8 and kept_share(found, TEE) < 0.2
+
+
+def test_a_mistyped_correction_is_refused_and_not_remembered(homonym_run, tmp_path):
+    file = write_table(tmp_path / "c.csv", ["id", "action", "label"], [("bird-0", "relabel", "boxxer")])
+    with pytest.raises(capro.CaproError, match="Did you mean 'boxer'"):
+        capro.clean(run=homonym_run, corrections=file)
+    assert capro.clean(run=homonym_run) == []
+
+
+def test_each_label_of_multi_label_data_has_its_own_verdict(multi_label_run):
+    labels = pd.read_parquet(multi_label_run / "labels.parquet")
+    labels["subject"] = labels["id"].str.split("-").str[0]
+    usual = labels.groupby(["subject", "label"])["verdict"].agg(lambda verdicts: verdicts.mode()[0])
+    assert usual["bird+flower", "crane"] == usual["bird+flower", "iris"] == usual["dog", "boxer"] == "keep"
+    assert usual["dog", "crane"] == "drop"
+    assert usual["flower+dog", "boxer"] == "review"
+
+
+def test_one_class_is_split_only_if_its_captions_follow_the_split(tmp_path, caplog):
+    only = {"crane": CLASSES["crane"]}
+    found = clean_vectors(tmp_path, vector_rows(HOMONYMS[:2]), only)
+    assert kept_share(found, "bird") > 0.9 and kept_share(found, "machine") < 0.1
+    assert "verdicts are weaker" in caplog.text
+    assert kept_share(clean_vectors(tmp_path, vector_rows([("crane", "bird", 120)]), only), "bird") == 1
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_tiny_set_with_empty_classes_cleans_and_trains(tmp_path, caplog, count):
+    assert (
+        list(clean_vectors(tmp_path, vector_rows([("crane", "bird", count)]))["verdict"]) == ["keep"] * count
+    )
+    assert "No usable image is labelled boxer, iris" in caplog.text
+    model = capro.fit(tmp_path / "run", settings={"train.epochs": 4})
+    assert capro.evaluate(tmp_path / "data.parquet", model=model)["top1"] == 1
+
+
+def test_text_vectors_replace_the_encoder_and_need_their_model_named(homonym_run, tmp_path):
+    rows = vector_rows(HOMONYMS)
+    stored = pd.read_parquet(homonym_run / "stages/encode-captions/vectors.parquet").set_index("id")["vector"]
+    rows = rows.drop(columns="caption").assign(text_embedding=[stored.get(name) for name in rows["id"]])
+    with pytest.raises(capro.CaproError, match=r"captions\.model"):
+        clean_vectors(tmp_path, rows)
+    named = {"captions.model": CaptionSettings().model}
+    assert clean_vectors(tmp_path, rows, settings=named)["verdict"].equals(manifest(homonym_run)["verdict"])
+    with pytest.raises(capro.CaproError, match="text_embedding is 3 wide"):
+        clean_vectors(tmp_path, rows.assign(text_embedding=[np.ones(3)] * len(rows)), settings=named)
+
+
+def test_an_ambiguous_name_stops_before_any_stage_with_the_likeliest_sense_first(tmp_path):
+    vector_rows([("crane", "bird", 20)]).to_parquet(tmp_path / "data.parquet")
+    with pytest.raises(capro.CaproError, match=r"name,synset,definition\ncrane,crane\.n\.05"):
+        capro.clean(tmp_path / "data.parquet", run=tmp_path / "run")
+    assert not (tmp_path / "run/stages").exists()

@@ -1,0 +1,52 @@
+"""The layout, the wheel and the docs."""
+
+import ast
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from capro.flows.printing import settings_reference
+from capro.stages.manifest import REASONS
+from helpers import ROOT
+
+LEVELS = {"data": 0, "pipeline": 1, "stages": 2, "train": 2, "flows": 3}
+
+
+def sources(pattern="*.py"):
+    return [
+        file for name in LEVELS for file in (ROOT / name).rglob(pattern) if "__pycache__" not in file.parts
+    ]
+
+
+def test_imports_run_one_way_and_only_flows_imports_prefect():
+    for file in sources():
+        own, *inner = file.relative_to(ROOT).parts
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == len(inner) + 1:
+                assert LEVELS[node.module.partition(".")[0]] < LEVELS[own], file
+        assert own == "flows" or not re.search(r"(import|from) prefect", file.read_text()), file
+
+
+def test_the_wheel_holds_every_file_under_capro_alone(tmp_path):
+    copy = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "build"))
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, copy], check=True
+    )
+    packed = {
+        name for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist() if "dist-info" not in name
+    }
+    expected = {f"capro/{file.relative_to(ROOT)}" for file in sources("*.*")}
+    assert packed == expected | {"capro/__init__.py", "capro/py.typed"}
+
+
+def test_the_docs_list_every_setting_and_reason():
+    assert settings_reference() in (ROOT / "docs/settings.md").read_text()
+    assert [code for code in REASONS if f"`{code}`" not in (ROOT / "docs/artifacts.md").read_text()] == []
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -1,0 +1,159 @@
+"""Each loss and update, against a small case worked out by hand."""
+
+from math import exp, log, sqrt
+
+import numpy as np
+import pytest
+import torch
+from torch import tensor
+
+from capro.train import losses, metrics, noise, prototypes, references
+from capro.train.dictionary import Dictionary
+from capro.train.labels import ANCHOR, MASKED, PRESENT, Labels
+from capro.train.model import Choices
+from capro.train.settings import TrainSettings, make_plan
+
+approx = pytest.approx
+
+
+def test_classification_leaves_out_masked_rows():
+    logits = tensor([[[1.0, 3.0]], [[2.0, 2.0]], [[9.0, 1.0]]]).log()
+    loss = losses.classification(logits, tensor([[1], [0], [-1]]), torch.ones(1, 2))
+    assert loss == approx(-(log(3 / 4) + log(1 / 2)) / 2)
+    assert losses.classification(logits, torch.full((3, 1), -1), torch.ones(1, 2)) == 0
+
+
+def test_multi_label_classification_is_weighted_binary_cross_entropy():
+    head = Choices(1, 2, multi_label=True)
+    head.bias.data = tensor([log(3), log(1 / 4)])  # sigmoids of 3/4 and 1/5
+    loss = losses.classification(head(torch.zeros(1, 1)), tensor([[1, 0]]), tensor([[1, 2.0], [1, 5.0]]))
+    assert loss.item() == approx(-(2 * log(3 / 4) + log(4 / 5)) / 2)
+
+
+def test_reconstruction_is_a_mean_and_does_not_move_v():
+    v = tensor([[1.0, 2.0], [9.0, 9.0]], requires_grad=True)
+    loss = losses.reconstruction(torch.zeros(2, 2), v, tensor([True, False]))
+    assert loss == approx(2.5) and not loss.requires_grad
+
+
+def test_instance_contrast():
+    loss = losses.instance_contrast(
+        tensor([[1.0, 0]]), tensor([[0.6, 0.8]]), tensor([[0, 1.0], [-1.0, 0]]), 0.5
+    )
+    assert loss == approx(-log(exp(1.2) / (exp(1.2) + 1 + exp(-2))))
+
+
+def test_prototype_contrast():
+    found = prototypes.Prototypes((1, 2), momentum=0.9, width=2)
+    found.start(tensor([[[3.0, 0], [0, 2.0]]]))
+    loss = losses.classification(found.logits(tensor([[[0.6, 0.8]]]), 0.1), tensor([[0]]), torch.ones(1, 2))
+    assert loss == approx(-log(exp(6) / (exp(6) + exp(8))))
+
+
+def test_bootstrapping_is_kl_from_q_to_a_fixed_reference():
+    reference = tensor([[[0.5, 0.5]]], requires_grad=True)
+    loss = losses.bootstrapping(tensor([[[1.0, 4.0]]]).log(), reference, tensor([[True]]))
+    assert loss == approx(0.2 * log(0.2 / 0.5) + 0.8 * log(0.8 / 0.5)) and not loss.requires_grad
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("collective", (exp(2) * 0.9 + 0.3) / (exp(2) + 1)),
+        ("bootstrap", 0.6),
+        ("smoothing", 0.05),
+        ("scc", 0.6 * 0.6),
+        ("ncr", (0.6 * 0.2 + 0.8 * 0.9) / 1.4),
+    ],
+)
+def test_reference_providers(name, first):
+    dictionary = Dictionary(4, (1, 2), width=2)
+    dictionary.push(torch.eye(2), tensor([[[0.9, 0.1]], [[0.3, 0.7]]]))
+    p, z = tensor([[[0.6, 0.4]], [[0.2, 0.8]], [[0.9, 0.1]]]), tensor([[1, 0], [0.6, 0.8], [0.8, 0.6]])
+    found = references.PROVIDERS[name](references.Clues(p, z, tensor([[1], [0], [0]]), dictionary, 0.5))
+    assert found[0, 0].tolist() == approx([first, 1 - first], abs=1e-6)
+
+
+def test_a_batch_update_of_a_prototype_is_its_images_one_by_one():
+    z = torch.nn.functional.normalize(tensor([[[1.0, 1]], [[0, 1.0]], [[-1.0, 0]]]), dim=2)
+    found = prototypes.Prototypes((1, 2), momentum=0.99, width=2)
+    found.start(torch.eye(2)[None])
+    found.update(*prototypes.totals(z, tensor([[0], [0], [-1]]), 2))
+    slow = tensor([1.0, 0])
+    for vector in z[:2, 0]:
+        slow = torch.nn.functional.normalize(0.99 * slow + 0.01 * vector, dim=0)
+    assert found.vectors.flatten().tolist() == approx([*slow.tolist(), 0, 1], abs=1e-4)
+
+
+def test_the_dictionary_keeps_the_last_keys_whatever_the_batch():
+    dictionary, held = Dictionary(5, (1, 1), width=1), []
+    for keys in torch.arange(13.0).split([3, 3, 7]):
+        dictionary.push(keys[:, None], keys[:, None, None])
+        held.append(sorted(dictionary.contents()[0].flatten().tolist()))
+    assert held == [[0, 1, 2], [1, 2, 3, 4, 5], [8, 9, 10, 11, 12]]
+
+
+@pytest.mark.parametrize(
+    ("opinion", "label", "anchor", "cleaned"),
+    [
+        ([0.1, 0.8, 0.1], 0, True, 0),
+        ([0.1, 0.8, 0.1], 0, False, 1),
+        ([0.4, 0.5, 0.1], 0, False, 0),
+        ([0.2, 0.5, 0.3], 0, False, -1),
+        ([0.1, 0.8, 0.1], -1, False, -1),
+    ],
+)
+def test_noise_removal(opinion, label, anchor, cleaned):
+    assert noise.remove_noise(tensor([[opinion]]), tensor([[label]]), tensor([[anchor]]), 0.6, 3) == cleaned
+
+
+def test_multi_label_choices_masks_and_weights():
+    codes = np.array([ANCHOR, MASKED, PRESENT, PRESENT])
+    labels = Labels.of_pairs(np.array([0, 0, 1, 2]), np.array([0, 1, 1, 1]), codes, (4, 2), multi_label=True)
+    choices, anchor = labels.choices(np.arange(4))
+    assert choices.tolist() == [[1, -1], [0, 1], [0, 1], [-1, -1]]
+    assert anchor.nonzero().tolist() == [[0, 0]]
+    assert labels.weights()[:, 1].tolist() == approx([sqrt(2), sqrt(1 / 2)])
+    assert torch.equal(Labels.of_choices(choices.numpy(), 2, True).choices(np.arange(4))[0], choices)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "lengths"), [(1, [1, 0, 0]), (2, [1, 1, 0]), (6, [1, 4, 1]), (30, [2, 25, 3])]
+)
+def test_the_phases_share_the_epochs(epochs, lengths):
+    phases = [epoch.phase for epoch in make_plan(TrainSettings(epochs=epochs), 1000, 10).epochs]
+    assert [phases.count(name) for name in ("vanilla", "capro", "refit")] == lengths
+
+
+def test_the_plan_follows_the_papers_order_and_scale():
+    settings = TrainSettings(
+        mode="finetune", epochs=6, vanilla_epochs=0, refit_epochs=0, prototypes_from=1, noise_removal_from=3
+    )
+    plan = make_plan(settings.model_copy(update={"prototype_update_every": 2}), 2_400_000, 1000)
+    assert [e.place for e in plan.epochs if not e.trains_encoder] == [0]
+    assert [e.place for e in plan.epochs if e.updates_prototypes] == [1, 3, 5]
+    assert [e.place for e in plan.epochs if e.removes_noise] == [3, 4, 5]
+    assert (plan.batch_size, plan.queue_size, plan.encoder_momentum, plan.prototype_momentum) == (
+        256,
+        8192,
+        0.999,
+        0.999,
+    )
+    anew = make_plan(settings.model_copy(update={"prototype_update_every": 0}), 100, 2).epochs
+    assert all(e.starts_prototypes and not e.updates_prototypes for e in anew[1:])
+
+
+def test_open_set_metrics():
+    truth = np.array([[1, 0], [0, 1], [0, 1], [0, 0]], bool)
+    scores, known = np.array([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8], [0.7, 0.3]]), np.array([0.9, 0.8, 0.2, 0.3])
+    found = metrics.measure(truth, scores, known, metrics.top(scores, 1) & (known > 0.5)[:, None], False)
+    # Precisions 1/2, 0, 1/2 and recalls 1, 0, 1.
+    assert found == approx({"top1": 2 / 3, "top5": 1, "open_auroc": 2 / 3, "open_c_f1": 4 / 9})
+
+
+def test_multi_label_metrics():
+    truth = np.array([[1, 0, 0, 1], [0, 1, 0, 0]], bool)
+    found = metrics.multi_label_metrics(truth, np.array([[0.9, 0.8, 0.7, 0.1], [0.2, 0.6, 0.5, 0.05]]))
+    # Both top threes are the first three classes, which hold one true label each.
+    assert (found["c_f1"], found["o_f1"], found["o_f1_by_image"]) == approx((1 / 3, 4 / 9, 6 / 13))
+    assert (found["map"], found["map_micro"]) == approx(((1 + 1 / 2 + 1) / 3, (1 + 2 / 4 + 3 / 7) / 3))
