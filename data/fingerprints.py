@@ -27,7 +27,7 @@ def colours(image: Image.Image) -> bytes:
 
 def thumbnail(image: Image.Image) -> Image.Image:
     """All of a picture that `difference` looks at."""
-    side = min(64, *image.size)
+    side = min(DECODE_SIZE, *image.size)
     return image.resize((side, side), Image.Resampling.LANCZOS)
 
 
@@ -36,7 +36,8 @@ def difference(first: Image.Image, second: Image.Image) -> float:
 
     The worst place counts, and not the mean, so that a small print tells two shirts apart.
     """
-    side = min(first.width, second.width)
+    smaller = min(first.width, second.width)
+    side = max(smaller // 2, min(smaller, 32))  # Resizing and compression spoil the finest detail.
     blur = ImageFilter.GaussianBlur(1)
     one, other = (
         np.asarray(

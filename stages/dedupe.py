@@ -29,7 +29,7 @@ class DedupeSettings(Section):
 
     near_copies: bool = True
     """Look for resized and recompressed copies, as well as identical files."""
-    tolerance: float = Field(12, ge=0, le=255)
+    tolerance: float = Field(16, ge=0, le=255)
     """The largest local difference (0-255) between two pictures that count as copies."""
 
 

@@ -175,18 +175,24 @@ def _guess_elsewhere(
     multi_label: bool,
 ) -> np.ndarray:
     """New pairs: labels that multi-label images may lack, or another class for a dropped image."""
-    from .numerics.elsewhere import likely_classes
+    from scipy import sparse
+
+    from .numerics import elsewhere
 
     count = len(judgements)
-    splits = {
-        c: j.split for c, j in judgements.items() if j.split and j.split.groups.separation >= CLEAR_SPLIT
-    }
     if multi_label:
-        image, label, chance = likely_classes(views, splits, np.arange(len(ids)), most=5, prior=0.1)
+        kept = judged[_has_verdict(judged, "keep", "relabel")]
+        tagged = sparse.csr_array(
+            (np.ones(len(kept), np.float32), (kept["image"], kept["label"])), (len(ids), count)
+        )
+        image, label, chance = elsewhere.missing_labels(views, tagged)
     else:
+        splits = {
+            c: j.split for c, j in judgements.items() if j.split and j.split.groups.separation >= CLEAR_SPLIT
+        }
         plain_drop = judged["outcome"] == _outcome("drop", "unlike_anchors")
         homeless = np.setdiff1d(judged["image"][plain_drop], judged["image"][~plain_drop])
-        image, label, chance = likely_classes(views, splits, homeless, most=1, prior=0.01)
+        image, label, chance = elsewhere.other_class(views, splits, homeless)
     new = (chance >= 0.5) & ~np.isin(image * count + label, judged["image"] * count + judged["label"])
     guesses = np.zeros(new.sum(), _PAIR)
     guesses["image"], guesses["label"], guesses["score"] = image[new], label[new], chance[new]

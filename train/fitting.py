@@ -15,6 +15,7 @@ from ..pipeline.backbones import save_tensors
 from ..pipeline.run import Run
 from ..pipeline.runtime import RuntimeSettings
 from . import networks, report
+from .calibration import calibrate
 from .classifier import Classifier
 from .dataset import TrainingSet, read_training_set
 from .distributed import World
@@ -23,7 +24,7 @@ from .heldout import HeldOut
 from .labels import Labels
 from .settings import TrainSettings
 from .trainer import Trainer
-from .validation import Trial, calibrate
+from .validation import Trial
 
 History = list[dict[str, Any]]
 

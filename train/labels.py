@@ -60,7 +60,11 @@ class Labels:
     def counts(self) -> Tensor:
         """G x K: how many images have each label."""
         present = torch.from_numpy(np.bincount(self.pairs()[1], minlength=self.entries.shape[1])).float()
-        return torch.stack([int(self.takes_part.sum()) - present, present], 1) if self.multi_label else present[None]
+        return (
+            torch.stack([int(self.takes_part.sum()) - present, present], 1)
+            if self.multi_label
+            else present[None]
+        )
 
     def weights(self) -> Tensor:
         """G x K. A present label weighs sqrt(negatives / positives) in multi-label data."""

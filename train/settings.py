@@ -54,7 +54,7 @@ class TrainSettings(Section):
     """By default a tenth of `learning_rate`."""
     weight_decay: float = Field(1e-4, ge=0)
     """Of the weight matrices."""
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(0.5, ge=0, lt=1)
     """On a stored vector, to make its two views in frozen mode."""
     mixup: Literal["off", "refit", "always"] = "off"
     """When the classifier learns from blends of two images, by Beta(0.8, 0.8)."""
@@ -63,8 +63,8 @@ class TrainSettings(Section):
     """Tau, of both contrasts."""
     alpha: float = Field(0.5, ge=0, le=1)
     """The classifier's share, beside the prototypes', in noise removal and bootstrapping."""
-    gamma: float = Field(0.8, ge=0, le=1)
-    """The confidence above which noise removal changes a label."""
+    gamma: float | None = Field(None, ge=0, le=1)
+    """The confidence above which noise removal changes a label. By default 0.6, or 0.8 for multi-label data."""
     noise_policy: Literal["capro", "mopro", "none"] = "capro"
     """`mopro` does not protect the anchors."""
     reference: ReferenceName = "collective"

@@ -12,6 +12,8 @@ from .distributed import World
 from .model import Network, Outputs
 from .settings import Epoch, Plan, TrainSettings
 
+_GAMMA = {False: 0.6, True: 0.8}
+"""By whether the data is multi-label: between two options, 0.6 is hardly more than a guess."""
 _MIXUP = torch.distributions.Beta(0.8, 0.8)
 
 
@@ -89,9 +91,10 @@ class Learner(nn.Module):
     @torch.no_grad()
     def cleaned(self, out: Outputs, labels: Tensor, anchor: Tensor) -> Tensor:
         settings = self.settings
+        gamma = _GAMMA[self.network.heads.multi_label] if settings.gamma is None else settings.gamma
         protected = anchor & (settings.noise_policy == "capro")
         opinion = self._opinion(out.logits, out.z_per_choice)
-        return noise.remove_noise(opinion, labels, protected, settings.gamma, self.network.heads.classes)
+        return noise.remove_noise(opinion, labels, protected, gamma, self.network.heads.classes)
 
     @torch.no_grad()
     def remember(self, result: Result, epoch: Epoch) -> None:

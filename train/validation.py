@@ -1,4 +1,4 @@
-"""Measuring a model while it trains, and setting its threshold for "none of these"."""
+"""Measuring a model while it trains."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from ..pipeline.files import digest_lines, stamp
 from ..pipeline.run import Run
 from ..pipeline.runtime import RuntimeSettings
 from . import metrics, networks, prediction
+from .calibration import sample_rows
 from .classifier import Classifier, Prediction
 from .feeds import Feed, VectorFeed
 from .heldout import HeldOut
@@ -19,7 +20,6 @@ from .labels import Labels
 from .sources import stored_encoder
 from .trainer import Trainer
 
-_CALIBRATION_IMAGES = 100_000
 _OWN_SAMPLE = 5_000
 
 
@@ -52,7 +52,7 @@ class Trial:
 
     @classmethod
     def of_training_set(cls, trainer: Trainer, labels: Labels) -> "Trial":
-        rows = _sample(np.flatnonzero(labels.takes_part), _OWN_SAMPLE)
+        rows = sample_rows(np.flatnonzero(labels.takes_part), _OWN_SAMPLE)
         return cls(trainer.feed, rows, labels.entries[rows].toarray() > 0)
 
     def predict(self, model: Classifier, trainer: Trainer) -> Prediction:
@@ -77,19 +77,3 @@ def _vectors(data: HeldOut, model: Classifier, run: Run, runtime: RuntimeSetting
         shards = [vectors for vectors, _ in data.vectors(model.backbone, model.card.width, runtime)]
         artifacts.write_table(path, artifacts.vector_table(rows["id"], np.concatenate(shards)))
     return artifacts.read_vectors(path, rows["id"], run.path)
-
-
-def _sample(rows: np.ndarray, limit: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(rows)[:limit])
-
-
-def calibrate(model: Classifier, trainer: Trainer, labels: Labels) -> None:
-    """Find each class's centre, and the nearness to a centre that nearly all training images reach."""
-    if labels.multi_label:
-        return
-    rows = _sample(np.arange(len(labels.takes_part)), _CALIBRATION_IMAGES)
-    v = torch.cat([out.v.cpu() for _, out in trainer.outputs(trainer.feed, rows, "setting the threshold")])
-    label = labels.choices(rows)[0][:, 0]
-    # One class centred on itself would have no direction left.
-    origin = None if len(model.classes) > 1 else model.heads.standardise(model.novelty.origin * 0).cpu()
-    model.novelty.fit(v, label, trainer.settings.unknown_share, origin)

@@ -7,7 +7,7 @@ import numpy as np
 _BAND_EDGES = (0, 13, 26, 39, 52, 64)
 """Hashes within 4 bits agree in at least one of five bands. Most within 8 do too."""
 _MAX_BITS = 8
-_MAX_COLOUR_GAP = 12
+_MAX_COLOUR_GAP = 16
 _WINDOW = 2048
 _PROPOSALS = 4
 

@@ -1,31 +1,73 @@
-"""Classes that an image may belong to although it does not carry their label."""
+"""Classes that an image may belong to although it does not carry their label.
+
+Both functions return flat arrays: the image, the class and the chance.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import sparse
 
 from .mixture import Split
 from .vectors import blocks, groups
 from .views import Views
 
+Guesses = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-def likely_classes(
-    views: Views, splits: Mapping[int, Split], images: np.ndarray, most: int, prior: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each image its `most` likeliest classes: flat arrays of the image, the class and the chance."""
+_STRANGER_PRIOR = 0.01
+"""Few of the images that one keyword wrongly found belong to a given other class."""
+_RIDGE = 3.0
+_MOST_MISSING = 10
+
+
+def other_class(views: Views, splits: Mapping[int, Split], images: np.ndarray) -> Guesses:
+    """The class whose outsiders each image stands furthest above."""
     if not splits or not len(images):
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     labels, found = np.array(list(splits)), list(splits.values())
     directions = np.stack([split.direction for split in found])
     centre = np.array([split.groups.outsider_mean for split in found], np.float32)
     spread = np.array([split.groups.outsider_spread for split in found], np.float32)
-    most, tops, cosines = min(most, len(labels)), [], []
+    best, chance = np.empty(len(images), np.int64), np.empty(len(images))
     for block in blocks(len(images), 2048):
         cosine = views.both(images[block])[1] @ directions.T
-        top = np.argpartition((centre - cosine) / spread, most - 1, axis=1)[:, :most]
-        tops.append(top.ravel())
-        cosines.append(np.take_along_axis(cosine, top, 1).ravel())
-    top, chance = np.concatenate(tops), np.concatenate(cosines)
-    for split, at in zip(found, groups(top, len(labels)), strict=True):
-        chance[at] = split.groups.posterior(chance[at], prior)
-    return np.repeat(images, most), labels[top], chance
+        best[block] = ((cosine - centre) / spread).argmax(axis=1)
+        chance[block] = cosine[np.arange(len(cosine)), best[block]]
+    for split, at in zip(found, groups(best, len(labels)), strict=True):
+        chance[at] = split.groups.posterior(chance[at], _STRANGER_PRIOR)
+    return images, labels[best], chance
+
+
+def missing_labels(views: Views, tagged: sparse.csr_array) -> Guesses:
+    """Where an image is at least half as likely to be tagged as the class's tagged images are.
+
+    That ratio is the chance of belonging, if members are tagged at random (Elkan and Noto, KDD 2008).
+    The chance of a tag comes from leave-one-out ridge regression on the N x C matrix `tagged`.
+    """
+    (count, classes), width = tagged.shape, views.vectors.shape[1]
+    rates, everyone = tagged.sum(axis=0) / count, np.arange(count)
+    gram, moments = _RIDGE * np.eye(width), np.zeros((classes, width))
+    for block in blocks(count):
+        x = views.centred(everyone[block])
+        gram += x.T @ x
+        moments += tagged[block].T @ x - np.outer(rates, x.sum(axis=0))
+    inverse = np.linalg.inv(gram).astype(np.float32)
+
+    def tag_chance(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        x, tags = views.centred(everyone[block]), tagged[block].toarray()
+        projected = x @ inverse
+        leverage = np.einsum("nd,nd->n", projected, x)[:, None]
+        return rates + (projected @ moments.T - leverage * (tags - rates)) / (1 - leverage), tags
+
+    usual = sum(np.multiply(*tag_chance(block)).sum(axis=0) for block in blocks(count, 2048))
+    # A class that cannot be told by sight would otherwise be missing everywhere.
+    usual = np.maximum(usual / np.maximum(rates * count, 1), np.maximum(2 * rates, 1e-9))
+    found = []
+    for block in blocks(count, 2048):
+        chance, tags = tag_chance(block)
+        chance = np.where((tags > 0) | (rates == 0), 0, chance / usual)
+        top = np.argsort(-chance, axis=1)[:, :_MOST_MISSING]
+        rows, places = np.nonzero(np.take_along_axis(chance, top, 1) >= 0.5)
+        found.append((rows + block.start, top[rows, places], chance[rows, top[rows, places]].clip(max=1)))
+    images, labels, chances = map(np.concatenate, zip(*found, strict=True))
+    return images, labels, chances

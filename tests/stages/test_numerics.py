@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capro.stages.numerics import anchors, copies, graph, lookalikes, mixture, reciprocal, search
+from capro.stages.numerics import anchors, copies, elsewhere, graph, lookalikes, mixture, reciprocal, search
 from capro.stages.numerics.vectors import unit
+from capro.stages.numerics.views import Views
 
 
 def clustered(count, seed=0, width=12):
@@ -131,6 +133,16 @@ def test_leave_one_out_ridge():
         others = design.T * np.where(np.arange(15) == i, 0, weights)
         slow.append(design[i] @ np.linalg.solve(others @ design + 2 * np.eye(5), others @ y))
     np.testing.assert_allclose(lookalikes.leave_one_out_ridge(x, y, weights), slow, atol=1e-8)
+
+
+def test_missing_labels_are_the_untagged_members():
+    random = np.random.default_rng(0)
+    member = np.arange(600) < 200
+    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
+    tagged = member & (random.random(600) < 0.4)
+    views = Views(vectors, sparse.eye_array(600, format="csr"))
+    images, labels, _ = elsewhere.missing_labels(views, sparse.csr_array(np.outer(tagged, [1.0, 0.0])))
+    assert set(labels) == {0} and len(np.setxor1d(images, np.flatnonzero(member & ~tagged))) < 10
 
 
 def test_the_mixture_recovers_planted_groups():

@@ -8,6 +8,7 @@ import torch
 from torch import tensor
 
 from capro.train import losses, metrics, noise, prototypes, references
+from capro.train.calibration import platt
 from capro.train.dictionary import Dictionary
 from capro.train.labels import ANCHOR, MASKED, PRESENT, Labels
 from capro.train.model import Choices
@@ -141,6 +142,12 @@ def test_the_plan_follows_the_papers_order_and_scale():
     )
     anew = make_plan(settings.model_copy(update={"prototype_update_every": 0}), 100, 2).epochs
     assert all(e.starts_prototypes and not e.updates_prototypes for e in anew[1:])
+
+
+def test_platt_scaling_recovers_a_planted_scale_and_leaves_a_rare_class_alone():
+    logits = torch.linspace(-6, 6, 5000)[:, None].repeat(1, 2)
+    slope, shift = platt(logits, (0.5 * logits - 1).sigmoid() * tensor([1, 0]))
+    assert [*slope.tolist(), *shift.tolist()] == approx([0.5, 1, -1, 0], abs=0.01)
 
 
 def test_open_set_metrics():

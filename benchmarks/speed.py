@@ -1,0 +1,210 @@
+"""Each kind of work beside its bare baseline, in one run."""
+
+import copy
+import json
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import scale
+import torch
+from common import hardware, parser, print_table
+from PIL import Image
+
+import capro
+from capro.data.spreadsheets import write_csv
+from capro.pipeline import artifacts
+from capro.pipeline.backbones import load_backbone
+from capro.pipeline.encoders import TextEncoder
+from capro.pipeline.hub import DEFAULT_IMAGE_MODEL, find_model
+from capro.pipeline.runtime import pick_device
+from capro.stages.encode_captions import CaptionSettings
+from capro.stages.numerics import reciprocal, search
+from capro.stages.numerics.vectors import blocks, unit
+from capro.train.distributed import World
+from capro.train.model import Heads, Network
+from capro.train.optimizer import PhaseOptimizer
+from capro.train.settings import Epoch, TrainSettings, make_plan
+from capro.train.step import Batch, Learner
+
+DEVICE = pick_device("auto")
+ON_GPU = DEVICE == "cuda"
+Row = tuple[str, str, str, str]
+"""The work, capro's figure, the baseline's, and their ratio."""
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    if ON_GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def speeds(work: str, count: int, ours: float, bare: float) -> Row:
+    return work, f"{count / ours:,.1f}/s", f"{count / bare:,.1f}/s", f"{bare / ours:.2f} of its speed"
+
+
+def stage_seconds(folder: Path, rows: list[tuple[str, str]], stage: str) -> float:
+    """With the model already loaded, as it is for all but the first shard of a large set."""
+    write_csv(folder / "classes.csv", ["name", "definition"], [("thing", "a thing")])
+    settings = {"runtime.prefect": False, "images.size": 126}
+
+    def clean(some: list[tuple[str, str]], until: str) -> None:
+        write_csv(folder / "data.csv", ["image", "caption", "label"], [(*row, "thing") for row in some])
+        capro.clean(
+            folder / "data.csv",
+            run=folder / "run",
+            classes=folder / "classes.csv",
+            until=until,
+            settings=settings,
+        )
+
+    clean(rows[:1], stage)
+    shutil.rmtree(folder / "run")
+    if stage == "encode-captions":
+        clean(rows, "ingest")
+    return seconds(lambda: clean(rows, stage))
+
+
+def images(work: Path) -> Iterator[Row]:
+    count, random = 8192 if ON_GPU else 1024, np.random.default_rng(0)
+    for number in range(count):
+        cells = Image.fromarray(random.integers(0, 256, (30, 40, 3), dtype=np.uint8))
+        cells.resize((500, 375)).save(work / f"{number}.jpg", quality=90)
+    ours = stage_seconds(work, [(f"{number}.jpg", "") for number in range(count)], "encode-images")
+    model, pixels = (
+        load_backbone(DEFAULT_IMAGE_MODEL, 126).to(DEVICE),
+        torch.randn(32, 3, 126, 126, device=DEVICE),
+    )
+    with torch.inference_mode():
+        model(pixels)
+        bare = seconds(lambda: [model(pixels) for _ in range(count // 32)])
+    yield speeds("ingest and encode-images, 500 px JPEG files at 126 px", count, ours, bare)
+
+
+def captions(work: Path) -> Iterator[Row]:
+    count, random = 6000, np.random.default_rng(0)
+    model = TextEncoder(find_model(CaptionSettings().model), DEVICE).model
+    words = sorted(word for word in model.tokenizer.get_vocab() if word.isalpha())
+    distinct = [", ".join(random.choice(words[:5000], random.integers(2, 14))) for _ in range(count)]
+    Image.new("RGB", (16, 16)).save(work / "one.png")
+    for name, texts in (("all distinct", distinct), ("each four times", distinct[: count // 4] * 4)):
+        ours = stage_seconds(work, [("one.png", text) for text in texts], "encode-captions")
+        yield speeds(f"encode-captions, {name}", count, ours, seconds(lambda: model.encode(texts)))  # noqa: B023
+
+
+def textbook_rerank(vectors: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """The dense N x N definition, one row at a time."""
+    distance, v = 1 - vectors @ vectors.T, np.zeros((len(vectors),) * 2, np.float32)
+
+    def mutual(i: int, k: int) -> set[int]:
+        return {i} | {j for j in nearest[i, :k] if i in nearest[j, :k]}
+
+    for i in range(len(v)):
+        own = mutual(i, 20)
+        grown = list(own.union(*(s for j in own if 3 * len((s := mutual(j, 10)) & own) > 2 * len(s))))
+        v[i, grown] = np.exp(-distance[i, grown]) / np.exp(-distance[i, grown]).sum()
+    v = np.array([v[[i, *nearest[i, :5]]].mean(axis=0) for i in range(len(v))])
+    jaccard = np.array([1 - np.minimum(row, v).sum(axis=1) / np.maximum(row, v).sum(axis=1) for row in v])
+    return np.take_along_axis((jaccard + distance) / 2, nearest, 1)
+
+
+def rerank(work: Path) -> Iterator[Row]:
+    count, random = 3000, np.random.default_rng(0)
+    vectors = np.float32(unit(random.normal(size=(count, 16)) @ random.normal(size=(16, 384))))
+    cosine, nearest = search.nearest_others(search.exact_search(vectors), vectors, np.arange(count), 40)
+    ours = seconds(lambda: reciprocal.reranked_distance(vectors, nearest, cosine, 20, 6, 0.5))
+    bare = seconds(lambda: textbook_rerank(vectors, nearest))
+    yield f"rerank, {count:,} rows", f"{ours:.2f} s", f"{bare:.1f} s", f"{bare / ours:.0f} times as fast"
+
+
+def step(work: Path) -> Iterator[Row]:
+    size, steps = (128, 20) if ON_GPU else (16, 3)
+    settings, backbone = (
+        TrainSettings(optimizer="sgd", queue_size=8192),
+        load_backbone("resnet50", 224, False),
+    )
+    network = Network(backbone.to(memory_format=torch.channels_last), Heads(2048, 1000, False, frozen=False))
+    plan, world = make_plan(settings, 10**6, 1000), World(torch.device(DEVICE))
+    learner = Learner(network, torch.ones(1, 1000), settings, plan, world).to(DEVICE)
+    learner.dictionary.pushed = 8192
+    epoch = Epoch("capro", 0, 1, uses_prototypes=True, updates_prototypes=True, removes_noise=True)
+    learner.enter(epoch)
+    pixels = torch.randn(size, 3, 224, 224, device=DEVICE).contiguous(memory_format=torch.channels_last)
+    labels = torch.randint(1000, (size, 1), device=DEVICE)
+    optimizer = PhaseOptimizer(network, settings, epoch, 100)
+    query, key = copy.deepcopy(backbone), copy.deepcopy(backbone).eval()
+    bare_model = torch.nn.Sequential(query, torch.nn.Linear(2048, 1000)).to(DEVICE)
+    bare_optimizer = torch.optim.SGD(bare_model.parameters(), 1e-3, momentum=0.9)
+
+    def full() -> None:
+        result = learner.step(network, Batch(pixels, pixels, labels, labels >= 0), epoch)
+        optimizer.step(torch.stack(list(result.losses.values())).sum(), epoch, 0)
+        learner.remember(result, epoch)
+
+    def bare() -> None:
+        with torch.no_grad():
+            key(pixels)
+        bare_optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(bare_model(pixels), labels[:, 0]).backward()
+        bare_optimizer.step()
+
+    times = np.median([(seconds(full), seconds(bare)) for _ in range(steps + 1)][1:], axis=0)
+    yield speeds(f"a fine-tuning step, ResNet-50, batch {size}", size, *times)
+
+
+def rows(work: Path) -> Iterator[Row]:
+    small, large = (scale.clean(work / str(count), count, 1000) for count in (30_000, 300_000))
+    scale.print_costs(large)
+    run = work / "300000" / "run"
+    found = json.loads((run / "stages/neighbors/record.json").read_text())["counts"]
+    stored = run / "stages/encode-images/vectors.parquet"
+    vectors = artifacts.read_vectors(stored, artifacts.read_table(stored, ["id"])["id"], work)
+
+    def bare_faiss() -> None:
+        index = search.build_index(vectors)
+        index.hnsw.efSearch = found["breadth"]
+        index.search(vectors, found["each"] + 1)
+
+    names = list(large)
+    ours = sum(large[name].seconds for name in names[names.index("neighbors") : names.index("report")])
+    bare = seconds(bare_faiss)
+    title = f"neighbors to manifest, 300,000 rows, recall {found['recall']}"
+    yield title, f"{ours:.0f} s", f"{bare:.0f} s", f"{ours / bare:.2f} times its time"
+    (short, _), (long, peak) = scale.total(small), scale.total(large)
+    title = "300,000 rows from vectors, against 30,000"
+    yield title, f"{long:.0f} s, {peak:.1f} GiB", f"{short:.0f} s", f"{long / short:.1f} times its time"
+
+
+def gpu_search(work: Path) -> Iterator[Row]:
+    if ON_GPU:
+        count = 2_400_000
+        vectors = torch.nn.functional.normalize(torch.randn(count, 384)).numpy()
+        find, everyone = search.exact_search(vectors, DEVICE), np.arange(count)
+        taken = seconds(
+            lambda: [search.nearest_others(find, vectors, everyone[b], 40) for b in blocks(count)]
+        )
+        yield f"exact neighbours on the GPU, {count:,} rows", f"{taken:.0f} s", "", ""
+
+
+PARTS = {part.__name__: part for part in (images, captions, rerank, step, rows, gpu_search)}
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("parts", nargs="*", default=list(PARTS), help=f"by default {', '.join(PARTS)}")
+    arguments, found = options.parse_args(), []
+    for name in arguments.parts:
+        work = arguments.work / f"speed-{name}"
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir(parents=True)
+        found += PARTS[name](work)
+    print_table(["work", "capro", "baseline", "ratio"], found)
+    print(f"\n{hardware()}")
+
+
+if __name__ == "__main__":
+    main()

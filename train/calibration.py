@@ -1,0 +1,65 @@
+"""Making a trained model's answers mean what they say, from the training images alone."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .classifier import Classifier
+from .labels import Labels
+from .trainer import Trainer
+
+_IMAGES = 100_000
+_MOST_LOGITS = 50_000_000
+_MIN_POSITIVES = 5
+
+
+def sample_rows(rows: np.ndarray, limit: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:limit])
+
+
+def calibrate(model: Classifier, trainer: Trainer, cleaned: Labels) -> None:
+    """Set the threshold for "none of these", or for multi-label data, the scale of each class's score."""
+    if cleaned.multi_label:
+        _rescale_classes(model, trainer)
+        return
+    rows = sample_rows(np.arange(len(cleaned.takes_part)), _IMAGES)
+    v = torch.cat([out.v.cpu() for _, out in trainer.outputs(trainer.feed, rows, "setting the threshold")])
+    # One class centred on itself would have no direction left.
+    origin = None if len(model.classes) > 1 else model.heads.standardise(model.novelty.origin * 0).cpu()
+    model.novelty.fit(v, cleaned.choices(rows)[0][:, 0], trainer.settings.unknown_share, origin)
+
+
+def _rescale_classes(model: Classifier, trainer: Trainer) -> None:
+    """Weighted positives inflate rare classes, and masks make others too sure. A masked label counts half."""
+    given, head = trainer.data.labels, model.heads.classifier
+    rows = sample_rows(np.flatnonzero(given.takes_part), min(_IMAGES, _MOST_LOGITS // len(model.classes)))
+    logits = torch.cat(
+        [out.logits[:, :, 1].cpu() for _, out in trainer.outputs(trainer.feed, rows, "calibrating")]
+    )
+    labels = given.choices(rows)[0]
+    slope, shift = (x.to(head.bias.device) for x in platt(logits, labels.float().where(labels >= 0, 0.5)))
+    with torch.no_grad():
+        head.weight *= slope[:, None]
+        head.bias.copy_(slope * head.bias + shift)
+
+
+def platt(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Platt scaling: the slope and shift that fit each column's sigmoid to its targets."""
+    positives, negatives = targets.sum(0), (1 - targets).sum(0)
+    targets = targets * (positives + 1) / (positives + 2) + (1 - targets) / (negatives + 2)
+    log_slope, shift = (torch.zeros(logits.shape[1], requires_grad=True) for _ in range(2))
+    optimizer = torch.optim.LBFGS([log_slope, shift], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        losses = F.binary_cross_entropy_with_logits(
+            logits * log_slope.exp() + shift, targets, reduction="none"
+        )
+        total = (losses.sum(0) / positives.clamp_min(1)).sum()
+        total.backward()
+        return total
+
+    optimizer.step(loss)
+    enough = torch.minimum(positives, negatives) >= _MIN_POSITIVES
+    return log_slope.detach().where(enough, 0).exp(), shift.detach().where(enough, 0)
