@@ -73,7 +73,7 @@ def _texts(captions: pa.Array) -> pa.RecordBatch:
     return pa.record_batch(
         {
             "key": pa.array([text and content_hash(text.encode()) for text in texts], pa.string()),
-            "text": pa.array(texts, pa.string()),
+            "text": pa.array(texts, pa.large_string()),
             "length": pa.array([len(text or "") for text in texts], pa.int32()),
         }
     )

@@ -14,6 +14,7 @@ from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.files import digest
 from ..pipeline.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model
+from ..pipeline.records import Record
 from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import Store, once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
@@ -69,9 +70,10 @@ def _read(location: Location, content: str) -> bytes:
 
 
 def _outside(job: Job) -> dict[str, Any]:
-    if encoding.brings(job, "image_vector"):
-        return {}
-    return {"the model": find_model(job.settings(ImageSettings).model).revision}
+    """Data that brings its vectors needs no model, and only `ingest` can tell whether it does."""
+    settings, ingested = job.settings(ImageSettings), Record.read(job.run, "ingest")
+    needed = "image_vectors" not in ingested.counts if ingested else "model" in settings.model_fields_set
+    return {"the model": find_model(settings.model).revision} if needed else {}
 
 
 STAGE = Stage(

@@ -10,9 +10,8 @@ from ..data.listing import brought_vectors
 from ..data.readers import Source
 from ..data.settings import DataSettings
 from ..pipeline import artifacts
-from ..pipeline.records import Record
 from ..pipeline.shards import Store
-from ..pipeline.stage import Context, Job
+from ..pipeline.stage import Context
 from .numerics.vectors import BLOCK, blocks
 
 
@@ -40,9 +39,3 @@ def brought(context: Context, kind: str, ids: pa.ChunkedArray, wanted: np.ndarra
 
 def keyed(keys: pa.Array | pa.ChunkedArray, vectors: np.ndarray) -> pa.Table:
     return pa.table({"key": keys, "vector": artifacts.to_lists(vectors)})
-
-
-def brings(job: Job, column: str) -> bool:
-    """Whether the ingested data has vectors of its own, so that no model need be found."""
-    record = Record.read(job.run, "ingest")
-    return bool(record and record.counts.get(f"{column}s"))

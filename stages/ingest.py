@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ..data import corrections, definitions, listing
 from ..data.captions import plain_text
-from ..data.classes import ClassSpec, label_key, match_labels, read_classes
+from ..data.classes import ClassSpec, label_key, read_classes
 from ..data.errors import CaproError, did_you_mean, some
 from ..data.listing import Listing, read_listing
 from ..data.readers import Source
@@ -101,7 +101,7 @@ def _order_senses(job: Job, found: Listing, name: str, senses: list[Sense]) -> l
 def _with_labels(found: Listing, classes: list[ClassSpec], data: Path) -> pa.Table:
     """The rows with their labels as the classes are named, and a problem for those that have none."""
     names, written = [spec.name for spec in classes], found.labels()
-    known = match_labels(written, found.declared, classes)
+    known = found.class_names(classes)
     if unknown := [label for label in written if label not in known]:
         cause = f"{some(unknown)}.{did_you_mean(unknown[0], names)}"
         if not known:

@@ -70,7 +70,7 @@ def _compute(context: Context) -> Counts:
     names = pa.chunked_array([pc.unique(described["label"])])
     table = _candidates(context, ids)
     judged = pairs.Pairs.of(context, table, ids, names)
-    captions = artifacts.rows_for(ids, context.read("ingest/rows"))["caption"].combine_chunks()
+    captions = artifacts.texts_for(ids, context.read("ingest/rows"), "caption")
     own, enhanced = (context.vectors(name, ids) for name in ("encode-captions/vectors", "enhance/vectors"))
     if own.shape[1] not in (0, width := len(described["vector"][0])):
         raise CaproError(
@@ -98,7 +98,7 @@ def _compute(context: Context) -> Counts:
 
     context.write_parts("matches", MATCHES, parts)
     multi_label = context.read("ingest/classes")["multi_label"][0].as_py()
-    definitions = artifacts.to_matrix(described.filter(pc.equal(described["role"], "definition"))["vector"])
+    definitions = prototypes.definition_vectors(described)
     worst = [
         anchors.worst_outsiders(enhanced, definitions[label], judged.image[at], settings.top_k)
         for label, at in enumerate(members if multi_label else [])
@@ -184,7 +184,7 @@ def _mentions(captions: pa.ChunkedArray, rival: str, name: str) -> np.ndarray:
 
 def _ranked(table: pa.Table, columns: dict, said: np.ndarray, top_k: int) -> pa.Table:
     eligible = np.where(said == 0, np.nan, columns["fit"])
-    order = np.argsort(-eligible, kind="stable")
+    order = np.lexsort((-eligible, np.isnan(eligible) | columns.get("names_rival", False)))
     rank = np.argsort(order)
     anchor = (rank < anchors.anchor_count(len(rank), top_k)) & ~np.isnan(eligible) | (said == 1)
     columns = columns | {"rank": rank + 1, "anchor": anchor}

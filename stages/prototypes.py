@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..data import definitions, rivals
 from ..data.classes import ClassSpec
@@ -32,6 +34,11 @@ class PrototypeSettings(Section):
     """Follow it with those of its children too."""
     wordnet_rivals: Literal["none", "senses", "siblings", "both"] = "none"
     """Rivals that need no `unlike`: the name's other senses, the synset's siblings, or both."""
+
+
+def definition_vectors(prototypes: pa.Table) -> np.ndarray:
+    """One for each class, in their order."""
+    return artifacts.to_matrix(prototypes.filter(pc.equal(prototypes["role"], "definition"))["vector"])
 
 
 def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, str | None, str]]:

@@ -8,7 +8,7 @@ import sys
 import zipfile
 
 from capro.flows.printing import settings_reference
-from capro.stages.manifest import REASONS
+from capro.stages.verdict.manifest import REASONS
 from helpers import ROOT
 
 LEVELS = {"data": 0, "pipeline": 1, "stages": 2, "train": 2, "flows": 3}

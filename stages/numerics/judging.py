@@ -12,7 +12,7 @@ from .views import Views
 MIN_IMAGES = 6
 _MIN_OUTSIDERS = 10
 _OUTSIDERS = 4096
-_MIN_CORRECTED_DROPS = 2
+_MIN_CORRECTED_DROPS, _CONFIDENT = 3, 0.9
 _VETO_FROM = 0.2
 """Images less likely than this are already out, and would only distract the veto."""
 _VETO_ODDS = 2.0
@@ -65,21 +65,20 @@ class Judge:
             outside = [view[worst] for view in inside]
         smooth, sharp = zip(inside, outside, strict=True)
         split = mixture.split([smooth, smooth, sharp, sharp], evidence.anchor, evidence.said)
-        if basis == "worst_matches" and not _captions_agree(evidence, split.posterior):
+        posterior = split.posterior
+        if basis == "worst_matches" and not _captions_agree(evidence, posterior):
             return unjudged
-        veto = self._veto(evidence, split.posterior)
-        return Judgement(np.minimum(split.posterior, veto), veto < split.posterior, basis, split)
+        veto = self._veto(evidence, posterior)
+        score = np.where(np.isnan(evidence.said), np.minimum(posterior, veto), evidence.said)
+        return Judgement(score, veto < posterior, basis, split)
 
     def _veto(self, evidence: Evidence, posterior: np.ndarray) -> np.ndarray:
-        veto = np.ones(len(posterior))
-        rows = np.flatnonzero((posterior > _VETO_FROM) | (evidence.said == 0))
-        has_caption, named, said = (
-            ~np.isnan(evidence.caption_fit[rows]),
-            evidence.names_rival[rows],
-            evidence.said[rows],
-        )
-        named = named & has_caption
-        if len(rows) < MIN_IMAGES or not (named.any() or (said == 0).sum() >= _MIN_CORRECTED_DROPS):
+        veto, rows = np.ones(len(posterior)), np.flatnonzero(posterior > _VETO_FROM)
+        has_caption, said = ~np.isnan(evidence.caption_fit[rows]), evidence.said[rows]
+        named = evidence.names_rival[rows] & has_caption
+        # Only a drop among the confidently kept shows a look-alike. One at the border shows a stray.
+        corrected = ((said == 0) & (posterior[rows] > _CONFIDENT)).sum() >= _MIN_CORRECTED_DROPS
+        if len(rows) < MIN_IMAGES or not (named.any() or corrected):
             return veto
         images = unit(self.views.centred(evidence.images[rows]))
         images -= images.mean(axis=0)
@@ -87,7 +86,7 @@ class Judge:
             margin = evidence.margin[rows]
             seeds = lookalikes.text_seeds(margin, named, has_caption)
             chance = lookalikes.belonging(images, seeds, said, (margin, named, has_caption))
-        elif (said == 0).sum() >= _MIN_CORRECTED_DROPS:
+        elif corrected:
             chance = lookalikes.belonging(images, np.where(evidence.anchor[rows], 1.0, np.nan), said)
         else:
             return veto

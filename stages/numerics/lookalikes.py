@@ -34,10 +34,11 @@ def looks_different(images: np.ndarray, named: np.ndarray) -> bool:
 
 
 def text_seeds(margin: np.ndarray, named: np.ndarray, has_caption: np.ndarray) -> np.ndarray:
-    """1 and 0 at the two ends of the ranking, NaN between. A rival that few captions name gets few seeds."""
+    """0 for images that name a rival or rank last, 1 for those that rank first, and NaN between."""
     share = min(_SEED_SHARE, 2 * named.sum() / has_caption.sum())
-    low, high = np.quantile(margin, [share, 1 - _SEED_SHARE])
-    return np.select([margin <= low, margin >= high], [0.0, 1.0], np.nan)
+    low = np.quantile(margin, share)
+    high = np.quantile(margin[~named], 1 - _SEED_SHARE)
+    return np.select([named | (margin <= low), margin >= high], [0.0, 1.0], np.nan)
 
 
 def belonging(

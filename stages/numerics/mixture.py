@@ -38,6 +38,7 @@ class Groups:
 @dataclass(frozen=True)
 class Split:
     posterior: np.ndarray
+    """By looks alone, also where a person has said otherwise."""
     direction: np.ndarray
     """The members' mean in the last view."""
     groups: Groups
@@ -73,4 +74,4 @@ def split(rounds: Sequence[tuple[np.ndarray, np.ndarray]], anchors: np.ndarray, 
         direction = unit(posterior.astype(inside.dtype) @ inside)
         scores = leave_one_out_cosine(inside, posterior)
         groups, posterior = fit_groups(scores, outside @ direction, posterior, said)
-    return Split(posterior, direction, groups)
+    return Split(groups.posterior(scores), direction, groups)

@@ -14,7 +14,8 @@ from ...pipeline.files import digest
 from ...pipeline.pages import write_page
 from ...pipeline.records import Record
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import graphs, manifest, match, verdict
+from .. import graphs, match, verdict
+from ..verdict import manifest
 from .attention import concerns
 
 _EXAMPLES = 3
@@ -26,7 +27,7 @@ class ReportSettings(Section):
 
     gallery: int = Field(12, ge=1)
     """Images in each gallery of a class."""
-    max_pictures: int = Field(4000, ge=0)
+    max_pictures: int = Field(5000, ge=0)
     """Pictures in the whole page, at about 4 kB each. The classes that need attention get theirs first."""
 
 

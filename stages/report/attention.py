@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..verdict import CLEAR_SPLIT
+from ..verdict.rules import CLEAR_SPLIT
 
 _FEW_ANCHORS = 10
 _LITTLE_TEXT = 0.3

@@ -8,15 +8,17 @@ import pyarrow.compute as pc
 
 from ...pipeline import artifacts
 from ...pipeline.stage import Context
-from .. import graphs, manifest
+from .. import graphs
 from ..numerics.vectors import evenly, groups, sample, unit
+from ..verdict import manifest
 from . import themes
 
 _BINS = 20
-_GALLERIES = 4
+_GALLERIES = 3
 _GROUP_PICTURES, _TOP_MATCHES = 4, 6
 _EXTRAS = 6 * _GROUP_PICTURES + 3 * _TOP_MATCHES
 _GROUP_SAMPLE, _MATCH_SAMPLE = 600, 20_000
+_PLAINLY_WRONG = 0.005
 _VOICES = 3
 _CAPTION, _VOICE = 400, 100
 _GRAPHS: dict[str, graphs.GraphName] = {
@@ -27,11 +29,11 @@ _GRAPHS: dict[str, graphs.GraphName] = {
 
 
 def allowances(classes: int, gallery: int, budget: int) -> list[int]:
-    """The gallery size of each class, the neediest first: whole sections while half the budget lasts."""
-    cost = _GALLERIES * gallery + _EXTRAS
+    """The gallery size of each class, the neediest first: whole sections for a third of the budget."""
+    cost = (_GALLERIES + 1) * gallery + _EXTRAS
     if classes * cost <= budget:
         return [gallery] * classes
-    whole = budget // 2 // cost
+    whole = budget // 3 // cost
     share, extra = divmod((budget - whole * cost) // _GALLERIES, classes - whole)
     return [gallery] * whole + [min(share + (n < extra), gallery - 1) for n in range(classes - whole)]
 
@@ -59,7 +61,7 @@ class ClassSections:
         self.captioned = artifacts.tally(matches["label"].filter(matches["caption_fit"].is_valid()))
         self.rivals = context.read("match/rivals")
         rows = context.read("ingest/rows", ["id", "caption"])
-        self.captions = artifacts.rows_for(self.ids, rows)["caption"].combine_chunks()
+        self.captions = artifacts.texts_for(self.ids, rows, "caption")
         self.images = context.vectors("encode-images/vectors", self.ids)
         self.texts = context.vectors("encode-captions/vectors", self.ids)
         self.smoothers = {name: graphs.smoother(context, name, self.ids) for name in _GRAPHS.values()}
@@ -78,12 +80,14 @@ class ClassSections:
     def pictures(self, label: int, size: int, whole: bool) -> dict[str, Any]:
         at, everyone = self._own(label), self.members[label]
         at = at[np.argsort(np.abs(self.score[at] - 0.5), kind="stable")]
-        borderline, rest = at[~self.anchor[at]][:size], at[~self.anchor[at]][size:]
+        doubtful = at[~self.anchor[at] & (self.score[at] > _PLAINLY_WRONG)]
+        borderline = doubtful[: min(size, len(at) // 6 + 1)]
+        rest = at[~np.isin(at, borderline)]
         chosen = {
             "anchors": np.sort(at[self.anchor[at]]),
             "borderline": borderline[np.argsort(-self.score[borderline], kind="stable")],
             "dropped": rest[self.verdict[rest] == manifest.VERDICTS.index("drop")],
-            "suggested": everyone[self.guessed[everyone]],
+            "suggested": everyone[self.guessed[everyone] & whole],
         }
         return {
             "galleries": {

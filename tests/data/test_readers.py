@@ -111,6 +111,18 @@ def test_what_webdataset_writes(tar):
     assert read(table) == [(["x"], None, JPEGS[2])]
 
 
+def test_bare_numbers_count_the_classes_and_that_is_said(tmp_path, caplog):
+    found = listing(put(tmp_path / "t.csv", "image,label\na,1\nb,0\nc,-1\n"))
+    assert found.labels_among([ClassSpec("dog"), ClassSpec("cat")]).to_pylist() == [["cat"], ["dog"], []]
+    assert "0 is 'dog'" in caplog.text
+
+
+def test_a_validation_table_beside_the_scrape_is_not_taken_for_it(tmp_path):
+    put(tmp_path / "scrape.csv", "image,label\na,scraped\n")
+    put(tmp_path / "val.csv", "image,label\nb,checked\n")
+    assert [listing(tmp_path, held_out).labels() for held_out in (False, True)] == [["scraped"], ["checked"]]
+
+
 def test_a_cut_tar_gives_its_whole_samples_and_says_so(tar, caplog):
     whole = read(tar)
     os.truncate(tar, tar.read_bytes().index(JPEGS[2]) + 100)

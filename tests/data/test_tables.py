@@ -28,6 +28,7 @@ def read(path, **settings):
     [
         CLEAN,
         CLEAN.rstrip(),
+        f"```csv\n{CLEAN}```\n",
         "\ufeff" + CLEAN,
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n").replace("a/", "a\\"),
@@ -41,7 +42,8 @@ def read(path, **settings):
         CLEAN.replace("\n010", "\nid,image,label,caption\n010"),
         'sep=;\nid;image;label;caption\n007;a/x.jpg;null;"café, bird; marsh"\n010;a/y.jpg;crane|NA;\n',
         "id\timage\tlabel\tcaption\n007\ta/x.jpg\tnull\tcafé, bird; marsh\n010\ta/y.jpg\tcrane|NA\t\n",
-        '"id", "image", "label", "caption"\n"007", "a/x.jpg", "null", "café, bird; marsh"\n010,a/y.jpg,crane|NA,\n',
+        '"id", "image", "label", "caption"\n"007", "a/x.jpg", "null", "café, bird; marsh"\n'
+        "010,a/y.jpg,crane|NA,\n",
     ],
 )
 def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, content):

@@ -86,14 +86,15 @@ def test_status_show_and_senses(run):
     assert "stale: graph.parquet is missing" in status and "stale: waits for rerank" in status
     assert "Next:" not in invoke("stage", "rerank", "--run", run)
     shown = invoke("show", "rerank", "--run", run)
-    assert all(part in shown for part in ("116 rows", "neighbors", "list<string>", "edges"))
+    assert all(part in shown for part in ("120 rows", "neighbors", "list<string>", "edges"))
     assert "duplicate_of" in invoke("show", "manifest", "--run", run)
     assert "crane,crane.n.05," in invoke("senses", "crane")
 
 
 def test_the_trainer_starts_without_prefect_dask_faiss_or_nltk(homonym_run):
     script = (
-        "import runpy, sys; sys.modules.update(dict.fromkeys(['prefect', 'dask', 'distributed', 'faiss', 'nltk']));"
+        "import runpy, sys;"
+        "sys.modules.update(dict.fromkeys(['prefect', 'dask', 'distributed', 'faiss', 'nltk']));"
         "import capro.stages.numerics.judging, capro.stages.numerics.anchors;"
         "runpy.run_module('capro.train', run_name='__main__')"
     )

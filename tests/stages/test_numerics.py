@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from capro.stages.numerics import anchors, copies, elsewhere, graph, lookalikes, mixture, reciprocal, search
 from capro.stages.numerics.vectors import unit

@@ -63,8 +63,9 @@ def test_a_wrong_majority_comes_first_and_its_words_are_shown(homonym_run):
     assert any("construction" in part[: part.index("</b>")] for part in page.split("<p><b>")[1:])
 
 
-@pytest.mark.parametrize("classes", [1, 44, 45, 1000, 5000])
+@pytest.mark.parametrize("classes", [1, 55, 56, 1000, 5000])
 def test_pictures_stay_within_the_budget(classes):
-    sizes = allowances(classes, 12, 4000)
+    sizes = allowances(classes, 12, 5000)
     assert len(sizes) == classes and sizes == sorted(sizes, reverse=True) and sizes[0] == 12
-    assert sum(90 if size == 12 else 4 * size for size in sizes) <= 4000
+    assert classes > 1000 or sizes[-1] > 0
+    assert sum(90 if size == 12 else 3 * size for size in sizes) <= 5000

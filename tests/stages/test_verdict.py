@@ -6,7 +6,7 @@ import pytest
 
 import capro
 from capro.stages.encode_captions import CaptionSettings
-from capro.stages.manifest import REASONS
+from capro.stages.verdict.manifest import REASONS
 from helpers import CLASSES, HOMONYMS, clean_vectors, manifest, vector_rows, write_table
 
 SHOP = {
@@ -66,6 +66,14 @@ def test_a_dropped_image_moves_only_if_its_caption_agrees(tmp_path):
     moved, unsure = (row for _, row in clean_vectors(tmp_path, rows)[-2:].iterrows())
     assert (moved["verdict"], list(moved["labels"])) == ("relabel", ["iris"])
     assert (unsure["verdict"], unsure["reason"], len(unsure["labels"])) == ("review", "like_other_class", 0)
+
+
+def test_a_person_overrules_a_guess(tmp_path):
+    rows = vector_rows([*HOMONYMS, ("crane", "flower", 1)])
+    rows.loc[len(rows) - 1, "caption"] = "iris, a plant with showy flowers"
+    said = write_table(tmp_path / "c.csv", ["id", "action", "label"], [(rows["id"].iloc[-1], "drop", "iris")])
+    assert clean_vectors(tmp_path, rows)["verdict"].iloc[-1] == "relabel"
+    assert clean_vectors(tmp_path, rows, corrections=said)["verdict"].iloc[-1] == "drop"
 
 
 def test_a_rival_removes_a_look_alike_majority_and_an_absent_one_changes_nothing(tmp_path, caplog):

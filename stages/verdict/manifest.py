@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..pipeline import artifacts
-from ..pipeline.artifacts import STRINGS
-from .numerics.copies import first_by
+from ...pipeline import artifacts
+from ...pipeline.artifacts import STRINGS
+from ..numerics.copies import first_by
 
 LABELS = pa.schema(
     [
