@@ -11,7 +11,7 @@ VANILLA = {"train.method": "vanilla", "train.use_verdicts": False}
 
 def main() -> None:
     options = parser(__doc__, ["clean", "homonyms"])
-    options.add_argument("--epochs", type=int, default=16, help="on every set but `clean`, which gets 6")
+    options.add_argument("--epochs", type=int, default=9, help="on every set but `clean`, which gets 6")
     arguments, rows = options.parse_args(), []
     for name in arguments.sets:
         benchmark = Benchmark(arguments.data / name, arguments.work)

@@ -127,7 +127,7 @@ _RIGHT: list[_Subject] = [
     (_bird, "crane", 40, "bird marsh wading feathers wildlife wetland beak"),
     (_rodent, "mouse", 45, "rodent tail whiskers animal pet furry cheese"),
     (_palm_tree, "palm", 50, "tree tropical beach leaves coconut island plant"),
-    (_sailboat, "sailboat", 45, "sailing boat sea wind mast harbour regatta"),
+    (_sailboat, "sailboat", 55, "sailing boat sea wind mast harbour regatta"),
 ]
 _WRONG: list[_Subject] = [
     (_tower_crane, "crane", 50, "construction tower site steel lifting building hook"),

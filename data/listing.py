@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -32,6 +33,8 @@ SCHEMA = pa.schema(
 )
 _BATCH = 8192
 
+log = logging.getLogger(__name__)
+
 
 def content_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
@@ -51,9 +54,21 @@ class Listing:
         spellings = {label_key(label): label for label in reversed(self.labels())}
         return self.declared or [class_of_label(spellings[key]) for key in sorted(spellings)]
 
+    def class_names(self, classes: Sequence[ClassSpec]) -> dict[str, str]:
+        """The class of each label that has one. Bare numbers, such as WebDataset's, count the classes."""
+        labels = self.labels()
+        names = match_labels(labels, self.declared, classes)
+        numbered = {str(number): spec.name for number, spec in enumerate(classes)}
+        if labels and not names and set(labels) <= {"-1", *numbered}:
+            log.warning(
+                f"The labels are numbers, and are taken to count the classes: 0 is '{numbered['0']}'."
+            )
+            return numbered
+        return names
+
     def labels_among(self, classes: Sequence[ClassSpec], keep_unknown: bool = False) -> pa.ChunkedArray:
         """Each row's labels under the names of these classes."""
-        names = match_labels(self.labels(), self.declared, classes)
+        names = self.class_names(classes)
 
         def rename(labels: list[str]) -> list[str]:
             return list(dict.fromkeys(names.get(x, x) for x in labels if keep_unknown or x in names))

@@ -165,7 +165,7 @@ class DelimitedTable(Table):
                         f"{self.path}, line {line}: {len(cells)} cells under {width} headings.\n"
                         f"Put double quotes around any cell that holds {self.separator!r}."
                     )
-                if "".join(cells).strip() and not self._repeats_header(cells):
+                if re.search(r"[^\s`]", "".join(cells)) and not self._repeats_header(cells):
                     cells += [""] * (width - len(cells))
                     yield line, {name: cells[place] for name, place in places.items()}
                 line = self.header_line + reader.line_num + 1

@@ -34,7 +34,7 @@ def update(
     """Run what is stale on the way to `target`, and return the names of the stages that ran."""
     run, given = Run.at(folder), choose(config, settings)
     check_names(given, SECTIONS)
-    check_destination(run)
+    check_destination(run, data)
     with run.lock():
         chosen = merge(run.settings(), given)
         job = Job(run, choose_inputs(run, data, classes, val), sections(chosen), corrections)

@@ -36,6 +36,8 @@ def choose_inputs(run: Run, data: Path | None, classes: Path | None, val: Path |
         inputs = run.inputs()
     elif data:
         inputs = Inputs(data)
+    elif classes or val:
+        raise CaproError(f"{run.path} is a new run, so it needs DATA as well. Only the demo takes no files.")
     else:
         from ..data import demo
 
@@ -47,10 +49,12 @@ def _demo_folder(run: Run) -> Path:
     return run.path / "demo"
 
 
-def check_destination(run: Run) -> None:
+def check_destination(run: Run, data: Path | None) -> None:
     """A run's files would replace those of the same names in a folder that is something else."""
     if run.path.is_file():
         raise CaproError(f"{run.path} is a file. Give a folder for the run.")
+    if run.path == data:
+        raise CaproError(f"{data} holds the data, so it cannot be the run too. Give another folder.")
     ours = (
         "stages",
         "cache",

@@ -86,6 +86,7 @@ def _own_server() -> str:
     private = {
         settings.PREFECT_SERVER_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{folder}/prefect.db",
         settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
+        settings.PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION: False,
         settings.PREFECT_UI_ENABLED: False,
     }
     server = uvicorn.Server(uvicorn.Config(lambda: create_app(ephemeral=True), factory=True, log_config=None))

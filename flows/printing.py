@@ -60,7 +60,7 @@ def cleaning_summary(folder: Path) -> None:
 
 def training_summary(folder: Path) -> None:
     if measured := ModelFolder(folder).finished_card().validation:
-        metrics(measured, "on the validation set")
+        metrics(measured, "validation, when it was trained")
     out.print(f"Model:  {folder}\nReport: {folder / 'report.html'}")
 
 

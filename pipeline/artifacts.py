@@ -71,6 +71,12 @@ def rows_for(wanted: pa.ChunkedArray, table: pa.Table, key: str = "id") -> pa.Ta
     return table.take(pc.index_in(wanted, value_set=table[key], skip_nulls=True))
 
 
+def texts_for(ids: pa.ChunkedArray, table: pa.Table, column: str) -> pa.Array:
+    """One text column for these ids, in one array, which may pass the 2 GiB of a plain string array."""
+    texts = pa.table({"id": table["id"], column: table[column].cast(pa.large_string())})
+    return rows_for(ids, texts)[column].combine_chunks()
+
+
 def first_of_each(table: pa.Table, key: str) -> pa.Table:
     return rows_for(pc.unique(table[key].drop_null()), table, key)
 

@@ -1,6 +1,7 @@
 """What the user sees while work goes on: progress, warnings, and no noise from libraries."""
 
 import errno
+import io
 import logging
 import os
 import sys
@@ -114,6 +115,8 @@ def command_line() -> Iterator[None]:
         "TOKENIZERS_PARALLELISM": "false",
     }.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack a caption's letters.
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     logging.root.addHandler(logging.NullHandler())

@@ -52,8 +52,8 @@ class Pipeline:
     def status(self, target: str | None = None) -> list[StageStatus]:
         reasons: dict[str, str | None] = {}
         for stage in self.leading_to(target):
-            waiting = [name for name in stage.needs if reasons[name]]
-            reasons[stage.name] = self.why_stale(stage) or (f"waits for {some(waiting)}" if waiting else None)
+            waiting = [name for name, reason in reasons.items() if reason and name in stage.needs]
+            reasons[stage.name] = self.why_stale(stage) or (f"waits for {waiting[-1]}" if waiting else None)
         return [StageStatus(name, reason) for name, reason in reasons.items()]
 
     def first_stale(self, target: str) -> str | None:
@@ -76,14 +76,16 @@ class Pipeline:
             for name, value in settings.items()
             if record.settings.get(name) != value
         ]
-        changes += [f"{name} changed" for name, value in inputs.items() if record.inputs.get(name) != value]
+        changed = (
+            name.partition(".")[0] for name, value in inputs.items() if record.inputs.get(name) != value
+        )
+        changes += [f"{name} changed" for name in dict.fromkeys(changed)]
         changes += filter(None, (f.fault(stage.file(self.job.run, n)) for n, f in record.files.items()))
         return some(changes, 3) or stage.outdated(self.job)
 
     def check(self, stage: Stage) -> None:
         """Fail now, and not after hours, if a model that the stage needs cannot be found."""
-        if not stage.reads or Record.read(self.job.run, stage.needs[0]):
-            self._outside_of(stage)
+        self._outside_of(stage)
 
     def prepare(self, stage: Stage) -> None:
         self._outside_of(stage)  # first, so that a file edited from here on is stale next time

@@ -39,6 +39,8 @@ def train_model(run: Run, name: str, val: Path | None, chosen: Chosen) -> ModelF
         changes = _changes(old, card) if old else []
         if old and old.finished and not changes:
             log.info(f"{folder.path} is already trained on this data, with these settings.")
+            if val:
+                log.info(f"`capro evaluate` measures it on {val}.")
             return folder
         _check_backbone(settings, folder, remembered)
 

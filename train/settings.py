@@ -64,7 +64,7 @@ class TrainSettings(Section):
     alpha: float = Field(0.5, ge=0, le=1)
     """The classifier's share, beside the prototypes', in noise removal and bootstrapping."""
     gamma: float | None = Field(None, ge=0, le=1)
-    """The confidence above which noise removal changes a label. By default 0.6, or 0.8 for multi-label data."""
+    """The confidence above which noise removal changes a label. By default 0.6; if multi-label, 0.8."""
     noise_policy: Literal["capro", "mopro", "none"] = "capro"
     """`mopro` does not protect the anchors."""
     reference: ReferenceName = "collective"

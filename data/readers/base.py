@@ -26,7 +26,7 @@ RUN_MARKER = "run.json"
 """A folder that holds this is a run, and no part of the data around it."""
 
 _HELD_OUT = ("val", "valid", "validation", "dev", "test")
-_SPLITS = ("train", "training", *_HELD_OUT)
+_TRAIN = ("train", "training")
 
 log = logging.getLogger(__name__)
 
@@ -86,13 +86,14 @@ class Source:
         splits = sorted({split for split in found if split})
         if not splits:
             return list(files)
-        preferred = (*_HELD_OUT, *_SPLITS) if self.held_out else _SPLITS
-        wanted = self.settings.split or next(split for split in preferred if split in splits)
-        if wanted not in splits:
+        preferred = (*_HELD_OUT, None, *_TRAIN) if self.held_out else (*_TRAIN, None, *_HELD_OUT)
+        wanted = self.settings.split or next(split for split in preferred if split in found)
+        if wanted not in found:
             raise CaproError(f"data.split: {self.path} has no '{wanted}', only {', '.join(splits)}.")
         chosen = [file for file, split in zip(files, found, strict=True) if split == wanted]
         if len(chosen) < len(files) and not self.settings.split:
-            log.info(f"Reading the '{wanted}' split of {self.path}; data.split chooses another.")
+            others = ", ".join(sorted({split or "unsplit" for split in found if split != wanted}))
+            log.info(f"{self.path}: leaving out its {others} files; data.split chooses others.")
         return chosen
 
 
@@ -104,7 +105,7 @@ class Layout(NamedTuple):
 
 
 def is_split(name: str) -> bool:
-    return name.lower() in _SPLITS
+    return name.lower() in _TRAIN + _HELD_OUT
 
 
 def _split_of(relative: Path, by_file_name: bool) -> str | None:
