@@ -1,6 +1,6 @@
 """Each ablation of the paper, on frozen features, as mean and spread over three seeds.
 
-Every row but the last is the paper's method alone, without verdicts, with one thing changed.
+Every row is the paper's method alone, without verdicts, with one thing changed.
 """
 
 import os
@@ -38,7 +38,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "prototypes from the anchors alone": {"train.prototype_update_every": 0},
     "MoPro's policy": {"train.noise_policy": "mopro"},
     "no noise removal": {"train.noise_policy": "none"},
-    "with verdicts (the default)": {"train.use_verdicts": True},
 }
 
 

@@ -98,14 +98,10 @@ def _compute(context: Context) -> Counts:
 
     context.write_parts("matches", MATCHES, parts)
     multi_label = context.read("ingest/classes")["multi_label"][0].as_py()
-    definitions = prototypes.definition_vectors(described)
-    worst = [
-        anchors.worst_outsiders(enhanced, definitions[label], judged.image[at], settings.top_k)
-        for label, at in enumerate(members if multi_label else [])
-    ]
-    absent = (
-        pa.table([ids.take(w), [names[c].as_py()] * len(w)], schema=ABSENT) for c, w in enumerate(worst)
-    )
+    absent = []
+    for label, definition in enumerate(prototypes.definition_vectors(described) if multi_label else []):
+        worst = anchors.worst_outsiders(enhanced, definition, judged.image[members[label]], settings.top_k)
+        absent.append(pa.table([ids.take(worst), names.take(np.full(len(worst), label))], schema=ABSENT))
     context.write_parts("absent", ABSENT, absent)
     context.write("rivals", RIVALS, pa.Table.from_pylist(rival_rows, RIVALS))
     _warn(names.to_pylist(), [len(at) for at in members], textless if has_text.any() else [], settings.top_k)
@@ -129,49 +125,49 @@ def _typicality(
 ) -> dict[int, np.ndarray]:
     if not classes:
         return {}
-    vectors, smoother = (
-        context.vectors("encode-images/vectors", ids),
-        graphs.smoother(context, "reranked", ids),
-    )
+    vectors = context.vectors("encode-images/vectors", ids)
+    smoother = graphs.smoother(context, "reranked", ids)
     return {label: anchors.typicality(smoother[images] @ vectors) for label, images in classes.items()}
 
 
 def _by_text(context: Context, texts: _Texts, described: pa.Table) -> tuple[dict, list[dict]]:
     """The columns of one class's matches, and the rows of its rivals."""
     vectors = artifacts.to_matrix(described["vector"])
-    entries = described.drop_columns("vector").to_pylist()
-    prototype, name = vectors[0], entries[0]["label"]
-    has_own, reached = texts.own.any(axis=1), texts.enhanced.any(axis=1)
-    if context.settings(MatchSettings).distance == "cosine":
+    prototype = vectors[0]
+    found, named = _find_rivals(texts, described, vectors)
+    columns = {
+        "basis": ["text"] * len(named),
+        "caption_fit": np.where(texts.own.any(axis=1), texts.own @ prototype, np.nan),
+    }
+    if active := [row["rival"] for row in found if row["active"]]:
+        in_play = np.array(pc.is_in(described["rival"], pa.array(active)))
+        is_term = np.array(pc.equal(described["role"], "term"))
+        wholes, terms = vectors[in_play & ~is_term], vectors[in_play & is_term]
+        fit = anchors.margin(texts.own, texts.enhanced, prototype, wholes, terms)
+        columns |= {"margin": fit, "names_rival": named}
+    elif context.settings(MatchSettings).distance == "cosine":
         fit = texts.enhanced @ prototype
     else:
         k1, rerank = context.settings(NeighborSettings).k1, context.settings(RerankSettings)
         fit = anchors.reranked_similarity(texts.enhanced, prototype, k1, rerank.k2, rerank.cosine_share)
-    columns = {"basis": ["text"] * len(fit), "caption_fit": np.where(has_own, texts.own @ prototype, np.nan)}
+    return columns | {"fit": np.where(texts.enhanced.any(axis=1), fit, np.nan)}, found
 
-    found, named, active = [], np.zeros(len(fit), bool), []
-    enough = max(_MIN_MENTIONS, _MIN_MENTION_SHARE * has_own.sum())
-    for place, entry in enumerate(entries):
+
+def _find_rivals(texts: _Texts, described: pa.Table, vectors: np.ndarray) -> tuple[list[dict], np.ndarray]:
+    """A row for each rival of the user's and each active one of WordNet's, and the captions that name one."""
+    found, named = [], np.zeros(len(texts.own), bool)
+    enough = max(_MIN_MENTIONS, _MIN_MENTION_SHARE * texts.own.any(axis=1).sum())
+    for entry, vector in zip(described.drop_columns("vector").to_pylist(), vectors, strict=True):
         if not entry["role"].endswith("rival"):
             continue
-        mentions = _mentions(texts.captions, entry["text"], name)
+        mentions = _mentions(texts.captions, entry["text"], entry["label"])
         if mentions.sum() < enough and entry["role"] == "rival":
-            mentions |= anchors.beyond(texts.own, vectors[place], vectors[:2]) >= _PARAPHRASE
-        if is_active := bool(mentions.sum() >= enough):
+            mentions |= anchors.beyond(texts.own, vector, shared=vectors[:2]) >= _PARAPHRASE
+        if active := bool(mentions.sum() >= enough):
             named |= mentions
-            active.append(entry["rival"])
-        if is_active or entry["role"] == "rival":
-            found.append(
-                {"label": name, "rival": entry["rival"], "mentions": mentions.sum(), "active": is_active}
-            )
-    if active:
-        in_play = np.array([entry["rival"] in active for entry in entries])
-        is_term = np.array([entry["role"] == "term" for entry in entries])
-        fit = anchors.margin(
-            texts.own, texts.enhanced, prototype, vectors[in_play & ~is_term], vectors[in_play & is_term]
-        )
-        columns |= {"margin": fit, "names_rival": named}
-    return columns | {"fit": np.where(reached, fit, np.nan)}, found
+        if active or entry["role"] == "rival":
+            found.append(entry | {"mentions": mentions.sum(), "active": active})
+    return found, named
 
 
 def _mentions(captions: pa.ChunkedArray, rival: str, name: str) -> np.ndarray:

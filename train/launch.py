@@ -24,9 +24,8 @@ def train_model(run: Run, name: str, val: Path | None, chosen: Chosen) -> ModelF
     """A model's own settings override the run's, and `chosen` overrides both."""
     folder = ModelFolder(run.model(name))
     leads = os.environ.get("RANK", "0") == "0"
-    with (
-        locked(folder.path.with_name(f".{name}.lock"), f"The model {folder.path}") if leads else nullcontext()
-    ):
+    lock = locked(folder.path.with_name(f".{name}.lock"), f"The model {folder.path}")
+    with lock if leads else nullcontext():
         old, remembered = folder.card(), run.settings()
         merged = merge(remembered | ({"train": old.chosen} if old else {}), chosen)
         settings, runtime = build(TrainSettings, merged), build(RuntimeSettings, merged)
@@ -52,9 +51,8 @@ def train_model(run: Run, name: str, val: Path | None, chosen: Chosen) -> ModelF
             world.collect(None)  # All have read the old card before the leader replaces it.
             if leads:
                 if old and changes and (old.finished or folder.checkpoint.exists()):
-                    log.warning(
-                        f"Training anew, since {some(changes, 3)}. The old model is now {folder.set_aside()}."
-                    )
+                    aside = folder.set_aside()
+                    log.warning(f"Training anew, since {some(changes, 3)}. The old model is now {aside}.")
                 remove_partial_files(folder.path)
                 folder.write_card(fitting.model.card)
             world.collect(None)
