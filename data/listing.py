@@ -125,16 +125,23 @@ def _unique_ids(ids: pa.ChunkedArray, given: np.ndarray, source: Source) -> pa.C
     """Number the repeats of a path, and refuse those of a given id."""
     if pc.count_distinct(ids).as_py() == len(ids):
         return ids
-    names = ids.to_pandas()
-    if len(twice := names[given][names[given].duplicated()]):
+    if len(twice := ids.filter(given).filter(_occurrence(ids.filter(given)) > 1)):
         raise CaproError(
-            f"{source.path}: the id '{twice.iloc[0]}' is used twice ({len(twice):,} repeats in all).\n"
+            f"{source.path}: the id '{twice[0]}' is used twice ({len(twice):,} repeats in all).\n"
             "Give each row its own id, or remove the id column."
         )
-    names = names.iloc[np.argsort(~given, kind="stable")]  # A given id is never the one renamed.
-    while (repeat := names.groupby(names).cumcount()).any():
-        names = names.where(repeat == 0, names + "#" + (repeat + 1).astype(str))
-    return pa.chunked_array([pa.array(names.sort_index())]).cast(pa.string())
+    order = np.argsort(~given, kind="stable")  # A given id is never the one renamed.
+    names = ids.take(order)
+    while ((number := _occurrence(names)) > 1).any():
+        numbered = pc.binary_join_element_wise(names, pa.array(number).cast(pa.string()), "#")
+        names = pc.if_else(number > 1, numbered, names)
+    return names.take(np.argsort(order))
+
+
+def _occurrence(names: pa.ChunkedArray) -> np.ndarray:
+    """1 where a name first stands, 2 where it stands again, and so on."""
+    first_rank, own_rank = (np.array(pc.rank(names, tiebreaker=rule), np.int64) for rule in ("min", "first"))
+    return own_rank - first_rank + 1
 
 
 class _VectorReader:

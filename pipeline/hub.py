@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data.errors import CaproError
-from ..data.readers.base import walk
+from ..data.walking import walk
 from .files import digest_file, digest_lines
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

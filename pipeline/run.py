@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import CaproError
-from ..data.readers.base import RUN_MARKER
+from ..data.walking import RUN_MARKER
 from .files import locked, read_versioned, write_json
 
 FORMAT = 1

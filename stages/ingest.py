@@ -17,8 +17,8 @@ from ..data.classes import ClassSpec, label_key, read_classes
 from ..data.errors import CaproError, did_you_mean, some
 from ..data.listing import Listing, read_listing
 from ..data.readers import Source
-from ..data.readers.base import walk
 from ..data.settings import DataSettings
+from ..data.walking import walk
 from ..data.wordnet import Sense
 from ..pipeline import artifacts
 from ..pipeline.artifacts import STRINGS
@@ -86,7 +86,8 @@ def _order_senses(job: Job, found: Listing, name: str, senses: list[Sense]) -> l
     spellings = pa.array(
         [label for label in found.labels() if label_key(label) == label_key(name)], pa.string()
     )
-    captions = found.rows["caption"].take(rows[np.array(pc.is_in(labels, spellings))]).drop_null()
+    captions = found.rows["caption"].cast(pa.large_string())
+    captions = captions.take(rows[np.array(pc.is_in(labels, spellings))]).drop_null()
     texts = [text for text in map(plain_text, captions.take(evenly(len(captions), 200)).to_pylist()) if text]
     if not texts:
         return senses

@@ -1,9 +1,8 @@
 """What every reader takes and gives."""
 
 import logging
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,9 +20,6 @@ IMAGE_COLUMNS = (
 LABEL_COLUMNS = ("label", "labels", "keyword", "query", "class", "class_name", "category", "cls")
 CAPTION_COLUMNS = ("caption", "text", "title", "description", "tags", "alt", "alt_text")
 ID_COLUMNS = ("id", "image_id")
-
-RUN_MARKER = "run.json"
-"""A folder that holds this is a run, and no part of the data around it."""
 
 _HELD_OUT = ("val", "valid", "validation", "dev", "test")
 _TRAIN = ("train", "training")
@@ -80,21 +76,25 @@ class Source:
         label = next((cells[name] for name in self.label_columns() if name in cells), None)
         return parts_of(label), join_caption(cells.get(name) for name in self.caption_columns())
 
-    def in_split(self, files: Sequence[Path], by_file_name: bool = True) -> list[Path]:
-        """The files of the wanted split, where folders or file names tell splits apart."""
-        found = [_split_of(file.relative_to(self.path), by_file_name) for file in files]
-        splits = sorted({split for split in found if split})
+    def in_split(self, files: Sequence[Path]) -> list[Path]:
+        """The shards of the wanted split, where folders or file names tell splits apart."""
+        found = [_split_of(file.relative_to(self.path)) for file in files]
+        wanted = self.wanted_split(set(found))
+        return [file for file, split in zip(files, found, strict=True) if split == wanted]
+
+    def wanted_split(self, found: Collection[str | None]) -> str | None:
+        """Which of these to read. None stands for files in no split."""
+        splits = sorted(filter(None, found))
         if not splits:
-            return list(files)
+            return None
         preferred = (*_HELD_OUT, None, *_TRAIN) if self.held_out else (*_TRAIN, None, *_HELD_OUT)
         wanted = self.settings.split or next(split for split in preferred if split in found)
         if wanted not in found:
             raise CaproError(f"data.split: {self.path} has no '{wanted}', only {', '.join(splits)}.")
-        chosen = [file for file, split in zip(files, found, strict=True) if split == wanted]
-        if len(chosen) < len(files) and not self.settings.split:
-            others = ", ".join(sorted({split or "unsplit" for split in found if split != wanted}))
+        if len(found) > 1 and not self.settings.split:
+            others = ", ".join(sorted(split or "unsplit" for split in found if split != wanted))
             log.info(f"{self.path}: leaving out its {others} files; data.split chooses others.")
-        return chosen
+        return wanted
 
 
 class Layout(NamedTuple):
@@ -108,41 +108,13 @@ def is_split(name: str) -> bool:
     return name.lower() in _TRAIN + _HELD_OUT
 
 
-def _split_of(relative: Path, by_file_name: bool) -> str | None:
-    names = list(relative.parts[:-1])
-    if by_file_name:
-        names += re.split(r"[-_. ]", relative.name)
+def _split_of(relative: Path) -> str | None:
+    names = [*relative.parts[:-1], *re.split(r"[-_. ]", relative.name)]
     return next((name.lower() for name in names if is_split(name)), None)
 
 
 def join_caption(cells: Iterable[Any]) -> str:
     return ". ".join(dict.fromkeys(text for text in map(text_of, cells) if text.strip()))
-
-
-def walk(root: Path, depth: int | None = None) -> Iterator[Path]:
-    """The files under a folder in a fixed order, without hidden ones, runs and link loops."""
-    if not root.is_dir():
-        yield root
-        return
-
-    def descend(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        with os.scandir(folder) as found:
-            entries = sorted((e.name, e.is_dir()) for e in found if not e.name.startswith((".", "__MACOSX")))
-        if (RUN_MARKER, False) in entries and ("stages", True) in entries and above:
-            return
-        above = (*above, folder.resolve())
-        for name, is_folder in entries:
-            if not is_folder:
-                yield folder / name
-            elif (depth is None or len(above) <= depth) and (folder / name).resolve() not in above:
-                yield from descend(folder / name, above)
-
-    yield from descend(root, ())
-
-
-def with_suffix(root: Path, suffixes: Iterable[str], depth: int | None = None) -> list[Path]:
-    wanted = set(suffixes)
-    return [file for file in walk(root, depth) if file.suffix.lower() in wanted]
 
 
 def text_lines(path: Path) -> Iterator[str]:

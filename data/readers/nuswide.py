@@ -1,9 +1,12 @@
 """NUS-WIDE. `train` and `all` carry the web labels, `test` the human ones."""
 
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..classes import ClassSpec
 from ..errors import CaproError
@@ -17,11 +20,10 @@ def _classes(source: Source) -> list[ClassSpec]:
     return [ClassSpec(name) for name in text_lines(source.path / "Concepts81.txt")]
 
 
-def _aligned(path: Path, count: int) -> list[str]:
-    lines = list(text_lines(path))
-    if len(lines) != count:
-        raise CaproError(f"{path} has {len(lines):,} lines for {count:,} images. Download it again.")
-    return lines
+def _aligned(path: Path, count: int) -> Iterator[str]:
+    if (lines := sum(1 for _ in text_lines(path))) != count:
+        raise CaproError(f"{path} has {lines:,} lines for {count:,} images. Download it again.")
+    return text_lines(path)
 
 
 def _flags(path: Path, count: int) -> np.ndarray:
@@ -36,22 +38,20 @@ def _samples(source: Source) -> Iterator[Sample]:
     if split not in _LISTS:
         raise CaproError(f"data.split: NUS-WIDE has {', '.join(_LISTS)}, but no '{split}'.")
     root, names = source.path, [spec.name for spec in _classes(source)]
-    every = list(text_lines(root / "ImageList" / _LISTS["all"]))
-    wanted = set(text_lines(root / "ImageList" / _LISTS[split]))
-    tags = _aligned(root / "NUS_WID_Tags" / "All_Tags.txt", len(every))
+    every, chosen = (root / "ImageList" / _LISTS[name] for name in ("all", split))
+    wanted = np.array(pc.is_in(*(pa.array(text_lines(path), pa.string()) for path in (every, chosen))))
+    tags = _aligned(root / "NUS_WID_Tags" / "All_Tags.txt", len(wanted))
     if split == "test":
         truth = root / "Groundtruth" / "AllLabels"
-        flags = np.hstack([_flags(truth / f"Labels_{name}.txt", len(every)) for name in names])
+        flags = np.hstack([_flags(truth / f"Labels_{name}.txt", len(wanted)) for name in names])
     else:
-        flags = _flags(root / "NUS_WID_Tags" / "AllTags81.txt", len(every))
+        flags = _flags(root / "NUS_WID_Tags" / "AllTags81.txt", len(wanted))
     if flags.shape[1] != len(names):
         raise CaproError(f"{root / 'Concepts81.txt'} names {len(names)} classes, not {flags.shape[1]}.")
     images = source.image_root(root / "Flickr")
-    for written, tag_line, row in zip(every, tags, flags, strict=True):
-        if written in wanted:
-            name = written.replace("\\", "/")
-            labels = [names[column] for column in np.flatnonzero(row)]
-            yield Sample(name, Location(str(images / name)), labels, ", ".join(tag_line.split()[1:]))
+    for written, tag_line, row in compress(zip(text_lines(every), tags, flags, strict=True), wanted):
+        name, labels = written.replace("\\", "/"), [names[column] for column in np.flatnonzero(row)]
+        yield Sample(name, Location(str(images / name)), labels, ", ".join(tag_line.split()[1:]))
 
 
 LAYOUT = Layout(lambda source: (source.path / "Concepts81.txt").exists(), _samples, _classes)

@@ -11,7 +11,8 @@ from ..classes import ClassSpec, class_of_label
 from ..errors import CaproError
 from ..locations import Location
 from ..tables import ParquetTable, Table, parts_of, text_of
-from .base import Layout, Sample, Source, is_split, join_caption, with_suffix
+from ..walking import walk
+from .base import Layout, Sample, Source, is_split, join_caption
 from .tars import TarMembers
 
 IMAGE_VECTOR, TEXT_VECTOR = "image_embedding", "text_embedding"
@@ -30,7 +31,7 @@ def _lists_images(file: Path, source: Source) -> bool:
 def _shards(source: Source) -> list[Path]:
     if source.path.is_file():
         return [source.path]
-    files = with_suffix(source.path, tables.SUFFIXES, depth=2)
+    files = list(walk(source.path, tables.SUFFIXES, depth=2))
     metadata = [file for file in files if file.stem == "metadata"]
     return [file for file in metadata or files if _lists_images(file, source)]
 
