@@ -90,13 +90,15 @@ class Pipeline:
     def prepare(self, stage: Stage) -> None:
         self._outside_of(stage)  # first, so that a file edited from here on is stale next time
         if stage.name not in self._prepared:
+            started = time.perf_counter()
             with collected_warnings() as warnings:
-                self._prepared[stage.name] = stage.prepare(self.job), warnings
+                prepared = stage.prepare(self.job)
+            self._prepared[stage.name] = prepared, warnings, time.perf_counter() - started
 
     def execute(self, stage: Stage, force: bool = False) -> Record:
-        run, started = self.job.run, time.perf_counter()
         self.prepare(stage)
-        prepared, early_warnings = self._prepared.pop(stage.name)
+        prepared, early_warnings, early_seconds = self._prepared.pop(stage.name)
+        run, started = self.job.run, time.perf_counter()
         settings, inputs = self._settings(stage), self._inputs(stage)
         if force:
             shutil.rmtree(run.cache(stage.name), ignore_errors=True)
@@ -126,7 +128,7 @@ class Pipeline:
             files={name: FileRecord.of(stage.file(run, name)) for name in names},
             counts=counts,
             warnings=early_warnings + warnings,
-            seconds=round(time.perf_counter() - started, 2),
+            seconds=round(early_seconds + time.perf_counter() - started, 2),
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
         )
         record.write(run, stage.name)
