@@ -6,6 +6,7 @@ from pydantic import Field
 
 from ..data.errors import CaproError
 from ..data.settings import Section
+from .workers import worker_place, worker_threads
 
 
 class RuntimeSettings(Section):
@@ -29,12 +30,17 @@ class RuntimeSettings(Section):
 
 
 def pick_device(wanted: str) -> str:
+    """The device to compute on. A Dask worker is also given its own cores, or its own GPU."""
     import torch
 
     if wanted == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        wanted = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, number = wanted.partition(":")
     count = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}[kind]
     if int(number or 0) >= count:
         raise CaproError(f"runtime.device: this machine has no '{wanted}'. Use runtime.device=auto.")
+    if threads := worker_threads():
+        torch.set_num_threads(threads)
+        if wanted == "cuda":
+            return f"cuda:{worker_place() % count}"
     return wanted
