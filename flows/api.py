@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..data.errors import CaproError, did_you_mean, some
+from ..train import DEFAULT_NAME
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,7 +99,7 @@ def show(name: str, *, run: PathLike) -> dict[str, Path]:
 def fit(
     run: PathLike,
     *,
-    name: str = "default",
+    name: str = DEFAULT_NAME,
     val: PathLike | None = None,
     config: PathLike | None = None,
     settings: Settings | None = None,
@@ -134,13 +135,20 @@ def predict(
     from ..pipeline import artifacts
     from ..train import prediction
 
-    if to is not None:
-        prediction.check_destination(Path(to))
-    parts = prediction.predict(*_trial(data, model, config, settings))
     if to is None:
-        return pa.concat_tables(parts).to_pandas()
-    artifacts.write_parts(Path(to), prediction.SCHEMA, parts)
+        return pa.concat_tables(prediction.predict(*_trial(data, model, config, settings))).to_pandas()
+    write_predictions(data, model, Path(to), config, settings)
     return artifacts.read_table(Path(to), ["id", "labels", "known", "problem"]).to_pandas()
+
+
+def write_predictions(
+    data: PathLike, model: PathLike, to: Path, config: PathLike | None, settings: Settings | None
+) -> None:
+    """The command's `predict`, which needs no DataFrame."""
+    from ..train import prediction
+
+    prediction.check_destination(to)
+    prediction.write(to, *_trial(data, model, config, settings))
 
 
 def evaluate(

@@ -13,6 +13,7 @@ from ..data.errors import CaproError
 from ..pipeline.console import INTERRUPTED, command_line, out
 from ..pipeline.run import Run
 from ..pipeline.settings import parse_flags
+from ..train import DEFAULT_NAME
 from . import api, printing
 
 app = typer.Typer(
@@ -107,7 +108,11 @@ def show(name: str, run: RunFolder) -> None:
 
 @app.command()
 def train(
-    run: RunFolder, name: ModelName = "default", val: Val = None, config: Config = None, flags: Flags = None
+    run: RunFolder,
+    name: ModelName = DEFAULT_NAME,
+    val: Val = None,
+    config: Config = None,
+    flags: Flags = None,
 ) -> None:
     """Train a classifier on a cleaned run, or go on with one that was stopped."""
     api.fit(run, name=name, val=val, config=config, settings=parse_flags(flags or []))
@@ -121,15 +126,14 @@ def predict(
     data: Data,
     to: Annotated[Path, typer.Option(metavar="FILE", help="The Parquet file to write.")],
     run: ModelRun = None,
-    name: ModelName = "default",
+    name: ModelName = DEFAULT_NAME,
     model: ModelPath = None,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
     """Label new images. An image of none of the classes gets no label."""
-    settings = parse_flags(flags or [])
-    found = api.predict(data, model=_model(run, name, model), to=to, config=config, settings=settings)
-    printing.prediction_summary(found)
+    api.write_predictions(data, _model(run, name, model), to, config, parse_flags(flags or []))
+    printing.prediction_summary(to)
     out.print(f"Predictions: {to}")
 
 
@@ -137,7 +141,7 @@ def predict(
 def evaluate(
     data: Data,
     run: ModelRun = None,
-    name: ModelName = "default",
+    name: ModelName = DEFAULT_NAME,
     model: ModelPath = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     config: Config = None,

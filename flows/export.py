@@ -61,9 +61,8 @@ def _kept_rows(run: Run) -> pa.Table:
 
 
 def _items(rows: pa.Table) -> Iterator[Item]:
-    each = (row for batch in rows.to_batches(1024) for row in batch.to_pylist())
     with progress("exporting", len(rows)) as advance:
-        for number, row in enumerate(each):
+        for number, row in enumerate(artifacts.each_row(rows)):
             location = Location(*(row[name] for name in LOCATION_COLUMNS))
             try:
                 data = location.read()

@@ -6,8 +6,9 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
 from rich import box
 from rich.table import Table
@@ -18,9 +19,6 @@ from ..pipeline.records import Record
 from ..pipeline.run import Run
 from ..train.folder import ModelFolder
 from .config import SECTIONS
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_ROWS = 20
 
@@ -68,9 +66,13 @@ def metrics(found: Mapping[str, float], title: str = "metric") -> None:
     _table([title, ""], found.items())
 
 
-def prediction_summary(found: "pd.DataFrame") -> None:
-    counts = Counter(found["labels"][found["problem"].isna()].explode().fillna("(none of these)"))
-    counts.update(f"({problem})" for problem in found["problem"].dropna())
+def prediction_summary(file: Path) -> None:
+    found = artifacts.read_table(file, ["labels", "problem"])
+    labels = found["labels"].filter(found["problem"].is_null())
+    rows, names = artifacts.flatten(labels)
+    counts = Counter(artifacts.tally(names))
+    counts += Counter({"(none of these)": len(labels) - len(np.unique(rows))})
+    counts += Counter({f"({problem})": n for problem, n in artifacts.tally(found["problem"]).items()})
     _table(["label", "images"], counts.most_common(_MOST_ROWS))
 
 

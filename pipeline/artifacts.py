@@ -1,9 +1,9 @@
 """Parquet artifacts: writing them, digesting their columns, and joining them by id."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .files import atomic
+from .threads import side_by_side
 
 ROW_GROUP = 32_768
-_MAP_ABOVE = 256 * 2**20
 
 STRINGS = pa.list_(pa.string())
 FLOATS = pa.list_(pa.float32())
@@ -24,16 +24,16 @@ def write_table(path: Path, table: pa.Table) -> None:
     write_parts(path, table.schema, [table])
 
 
-def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table], group: int = ROW_GROUP) -> None:
     """Stream tables into one file. Equal rows give equal bytes, however they were cut into parts."""
     text = [field.name for field in schema if field.type == pa.string()]
     with atomic(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=text) as writer:
         waiting = schema.empty_table()
         for part in parts:
             waiting = pa.concat_tables([waiting, part.select(schema.names).cast(schema)])
-            while len(waiting) >= ROW_GROUP:
-                writer.write_table(waiting[:ROW_GROUP].combine_chunks())
-                waiting = waiting[ROW_GROUP:]
+            while len(waiting) >= group:
+                writer.write_table(waiting[:group].combine_chunks())
+                waiting = waiting[group:]
         if len(waiting):
             writer.write_table(waiting.combine_chunks())
 
@@ -44,9 +44,18 @@ def read_table(path: Path, columns: Iterable[str] | None = None) -> pa.Table:
 
 
 def read_parts(path: Path, columns: Iterable[str]) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
-            yield file.read_row_group(group, list(columns))
+    metadata, names = pq.read_metadata(path), list(columns)
+
+    def read(group: int) -> pa.Table:
+        with pq.ParquetFile(path, metadata=metadata) as file:
+            return file.read_row_group(group, names, use_threads=False)
+
+    return side_by_side(read, range(metadata.num_row_groups))
+
+
+def each_row(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """As Python values, of which only a few exist at a time."""
+    return (row for batch in table.to_batches(1024) for row in batch.to_pylist())
 
 
 def column_digests(path: Path) -> dict[str, str]:
@@ -64,6 +73,13 @@ def column_digests(path: Path) -> dict[str, str]:
 def positions(wanted: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
     """Where each wanted value first stands among the others, or -1."""
     return np.array(pc.index_in(wanted, value_set=among, skip_nulls=True).fill_null(-1))
+
+
+def pair_positions(
+    pairs: pa.Table, ids: pa.ChunkedArray, names: pa.ChunkedArray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each row's `id` stands among the ids, and its `label` among the names."""
+    return positions(pairs["id"], ids).astype(np.int64), positions(pairs["label"], names)
 
 
 def rows_for(wanted: pa.ChunkedArray, table: pa.Table, key: str = "id") -> pa.Table:
@@ -110,31 +126,14 @@ def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
-def zeros(shape: tuple[int, int], folder: Path) -> np.ndarray:
-    """A float32 matrix. A large one is a nameless file in `folder`, which the system can page out."""
-    if 4 * shape[0] * shape[1] <= _MAP_ABOVE:
-        return np.zeros(shape, np.float32)
-    with tempfile.TemporaryFile(dir=folder) as file:
-        for _ in range(0, 4 * shape[0] * shape[1], 2**24):  # A full disk must fail here, not in a page fault.
-            file.write(bytes(2**24))
-        file.flush()
-        return np.asarray(np.memmap(file, np.float32, "r+", shape=shape))
-
-
-def read_vectors(path: Path, ids: pa.ChunkedArray, scratch: Path) -> np.ndarray:
-    """The vector of each of these distinct ids, and zeros for an id that has none."""
-    targets = positions(read_table(path, ["id"])["id"], ids)
-    vectors = np.zeros((len(ids), 0), np.float32)
-    for part in read_parts(path, ["vector"]):
-        matrix, here, targets = to_matrix(part["vector"]), targets[: len(part)], targets[len(part) :]
-        if not vectors.shape[1]:
-            vectors = zeros((len(ids), matrix.shape[1]), scratch)
-        vectors[here[here >= 0]] = matrix[here >= 0]
-    return vectors
-
-
 def vector_table(ids: pa.Array | pa.ChunkedArray, matrix: np.ndarray) -> pa.Table:
     return pa.table([ids, to_lists(matrix.astype(np.float32, copy=False))], schema=VECTORS)
+
+
+def vector_tables(ids: pa.ChunkedArray, parts: Iterable[np.ndarray]) -> Iterator[pa.Table]:
+    for part in parts:
+        yield vector_table(ids[: len(part)], part)
+        ids = ids[len(part) :]
 
 
 def tally(values: pa.ChunkedArray) -> dict[str, int]:

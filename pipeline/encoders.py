@@ -77,9 +77,9 @@ class TextEncoder:
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         self.model.max_seq_length = min(self.model.max_seq_length or 256, 256)
 
-    def encode(self, texts: Sequence[str], batch_size: int = 64) -> np.ndarray:
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
         with self._turn:
             vectors = self.model.encode(
-                list(texts), batch_size=batch_size, normalize_embeddings=True, show_progress_bar=False
+                list(texts), batch_size=64, normalize_embeddings=True, show_progress_bar=False
             )
         return np.asarray(vectors, np.float32)

@@ -121,7 +121,10 @@ class Store:
         for file, count in files:
             low, high = np.searchsorted(found, [start, start + count])
             if high > low:
-                yield places[low:high], artifacts.read_table(file).take(found[low:high] - start)
+                table = artifacts.read_table(file)
+                for first in range(low, high, artifacts.ROW_GROUP):  # A key may stand any number of times.
+                    some = slice(first, min(first + artifacts.ROW_GROUP, high))
+                    yield places[some], table.take(found[some] - start)
             start += count
 
     def _keys(self) -> tuple[pa.ChunkedArray, list[tuple[Path, int]]]:

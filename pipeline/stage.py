@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.settings import Section
-from . import artifacts
+from . import artifacts, matrices
 from .run import Inputs, Run
 from .runtime import RuntimeSettings
 
@@ -88,7 +88,7 @@ class Context:
         return artifacts.read_parts(self.sources[artifact], self.stage.reads[artifact])
 
     def vectors(self, artifact: str, ids: pa.ChunkedArray) -> np.ndarray:
-        return artifacts.read_vectors(self.sources[artifact], ids, self.out)
+        return matrices.read_vectors(self.sources[artifact], ids, self.out)
 
     def write(self, name: str, schema: pa.Schema, rows: pa.Table | Mapping[str, Any]) -> None:
         table = rows if isinstance(rows, pa.Table) else pa.table(rows, schema=schema)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..data.listing import brought_vectors
 from ..data.readers import Source
 from ..data.settings import DataSettings
-from ..pipeline import artifacts
+from ..pipeline import artifacts, matrices
 from ..pipeline.shards import Store
 from ..pipeline.stage import Context
 from .numerics.vectors import BLOCK, blocks
@@ -17,15 +17,18 @@ from .numerics.vectors import BLOCK, blocks
 
 def stored(context: Context, store: Store, ids: pa.ChunkedArray, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
     """The rows whose key has a vector in the store."""
-    vectors, found = None, np.zeros(len(ids), bool)
-    for places, part in store.read(keys):
-        matrix = artifacts.to_matrix(part["vector"])
-        if vectors is None:
-            vectors = artifacts.zeros((len(ids), matrix.shape[1]), context.out)
-        vectors[places], found[places] = matrix, True
-    if vectors is not None:
-        for block in blocks(len(ids)):
-            yield artifacts.vector_table(ids[block].filter(found[block]), vectors[block][found[block]])
+    row_of = np.full(len(ids), -1)
+
+    def parts() -> Iterator[np.ndarray]:
+        start = 0
+        for places, part in store.read(keys):
+            row_of[places], start = start + np.arange(len(places)), start + len(places)
+            yield artifacts.to_matrix(part["vector"])
+
+    vectors = matrices.stacked(parts(), len(ids), context.out)
+    for block in blocks(len(ids)):
+        found = row_of[block] >= 0
+        yield artifacts.vector_table(ids[block].filter(found), vectors[row_of[block][found]])
 
 
 def brought(context: Context, kind: str, ids: pa.ChunkedArray, wanted: np.ndarray) -> Iterator[pa.Table]:

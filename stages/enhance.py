@@ -7,6 +7,7 @@ import pyarrow as pa
 from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.stage import Context, Counts, Stage
+from ..pipeline.threads import side_by_side
 from . import graphs
 from .numerics.vectors import blocks, unit
 
@@ -24,13 +25,17 @@ def _compute(context: Context) -> Counts:
     texts = context.vectors("encode-captions/vectors", ids)
     counts = {"with_text": 0, "borrowed": 0}
 
+    def enhanced(block: slice) -> tuple[pa.Table, int]:
+        vectors = unit(smoother[block] @ texts)
+        has_text = vectors.any(axis=1)
+        borrowed = has_text & ~texts[block].any(axis=1)
+        return artifacts.vector_table(ids[block].filter(has_text), vectors[has_text]), int(borrowed.sum())
+
     def parts() -> Iterator[pa.Table]:
-        for block in blocks(len(ids)):
-            enhanced = unit(smoother[block] @ texts)
-            has_text = enhanced.any(axis=1)
-            counts["with_text"] += int(has_text.sum())
-            counts["borrowed"] += int((has_text & ~texts[block].any(axis=1)).sum())
-            yield artifacts.vector_table(ids[block].filter(has_text), enhanced[has_text])
+        for part, borrowed in side_by_side(enhanced, blocks(len(ids))):
+            counts["with_text"] += len(part)
+            counts["borrowed"] += borrowed
+            yield part
 
     context.write_parts("vectors", artifacts.VECTORS, parts())
     return counts

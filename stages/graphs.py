@@ -1,13 +1,16 @@
 """The neighbour artifacts as arrays, for the stages that follow them."""
 
+import math
+from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..pipeline import artifacts
 from ..pipeline.stage import Context
-from .neighbors import NeighborSettings
+from ..pipeline.threads import side_by_side
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -16,18 +19,29 @@ GraphName = Literal["reranked", "knn", "none"]
 
 NEIGHBORS = {"neighbors/neighbors": ["id", "neighbors", "cosine"]}
 RERANKED = {"rerank/graph": ["id", "neighbors", "weights"]}
+_LOOK_UPS = 16
+"""Each hashes all the ids anew, so their number must not grow with the set."""
 
 
 def node_ids(context: Context) -> pa.ChunkedArray:
     return context.read("rerank/graph", ["id"])["id"]
 
 
-def edges(context: Context, artifact: str, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's neighbours, as places among `ids`, and the number that goes with each."""
-    nearest, values = [], []
-    for part in context.read_parts(artifact):
-        nearest.append(artifacts.to_matrix(part["neighbors"], ids))
-        values.append(artifacts.to_matrix(part.column(2)))
+def edges(
+    context: Context, artifact: str, ids: pa.ChunkedArray, most: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's first `most` neighbours, as places among `ids`, and the number that goes with each."""
+
+    def numbered(parts: list[pa.Table]) -> tuple[np.ndarray, np.ndarray]:
+        _, names, values = pa.concat_tables(parts).columns
+        if most is not None:
+            names, values = (pc.list_slice(lists, 0, most) for lists in (names, values))
+        return artifacts.to_matrix(names, ids), artifacts.to_matrix(values)
+
+    parts, at_once = context.read_parts(artifact), math.ceil(len(ids) / artifacts.ROW_GROUP / _LOOK_UPS)
+    nearest, values = zip(
+        *side_by_side(numbered, iter(lambda: list(islice(parts, at_once)), [])), strict=True
+    )
     return np.concatenate(nearest), np.concatenate(values)
 
 
@@ -38,6 +52,6 @@ def smoother(context: Context, name: GraphName, ids: pa.ChunkedArray) -> "sparse
         return graph.smoother(*edges(context, "rerank/graph", ids))
     if name == "none":
         return graph.smoother(np.empty((len(ids), 0), np.int32), np.empty((len(ids), 0), np.float32))
-    nearest, cosine = edges(context, "neighbors/neighbors", ids)
-    k = context.job.settings(NeighborSettings).k  # A change of k changes the reranked graph too.
-    return graph.smoother(nearest[:, :k], np.maximum(cosine[:, :k], 0))
+    k = len(next(context.read_parts("rerank/graph"))["weights"][0])
+    nearest, cosine = edges(context, "neighbors/neighbors", ids, k)
+    return graph.smoother(nearest, np.maximum(cosine, 0))

@@ -89,7 +89,7 @@ def _compute(context: Context) -> Counts:
             continue
         images = judged.image[at]
         if label in typical:
-            columns = {"basis": ["typicality"] * len(at), "fit": typical[label]}
+            columns = {"basis": pa.repeat("typicality", len(at)), "fit": typical[label]}
         else:
             texts = _Texts(captions.take(images), own[images], enhanced[images])
             columns, found = _by_text(context, texts, described.take(rows))
@@ -136,7 +136,7 @@ def _by_text(context: Context, texts: _Texts, described: pa.Table) -> tuple[dict
     prototype = vectors[0]
     found, named = _find_rivals(texts, described, vectors)
     columns = {
-        "basis": ["text"] * len(named),
+        "basis": pa.repeat("text", len(named)),
         "caption_fit": np.where(texts.own.any(axis=1), texts.own @ prototype, np.nan),
     }
     if active := [row["rival"] for row in found if row["active"]]:
@@ -185,7 +185,7 @@ def _ranked(table: pa.Table, columns: dict, said: np.ndarray, top_k: int) -> pa.
     anchor = (rank < anchors.anchor_count(len(rank), top_k)) & ~np.isnan(eligible) | (said == 1)
     columns = columns | {"rank": rank + 1, "anchor": anchor}
     for field in list(MATCHES)[2:]:
-        values = columns.get(field.name, [None] * len(rank))
+        values = columns.get(field.name, pa.nulls(len(rank)))
         table = table.append_column(field, pa.array(values, from_pandas=True).cast(field.type))
     return table.take(order)
 

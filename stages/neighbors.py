@@ -15,15 +15,22 @@ from ..data.errors import CaproError
 from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.console import progress
+from ..pipeline.files import atomic
 from ..pipeline.runtime import pick_device
 from ..pipeline.shards import once_per_process, run_shards, unload
 from ..pipeline.stage import Context, Counts, Stage
+from ..pipeline.threads import side_by_side
+from ..pipeline.workers import worker_threads
 from .numerics import search
 from .numerics.vectors import blocks, sample
 
 SCHEMA = pa.schema([("id", pa.string()), ("neighbors", artifacts.STRINGS), ("cosine", artifacts.FLOATS)])
 _EXACT_UP_TO = 50_000
+_TOO_FEW_TO_INDEX = 100
 _RECALL_SAMPLE = 1000
+
+Breadth = tuple[int, int] | None
+"""The probes and the shortlist of an approximate search, or None for an exact one."""
 
 
 class NeighborSettings(Section):
@@ -49,60 +56,84 @@ def _compute(context: Context) -> Counts:
             "placeholders are dropped.\nGive a validation set that is apart from the data."
         )
     k = min(max(4 * settings.k, settings.k1), len(ids) - 1)
+    approximate = _is_approximate(settings, len(ids), runtime.device)
     with tempfile.TemporaryDirectory(dir=context.out) as scratch:  # in the run, where workers can read it
-        counts = _publish(context, ids, k, Path(scratch))
+        folder = Path(scratch)
+        np.save(folder / "vectors.npy", context.vectors("encode-images/vectors", ids))
+        breadth, counts = _write_index(folder, k, settings.recall) if approximate else (None, {})
         shards = list(blocks(len(ids), 16 * runtime.shard_size))
-        tasks = [partial(_search_shard, scratch, runtime.device, shard, k) for shard in shards]
+        tasks = [partial(_search_shard, folder, runtime.device, breadth, shard, k) for shard in shards]
         try:
-            found = run_shards("finding neighbours", tasks, [s.stop - s.start for s in shards], runtime)
+            run_shards("finding neighbours", tasks, [s.stop - s.start for s in shards], runtime)
         finally:
             unload(_Searcher)
-    names = ids.combine_chunks()
-    parts = (
-        pa.table([ids[shard], artifacts.to_lists(nearest, names), artifacts.to_lists(cosine)], schema=SCHEMA)
-        for shard, (cosine, nearest) in zip(shards, found, strict=True)
-    )
-    context.write_parts("neighbors", SCHEMA, parts)
-    return {"images": len(ids), "each": k, **counts}
+        context.write_parts(
+            "neighbors", SCHEMA, side_by_side(partial(_part, folder, ids.combine_chunks()), shards)
+        )
+    return {"images": len(ids), "each": k, "search": "approximate" if approximate else "exact", **counts}
 
 
-def _publish(context: Context, ids: pa.ChunkedArray, k: int, folder: Path) -> Counts:
-    """Write the vectors, and an index of them if the search is approximate."""
-    settings = context.settings(NeighborSettings)
-    np.save(folder / "vectors.npy", context.vectors("encode-images/vectors", ids))
+def _is_approximate(settings: NeighborSettings, count: int, device: str) -> bool:
+    if settings.search == "auto":
+        return count > _EXACT_UP_TO and search.has_faiss() and pick_device(device) == "cpu"
     if settings.search == "approximate" and not search.has_faiss():
         raise CaproError("neighbors.search=approximate needs faiss. Install it: pip install faiss-cpu")
-    large = (
-        len(ids) > _EXACT_UP_TO and search.has_faiss() and pick_device(context.job.runtime.device) == "cpu"
-    )
-    if not k or settings.search == "exact" or (settings.search == "auto" and not large):
-        return {"search": "exact"}
+    return settings.search == "approximate" and count > _TOO_FEW_TO_INDEX
+
+
+def _vectors(folder: Path) -> np.ndarray:
+    return np.asarray(np.load(folder / "vectors.npy", mmap_mode="r+"))  # torch wants it writable
+
+
+def _write_index(folder: Path, k: int, wanted: float) -> tuple[Breadth, Counts]:
     import faiss
 
-    vectors = np.load(folder / "vectors.npy", mmap_mode="c")
-    with progress("building the index", len(ids)) as advance:
-        index = search.build_index(vectors, advance)
-    recall = search.widen(index, vectors, sample(len(ids), _RECALL_SAMPLE), k, settings.recall)
+    from .numerics.index import trained_index, widened
+
+    vectors = _vectors(folder)
+    with progress("building the index", len(vectors)) as advance:
+        index = trained_index(vectors)
+        for block in blocks(len(vectors), 65_536):
+            index.add(vectors[block])
+            advance(block.stop - block.start)
+    found, recall = widened(index, vectors, sample(len(vectors), _RECALL_SAMPLE), k, wanted)
     faiss.write_index(index, str(folder / "index.faiss"))
-    return {"search": "approximate", "recall": round(recall, 3), "breadth": index.hnsw.efSearch}
+    counts = {"recall": round(recall, 3), "probes": found.probes, "shortlist": found.shortlist}
+    return (found.probes, found.shortlist), counts
 
 
 class _Searcher:
-    def __init__(self, folder: str, device: str) -> None:
-        self.vectors = np.asarray(np.load(Path(folder, "vectors.npy"), mmap_mode="c"))
+    def __init__(self, folder: Path, device: str, breadth: Breadth) -> None:
+        self.vectors = _vectors(folder)
         self.turn = threading.Lock()  # One search already fills the cores.
-        if (index := Path(folder, "index.faiss")).exists():
+        self.search: search.Search
+        if breadth:
             import faiss
 
-            self.search = faiss.read_index(str(index)).search
+            from .numerics.index import IndexSearch
+
+            self.search = IndexSearch(faiss.read_index(str(folder / "index.faiss")), self.vectors, *breadth)
         else:
             self.search = search.exact_search(self.vectors, pick_device(device))
 
 
-def _search_shard(folder: str, device: str, shard: slice, k: int) -> tuple[np.ndarray, np.ndarray]:
-    searcher = once_per_process(_Searcher, folder, device)
+def _search_shard(folder: Path, device: str, breadth: Breadth, shard: slice, k: int) -> None:
+    searcher = once_per_process(_Searcher, folder, device, breadth)
+    if (threads := worker_threads()) and search.has_faiss():
+        import faiss
+
+        faiss.omp_set_num_threads(threads)  # for the calling thread alone
+    rows = np.arange(shard.start, shard.stop)
     with searcher.turn:
-        return search.nearest_others(searcher.search, searcher.vectors, np.arange(shard.start, shard.stop), k)
+        cosine, nearest = search.nearest_others(searcher.search, searcher.vectors, rows, k)
+    with atomic(folder / f"{shard.start}.npz") as partial_file, partial_file.open("wb") as file:
+        np.savez(file, cosine=cosine, nearest=nearest)
+
+
+def _part(folder: Path, ids: pa.Array, shard: slice) -> pa.Table:
+    with np.load(folder / f"{shard.start}.npz") as found:
+        lists = artifacts.to_lists(found["nearest"], ids), artifacts.to_lists(found["cosine"])
+    return pa.table([ids[shard], *lists], schema=SCHEMA)
 
 
 STAGE = Stage(

@@ -25,10 +25,8 @@ class Pairs:
     def of(cls, context: Context, table: pa.Table, ids: pa.ChunkedArray, names: pa.ChunkedArray) -> "Pairs":
         """From a table with `id` and `label` columns."""
         corrections = context.read("ingest/corrections")
-        (image, label), (their_image, their_label) = (
-            (artifacts.positions(t["id"], ids).astype(np.int64), artifacts.positions(t["label"], names))
-            for t in (table, corrections)
-        )
+        image, label = artifacts.pair_positions(table, ids, names)
+        their_image, their_label = artifacts.pair_positions(corrections, ids, names)
         found = artifacts.positions(
             pa.array(image * len(names) + label), pa.array(their_image * len(names) + their_label)
         )

@@ -1,6 +1,7 @@
 """A textual prototype for each class, and for each rival that it is unlike."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -36,9 +37,13 @@ class PrototypeSettings(Section):
     """Rivals that need no `unlike`: the name's other senses, the synset's siblings, or both."""
 
 
-def definition_vectors(prototypes: pa.Table) -> np.ndarray:
+def definition_rows(prototypes: pa.Table) -> pa.Table:
     """One for each class, in their order."""
-    return artifacts.to_matrix(prototypes.filter(pc.equal(prototypes["role"], "definition"))["vector"])
+    return prototypes.filter(pc.equal(prototypes["role"], "definition"))
+
+
+def definition_vectors(prototypes: pa.Table) -> np.ndarray:
+    return artifacts.to_matrix(definition_rows(prototypes)["vector"])
 
 
 def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, str | None, str]]:
@@ -56,8 +61,11 @@ def _compute(context: Context) -> Counts:
     classes = [ClassSpec(**row) for row in context.read("ingest/classes").to_pylist()]
     rows = [(spec.name, *entry) for spec in classes for entry in _texts(spec, settings)]
     labels, roles, rival_names, texts = map(list, zip(*rows, strict=True))
-    # One at a time: in a batch, a text's vector would depend in its last digits on the other texts.
-    vectors = text_encoder(context.job).encode(texts, batch_size=1)
+    # A vector depends in its last digits on the rest of its batch, and a rival must not move a definition.
+    encoder, of_rival = text_encoder(context.job), np.array([name is not None for name in rival_names])
+    vectors = np.empty((len(texts), encoder.width), np.float32)
+    for together in filter(np.any, (~of_rival, of_rival)):
+        vectors[together] = encoder.encode(list(compress(texts, together)))
     columns = [labels, roles, rival_names, texts, artifacts.to_lists(vectors)]
     context.write("prototypes", SCHEMA, dict(zip(SCHEMA.names, columns, strict=True)))
     return {"classes": len(classes), "rivals": sum(role.endswith("rival") for role in roles)}

@@ -6,7 +6,8 @@ from pathlib import Path
 from ..pipeline.console import command_line, log
 from ..pipeline.run import Run
 from ..pipeline.settings import choose, parse_flags
-from .launch import DEFAULT_NAME, train_model
+from . import DEFAULT_NAME
+from .launch import train_model
 
 
 def main() -> None:

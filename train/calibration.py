@@ -24,20 +24,27 @@ def calibrate(model: Classifier, trainer: Trainer, cleaned: Labels) -> None:
         _rescale_classes(model, trainer)
         return
     rows = sample_rows(np.arange(len(cleaned.takes_part)), _IMAGES)
-    v = torch.cat([out.v.cpu() for _, out in trainer.outputs(trainer.feed, rows, "setting the threshold")])
+    v, labels = _sampled(model, trainer, rows, cleaned)
     # One class centred on itself would have no direction left.
     origin = None if len(model.classes) > 1 else model.heads.standardise(model.novelty.origin * 0).cpu()
-    model.novelty.fit(v, cleaned.choices(rows)[0][:, 0], trainer.settings.unknown_share, origin)
+    model.novelty.fit(v, labels[:, 0], trainer.settings.unknown_share, origin)
+
+
+def _sampled(model: Classifier, trainer: Trainer, rows: np.ndarray, labels: Labels) -> tuple[Tensor, Tensor]:
+    """The heads' input and the choices of these rows, on the CPU."""
+    v, choices = [], []
+    for at, vectors in trainer.encoded(trainer.feed, rows, "calibrating"):
+        v.append(model.heads.standardise(vectors).cpu())
+        choices.append(labels.choices(at)[0])
+    return torch.cat(v), torch.cat(choices)
 
 
 def _rescale_classes(model: Classifier, trainer: Trainer) -> None:
     """Weighted positives inflate rare classes, and masks make others too sure. A masked label counts half."""
     given, head = trainer.data.labels, model.heads.classifier
     rows = sample_rows(np.flatnonzero(given.takes_part), min(_IMAGES, _MOST_LOGITS // len(model.classes)))
-    logits = torch.cat(
-        [out.logits[:, :, 1].cpu() for _, out in trainer.outputs(trainer.feed, rows, "calibrating")]
-    )
-    labels = given.choices(rows)[0]
+    v, labels = _sampled(model, trainer, rows, given)
+    logits = F.linear(v, head.weight.detach().cpu(), head.bias.detach().cpu())
     slope, shift = (x.to(head.bias.device) for x in platt(logits, labels.float().where(labels >= 0, 0.5)))
     with torch.no_grad():
         head.weight *= slope[:, None]

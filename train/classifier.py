@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -51,17 +50,16 @@ class Classifier(nn.Module):
         return by_class(self.heads.classifier(self.heads.standardise(vectors)), self.card.multi_label)
 
     @torch.no_grad()
-    def decide(self, v: Tensor) -> Prediction:
-        """From the heads' input. An image is unknown if it is far from every class's centre."""
+    def decide(self, vectors: np.ndarray) -> Prediction:
+        """From the encoder's vectors. An image is unknown if it is far from every class's centre."""
+        v = self.heads.standardise(torch.from_numpy(vectors).to(self.novelty.origin.device))
         scores = by_class(self.heads.classifier(v).softmax(2), self.card.multi_label)
         if self.card.multi_label:
             known, chosen = scores.amax(1), scores >= 0.5
         else:
             known = self.novelty(v)
-            chosen = (
-                F.one_hot(scores.argmax(1), len(self.classes)).bool()
-                & (known >= self.novelty.threshold)[:, None]
-            )
+            best = scores.argmax(1, keepdim=True) == torch.arange(len(self.classes), device=v.device)
+            chosen = best & (known >= self.novelty.threshold)[:, None]
         return Prediction(*(tensor.cpu().numpy() for tensor in (scores, known, chosen)))
 
     def save(self, folder: ModelFolder) -> None:

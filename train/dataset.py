@@ -1,6 +1,7 @@
 """A run's images and labels, as the trainer needs them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -46,11 +47,7 @@ def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
     if "vectors" in tables:
         ids = ids.filter(pc.is_in(ids, value_set=tables["vectors"]["id"]))
 
-    def numbered(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-        return artifacts.positions(table["id"], ids).astype(np.int64), artifacts.positions(
-            table["label"], names
-        )
-
+    numbered = partial(artifacts.pair_positions, ids=ids, names=names)
     image, label = numbered(pairs)
     if codes is None:
         codes = np.full(len(pairs), PRESENT)

@@ -14,7 +14,7 @@ from ..pipeline import artifacts
 from ..pipeline.backbones import save_tensors
 from ..pipeline.run import Run
 from ..pipeline.runtime import RuntimeSettings
-from . import networks, report
+from . import metrics, networks, report
 from .calibration import calibrate
 from .classifier import Classifier
 from .dataset import TrainingSet, read_training_set
@@ -64,7 +64,7 @@ class Fitting:
         while not trainer.finished:
             history.append(trainer.run_epoch())
             if leads:
-                history[-1] |= self._validate()
+                history[-1] |= self._validate(folder)
                 save_tensors(folder.checkpoint, trainer.state(), {"history": json.dumps(history)})
                 artifacts.write_table(folder.path / "metrics.parquet", _history_table(history))
                 self._announce(history)
@@ -85,10 +85,11 @@ class Fitting:
         log.info(f"Going on after epoch {self.trainer.done}.")
         return list(history)
 
-    def _validate(self) -> dict[str, float]:
+    def _validate(self, folder: ModelFolder) -> dict[str, float]:
         if self.trial is None:
             return {}
-        found = self.trial.measure(self.trial.predict(self.model, self.trainer), self.model.card.multi_label)
+        answers = self.trial.answers(self.model, self.trainer, folder.path)
+        found = metrics.measure(answers, self.model.card.multi_label)
         return {f"val_{name}": value for name, value in found.items() if not name.startswith("open")}
 
     def _announce(self, history: History) -> None:
@@ -108,10 +109,10 @@ class Fitting:
         model.save(folder)
         artifacts.write_table(folder.path / "labels.parquet", _labels_table(trainer.data, labels))
         trial = self.trial or Trial.of_training_set(trainer, labels)
-        found = trial.predict(model, trainer)
-        measured = trial.measure(found, model.card.multi_label) if self.trial else {}
+        answers = trial.answers(model, trainer, folder.path)
+        measured = metrics.measure(answers, model.card.multi_label) if self.trial else {}
         card = model.card.model_copy(update={"finished": True, "validation": measured})
-        report.write(folder.path, card, history, trial.truth, found)
+        report.write(folder.path, card, history, answers)
         folder.write_card(card)
         folder.checkpoint.unlink()
 

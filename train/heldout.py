@@ -3,13 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from ..data.classes import ClassSpec
 from ..data.errors import CaproError
@@ -22,6 +22,7 @@ from ..pipeline.backbones import Backbone
 from ..pipeline.console import progress
 from ..pipeline.encoders import ImageEncoder
 from ..pipeline.runtime import RuntimeSettings
+from ..pipeline.threads import side_by_side
 
 Encoded = tuple[np.ndarray, list[str | None]]
 """Some rows' vectors, and for each row why it has none."""
@@ -39,16 +40,15 @@ class HeldOut:
         source = Source(Path(path).expanduser().absolute(), settings, held_out=True)
         return cls(source, read_listing(source))
 
-    def truth(self, classes: Sequence[ClassSpec]) -> np.ndarray:
+    def truth(self, classes: Sequence[ClassSpec]) -> sparse.csr_array:
         rows, labels = artifacts.flatten(self.listing.labels_among(classes))
         if not len(rows):
             raise CaproError(
                 f"{self.source.path}: no image has one of the model's classes as its label.\n"
                 "Give it a 'label' column or class folders; `capro predict` needs none."
             )
-        truth = np.zeros((len(self.listing.rows), len(classes)), bool)
-        truth[rows, artifacts.positions(labels, pa.array([spec.name for spec in classes]))] = True
-        return truth
+        places = rows, artifacts.positions(labels, pa.array([spec.name for spec in classes]))
+        return sparse.csr_array((np.ones(len(rows), bool), places), (len(self.listing.rows), len(classes)))
 
     def vectors(self, backbone: Backbone | None, width: int, runtime: RuntimeSettings) -> Iterator[Encoded]:
         """Shard by shard. Without a backbone, the data must bring them."""
@@ -76,9 +76,7 @@ class HeldOut:
 
         locations = locations_of(self.listing.rows)
         shards = iter(lambda: list(islice(locations, runtime.batch_size)), [])
-        with ThreadPoolExecutor(workers) as pool:
-            while waiting := list(islice(shards, 4 * workers)):
-                yield from pool.map(encode, waiting)
+        return side_by_side(encode, shards, workers)
 
     def _brought(self, width: int) -> Iterator[Encoded]:
         if not self.listing.brings("image_vector"):
@@ -87,7 +85,7 @@ class HeldOut:
                 "Add the column, made by the same encoder."
             )
         vectors = brought_vectors(self.source, "image")
-        while shard := list(islice(vectors, 4096)):
+        while shard := list(islice(vectors, 1024)):
             if wrong := [len(vector) for vector in shard if vector is not None and len(vector) != width]:
                 raise CaproError(
                     f"{self.source.path}: image_embedding is {wrong[0]} wide; the model takes {width}."

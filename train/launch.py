@@ -15,8 +15,6 @@ from .folder import Card, ModelFolder
 from .settings import TrainSettings
 from .sources import data_digest
 
-DEFAULT_NAME = "default"
-
 log = logging.getLogger(__name__)
 
 

@@ -62,6 +62,16 @@ def _two_layers(width_in: int, hidden: int, width_out: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(width_in, hidden), nn.ReLU(), nn.Linear(hidden, width_out))
 
 
+class Outputs(NamedTuple):
+    v: Tensor
+    logits: Tensor
+    z: Tensor
+    z_per_choice: Tensor
+    auxiliary_logits: Tensor
+    reconstruction: Tensor
+    mixed_logits: Tensor | None = None
+
+
 class Heads(nn.Module):
     def __init__(self, width: int, classes: int, multi_label: bool, frozen: bool) -> None:
         super().__init__()
@@ -74,6 +84,12 @@ class Heads(nn.Module):
         self.reconstructor = _two_layers(PROJECTION_WIDTH, width, width)
         self.auxiliary = Choices(PROJECTION_WIDTH, classes, multi_label)
         self.sub_projector = nn.Linear(PROJECTION_WIDTH, classes * PROJECTION_WIDTH) if multi_label else None
+
+    def forward(self, v: Tensor) -> Outputs:
+        z = self.project(v)
+        return Outputs(
+            v, self.classifier(v), z, self.per_choice(z), self.auxiliary_logits(z), self.reconstructor(z)
+        )
 
     def project(self, v: Tensor) -> Tensor:
         return F.normalize(self.projector(v))
@@ -88,16 +104,6 @@ class Heads(nn.Module):
         return F.normalize(self.sub_projector(z).unflatten(1, (self.shape[0], -1)), dim=2)
 
 
-class Outputs(NamedTuple):
-    v: Tensor
-    logits: Tensor
-    z: Tensor
-    z_per_choice: Tensor
-    auxiliary_logits: Tensor
-    reconstruction: Tensor
-    mixed_logits: Tensor | None
-
-
 class Network(nn.Module):
     """With no backbone, its inputs are stored vectors, and dropout makes their views."""
 
@@ -105,27 +111,20 @@ class Network(nn.Module):
         super().__init__()
         self.encoder = nn.Identity() if backbone is None else backbone
         self.heads = heads
-        self.view = nn.Dropout(dropout if backbone is None else 0.0)
+        self.dropout = nn.Dropout(dropout if backbone is None else 0.0)
         self.half_precision: torch.dtype | None = None
 
-    def encode(self, inputs: Tensor, encoder: nn.Module | None = None) -> Tensor:
+    def vectors(self, inputs: Tensor, encoder: nn.Module | None = None) -> Tensor:
         with torch.autocast("cuda", self.half_precision) if self.half_precision else nullcontext():
-            vectors = (encoder or self.encoder)(inputs)
-        return self.view(self.heads.standardise(vectors.float()))
+            return (encoder or self.encoder)(inputs).float()
+
+    def view(self, vectors: Tensor) -> Tensor:
+        """The heads' input."""
+        return self.dropout(self.heads.standardise(vectors))
 
     def forward(self, inputs: Tensor, mixed: Tensor | None = None, trains_encoder: bool = True) -> Outputs:
-        heads = self.heads
         with torch.set_grad_enabled(trains_encoder and torch.is_grad_enabled()):
             # One pass, since BatchNorm's statistics may not change between a forward and its backward.
-            both = self.encode(inputs if mixed is None else torch.cat([inputs, mixed]))
-        v = both[: len(inputs)]
-        z = heads.project(v)
-        return Outputs(
-            v,
-            heads.classifier(v),
-            z,
-            heads.per_choice(z),
-            heads.auxiliary_logits(z),
-            heads.reconstructor(z),
-            None if mixed is None else heads.classifier(both[len(inputs) :]),
-        )
+            both = self.view(self.vectors(inputs if mixed is None else torch.cat([inputs, mixed])))
+        out: Outputs = self.heads(both[: len(inputs)])
+        return out if mixed is None else out._replace(mixed_logits=self.heads.classifier(both[len(inputs) :]))

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from ..data.errors import CaproError
-from ..pipeline import artifacts
+from ..pipeline import matrices
 from ..pipeline.backbones import Backbone, load_backbone
 from ..pipeline.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model
 from ..pipeline.run import Run
@@ -35,7 +35,7 @@ def frozen(run: Run, data: TrainingSet, settings: TrainSettings) -> tuple[Networ
                 f"{name} has changed since it encoded the images. Run: capro clean --run {run.path}"
             )
         backbone = once_per_process(load_backbone, ModelRef(found.name, revision), size)
-    vectors = artifacts.read_vectors(run.table("encode-images/vectors"), data.ids, run.path)
+    vectors = matrices.read_vectors(run.table("encode-images/vectors"), data.ids, run.path)
     torch.manual_seed(settings.seed)
     heads = _heads(vectors.shape[1], data, frozen=True)
     assert isinstance(heads.standardise, Standardise)

@@ -1,34 +1,28 @@
 """A model's own page: its curves, how it does by class, and what it confuses."""
 
 import io
-from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..pipeline.files import atomic
 from ..pipeline.pages import data_url, write_page
-from .classifier import Prediction
 from .folder import Card
+from .metrics import Answers, tally, top
 
 _LOSSES = ("classification", "auxiliary", "reconstruction", "instance", "prototype", "reference")
 _CONFUSIONS = 20
 
 
-def write(
-    folder: Path, card: Card, history: list[dict[str, Any]], truth: np.ndarray, found: Prediction
-) -> None:
+def write(folder: Path, card: Card, history: list[dict[str, Any]], answers: Answers) -> None:
     plot = _plot(history)
     with atomic(folder / "metrics.png") as partial:
         partial.write_bytes(plot)
     names = [spec.name for spec in card.classes]
-    guess = (
-        found.chosen if card.multi_label else found.scores.argmax(axis=1)[:, None] == np.arange(len(names))
-    )
-    guess = guess & (card.multi_label or truth.any(axis=1, keepdims=True))
-    hits, true, guessed = ((flags.sum(axis=0)) for flags in (truth & guess, truth, guess))
+    (hits, guessed, true), mistakes = _outcomes(answers, card.multi_label)
     classes = [
         {
             "name": names[c],
@@ -38,12 +32,7 @@ def write(
         }
         for c in np.flatnonzero(true)
     ]
-    confusions = Counter(
-        (names[missed], names[wrong])
-        for row in np.flatnonzero((truth != guess).any(axis=1))
-        for missed in np.flatnonzero(truth[row] & ~guess[row])
-        for wrong in np.flatnonzero(guess[row] & ~truth[row])
-    )
+    commonest = np.argsort(-mistakes.data, kind="stable")[:_CONFUSIONS]
     write_page(
         folder / "report.html",
         "model.html",
@@ -51,8 +40,20 @@ def write(
         card=card,
         plot=data_url(plot, "image/png"),
         classes=sorted(classes, key=lambda row: row["recall"]),
-        confusions=confusions.most_common(_CONFUSIONS),
+        confusions=[((names[mistakes.row[n]], names[mistakes.col[n]]), mistakes.data[n]) for n in commonest],
     )
+
+
+def _outcomes(answers: Answers, multi_label: bool) -> tuple[np.ndarray, sparse.coo_array]:
+    """Each class's tally, and how often each missed class was taken for each wrong one."""
+    classes = answers.truth.shape[1]
+    by_class, mistakes = np.zeros((3, classes), np.int64), sparse.csr_array((classes, classes), dtype=int)
+    for truth, found in answers:
+        guess = found.chosen if multi_label else top(found.scores, 1) & truth.any(axis=1, keepdims=True)
+        by_class += tally(truth, guess)
+        missed, wrong = (sparse.csr_array(flags, dtype=int) for flags in (truth & ~guess, guess & ~truth))
+        mistakes += missed.T @ wrong
+    return by_class, mistakes.tocoo()
 
 
 def _plot(history: list[dict[str, Any]]) -> bytes:

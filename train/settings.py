@@ -12,6 +12,9 @@ N = TypeVar("N", int, float)
 Phase = Literal["vanilla", "capro", "refit"]
 ReferenceName = Literal["collective", "bootstrap", "smoothing", "scc", "ncr", "none"]
 
+_MOST_PAIRS = 2**19
+"""In a multi-label batch, where each (image, class) has a projection of its own."""
+
 
 class TrainSettings(Section):
     section = "train"
@@ -45,7 +48,7 @@ class TrainSettings(Section):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """`sgd` has momentum 0.9. Each phase has a cosine schedule with warm-up."""
     batch_size: int | None = Field(None, ge=2)
-    """Over all processes. By default 16 to 1,024, by the size of the set."""
+    """Over all processes. By default 16 to 1,024, by the set's size and, if multi-label, its classes."""
     learning_rate: float = Field(1e-3, gt=0)
     """Of the heads."""
     backbone_learning_rate: float | None = Field(None, gt=0)
@@ -123,9 +126,13 @@ class Plan:
     prototype_momentum: float
 
 
-def make_plan(settings: TrainSettings, images: int, classes: int, processes: int = 1) -> Plan:
+def make_plan(
+    settings: TrainSettings, images: int, classes: int, processes: int = 1, multi_label: bool = False
+) -> Plan:
     most = 1024 if settings.mode == "frozen" else 256
-    wanted = settings.batch_size or int(min(max(2 * math.sqrt(images), 16), most))
+    if multi_label:
+        most = min(most, _MOST_PAIRS // classes)
+    wanted = settings.batch_size or int(max(min(2 * math.sqrt(images), most), 16))
     batch_size = max(2, math.ceil(min(wanted, images) / processes)) * processes
     steps = math.ceil(images / batch_size)
     return Plan(

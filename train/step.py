@@ -58,6 +58,8 @@ class Learner(nn.Module):
         settings, heads = self.settings, self.network.heads
         share = float(_MIXUP.sample()) if settings.mixup in ("always", epoch.phase) else None
         mixed = None if share is None else torch.lerp(batch.query.roll(1, 0), batch.query, share)
+        with torch.no_grad():  # First, so that its activations are gone before the query's are kept.
+            key = None if epoch.phase == "refit" else self.network.vectors(batch.key, self.key_encoder)
         out: Outputs = forward(batch.query, mixed, epoch.trains_encoder)
         labels = self.cleaned(out, batch.labels, batch.anchor) if epoch.removes_noise else batch.labels
 
@@ -69,11 +71,11 @@ class Learner(nn.Module):
         else:
             own, other = classify(out.mixed_logits), classify(out.mixed_logits, labels.roll(1, 0))
             terms = {"classification": torch.lerp(other, own, share)}
-        if epoch.phase == "refit":
+        if key is None:
             return Result(terms, labels, out.z_per_choice, None)
 
         with torch.no_grad():
-            key = heads.project(self.network.encode(batch.key, self.key_encoder))
+            key = heads.project(self.network.view(key))
         terms["auxiliary"] = classify(out.auxiliary_logits)
         terms["reconstruction"] = losses.reconstruction(out.reconstruction, out.v, (labels >= 0).any(1))
         terms["instance"] = losses.instance_contrast(
@@ -113,7 +115,9 @@ class Learner(nn.Module):
     @torch.no_grad()
     def start_prototypes(self, sums: Tensor) -> None:
         self.prototypes.start(sums)
-        self.dictionary.opinions.copy_(self._opinion_of_keys(self.dictionary.keys))
+        batches = (held.split(self.plan.batch_size) for held in self.dictionary.contents())
+        for keys, opinions in zip(*batches, strict=True):
+            opinions.copy_(self._opinion_of_keys(keys))
 
     def _opinion(self, logits: Tensor, z_per_choice: Tensor) -> Tensor:
         by_prototypes = self.prototypes.logits(z_per_choice, self.settings.temperature)

@@ -30,7 +30,7 @@ class Trainer:
         self, network: Network, data: TrainingSet, feed: Feed, settings: TrainSettings, world: World
     ) -> None:
         self.data, self.feed, self.settings, self.world = data, feed, settings, world
-        self.plan = make_plan(settings, len(data.ids), len(data.classes), world.size)
+        self.plan = make_plan(settings, len(data.ids), len(data.classes), world.size, data.labels.multi_label)
         self.learner = Learner(network, data.labels.weights(), settings, self.plan, world).to(world.device)
         self.network, self.forward = network, world.parallel(network)
         self.labels = data.labels
@@ -110,25 +110,29 @@ class Trainer:
         return means
 
     @torch.no_grad()
-    def outputs(self, feed: Feed, rows: np.ndarray, what: str) -> Iterator[tuple[np.ndarray, Outputs]]:
-        """The network's view of these rows, without augmentation."""
+    def encoded(self, feed: Feed, rows: np.ndarray, what: str) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """These rows batch by batch, with the encoder's vectors of them, without augmentation."""
         self.learner.eval()
         size = max(self.plan.batch_size // self.world.size, 64)
         batches = [rows[start : start + size] for start in range(0, len(rows), size)]
         with progress(what, len(rows)) as advance:
             for at, (inputs, _, _) in zip(batches, feed.batches(batches), strict=True):
-                yield at, self.network(self._to_device(inputs))
+                yield at, self.network.vectors(self._to_device(inputs))
                 advance(len(at))
 
-    def own_share(self, rows: np.ndarray) -> np.ndarray:
-        return np.array_split(rows, self.world.size)[self.world.rank]
+    @torch.no_grad()
+    def _own_outputs(self, rows: np.ndarray, what: str) -> Iterator[tuple[np.ndarray, Outputs]]:
+        """The network's view of this process's share of these training rows."""
+        heads, share = self.network.heads, np.array_split(rows, self.world.size)[self.world.rank]
+        for at, vectors in self.encoded(self.feed, share, what):
+            yield at, heads(heads.standardise(vectors))
 
     def cleaned_labels(self) -> Labels:
         """The whole set's labels after noise removal, if that has begun."""
         if not any(epoch.removes_noise for epoch in self.plan.epochs[: self.done]):
             return self.data.labels
         given, parts = self.data.labels, []
-        for at, out in self.outputs(self.feed, self.own_share(np.arange(len(self.data.ids))), "relabelling"):
+        for at, out in self._own_outputs(np.arange(len(self.data.ids)), "relabelling"):
             cleaned = self.learner.cleaned(out, *map(self._to_device, given.choices(at)))
             parts.append(Labels.of_choices(cleaned.cpu().numpy(), len(self.data.classes), given.multi_label))
         return Labels.joined([part for theirs in self.world.collect(parts) for part in theirs])
@@ -142,7 +146,7 @@ class Trainer:
         )
         sums = torch.zeros(*shape, PROJECTION_WIDTH, device=self.world.device)
         rows = np.union1d(labels.pairs(ANCHOR)[0], absent_image)
-        for at, out in self.outputs(self.feed, self.own_share(rows), "starting prototypes"):
+        for at, out in self._own_outputs(rows, "starting prototypes"):
             choices, anchor = labels.choices(at)
             seeds = choices.where(anchor, -1)
             if labels.multi_label:

@@ -1,22 +1,26 @@
 """Measuring a model while it trains."""
 
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from ..data.errors import CaproError
 from ..data.locations import LOCATION_COLUMNS
-from ..pipeline import artifacts
+from ..pipeline import artifacts, matrices
 from ..pipeline.files import digest_lines, stamp
 from ..pipeline.run import Run
 from ..pipeline.runtime import RuntimeSettings
-from . import metrics, networks, prediction
+from . import networks
 from .calibration import sample_rows
-from .classifier import Classifier, Prediction
+from .classifier import Classifier
 from .feeds import Feed, VectorFeed
 from .heldout import HeldOut
 from .labels import Labels
+from .metrics import Answers
 from .sources import stored_encoder
 from .trainer import Trainer
 
@@ -29,7 +33,7 @@ class Trial:
 
     feed: Feed
     rows: np.ndarray
-    truth: np.ndarray
+    truth: sparse.csr_array
 
     @classmethod
     def of_held_out(
@@ -42,9 +46,9 @@ class Trial:
             assert model.backbone is not None
             locations = listed.select(LOCATION_COLUMNS).combine_chunks()
             feed = networks.image_feed(locations, model.backbone, runtime, trainer.world.device)
-        batches = np.array_split(np.arange(len(truth)), len(truth) // 256 + 1)
+        batches = np.array_split(np.arange(len(listed)), len(listed) // 256 + 1)
         rows = np.flatnonzero(torch.cat([readable for _, _, readable in feed.batches(batches)]))
-        if not truth[rows].any():
+        if not truth[rows].nnz:
             raise CaproError(
                 f"{data.source.path}: none of its labelled images can be read. Check their paths."
             )
@@ -53,27 +57,23 @@ class Trial:
     @classmethod
     def of_training_set(cls, trainer: Trainer, labels: Labels) -> "Trial":
         rows = sample_rows(np.flatnonzero(labels.takes_part), _OWN_SAMPLE)
-        return cls(trainer.feed, rows, labels.entries[rows].toarray() > 0)
+        return cls(trainer.feed, rows, labels.entries[rows] > 0)
 
-    def predict(self, model: Classifier, trainer: Trainer) -> Prediction:
-        return prediction.joined(
-            model.decide(out.v) for _, out in trainer.outputs(self.feed, self.rows, "validating")
-        )
-
-    def measure(self, found: Prediction, multi_label: bool) -> dict[str, float]:
-        return metrics.measure(self.truth, *found, multi_label)
+    def answers(self, model: Classifier, trainer: Trainer, scratch: Path) -> Answers:
+        batches = (found.cpu().numpy() for _, found in trainer.encoded(self.feed, self.rows, "validating"))
+        vectors = matrices.stacked(batches, len(self.rows), scratch)
+        return Answers(self.truth, lambda rows: model.decide(vectors[rows]))
 
 
 def _vectors(data: HeldOut, model: Classifier, run: Run, runtime: RuntimeSettings) -> np.ndarray:
     """Kept in the run's cache, since every frozen model of a run sees the same ones."""
-    rows = data.listing.rows
-    parts = (rows[name].to_pylist() for name in ("id", "image", "image_vector", "file"))
+    rows, width = data.listing.rows, model.card.width
     lines = (
-        f"{name} {image} {vector} {file and stamp(file)}"
-        for name, image, vector, file in zip(*parts, strict=True)
+        f"{row['id']} {row['image']} {row['image_vector']} {row['file'] and stamp(row['file'])}"
+        for row in artifacts.each_row(rows.select(["id", "image", "image_vector", "file"]))
     )
-    path = run.cache("validation") / f"{digest_lines([str(stored_encoder(run)), *lines])}.parquet"
+    path = run.cache("validation") / f"{digest_lines(chain([str(stored_encoder(run))], lines))}.parquet"
     if not path.exists():
-        shards = [vectors for vectors, _ in data.vectors(model.backbone, model.card.width, runtime)]
-        artifacts.write_table(path, artifacts.vector_table(rows["id"], np.concatenate(shards)))
-    return artifacts.read_vectors(path, rows["id"], run.path)
+        shards = (vectors for vectors, _ in data.vectors(model.backbone, width, runtime))
+        artifacts.write_parts(path, artifacts.VECTORS, artifacts.vector_tables(rows["id"], shards))
+    return matrices.read_vectors(path, rows["id"], run.path)

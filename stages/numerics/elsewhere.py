@@ -51,7 +51,7 @@ def missing_labels(views: Views, tagged: sparse.csr_array) -> Guesses:
         x = views.centred(everyone[block])
         gram += x.T @ x
         moments += tagged[block].T @ x - np.outer(rates, x.sum(axis=0))
-    inverse = np.linalg.inv(gram).astype(np.float32)
+    inverse, moments, rates = (x.astype(np.float32) for x in (np.linalg.inv(gram), moments, rates))
 
     def tag_chance(block: slice) -> tuple[np.ndarray, np.ndarray]:
         x, tags = views.centred(everyone[block]), tagged[block].toarray()
@@ -66,8 +66,10 @@ def missing_labels(views: Views, tagged: sparse.csr_array) -> Guesses:
     for block in blocks(count, 2048):
         chance, tags = tag_chance(block)
         chance = np.where((tags > 0) | (rates == 0), 0, chance / usual)
-        top = np.argsort(-chance, axis=1)[:, :_MOST_MISSING]
-        rows, places = np.nonzero(np.take_along_axis(chance, top, 1) >= 0.5)
-        found.append((rows + block.start, top[rows, places], chance[rows, top[rows, places]].clip(max=1)))
+        rows, labels = np.nonzero(chance >= 0.5)
+        labels = labels[np.lexsort((-chance[rows, labels], rows))]
+        likeliest = np.arange(len(rows)) - np.searchsorted(rows, rows) < _MOST_MISSING
+        rows, labels = rows[likeliest], labels[likeliest]
+        found.append((rows + block.start, labels, chance[rows, labels].clip(max=1)))
     images, labels, chances = map(np.concatenate, zip(*found, strict=True))
     return images, labels, chances

@@ -56,15 +56,13 @@ class Judge:
         if count < MIN_IMAGES or not evidence.anchor.any():
             return unjudged
         inside = self.views.both(evidence.images)
-        outsiders = ~np.isin(self.panel, evidence.images)
-        basis: Basis = "outsiders" if outsiders.sum() >= _MIN_OUTSIDERS else "worst_matches"
-        if basis == "outsiders":
-            outside = [view[outsiders] for view in self.panel_views]
-        else:
-            worst = np.argsort(np.nan_to_num(evidence.fit, nan=np.inf), kind="stable")[: max(2, count // 4)]
-            outside = [view[worst] for view in inside]
-        smooth, sharp = zip(inside, outside, strict=True)
-        split = mixture.split([smooth, smooth, sharp, sharp], evidence.anchor, evidence.said)
+        outsiders = np.flatnonzero(~np.isin(self.panel, evidence.images))
+        basis: Basis = "outsiders" if len(outsiders) >= _MIN_OUTSIDERS else "worst_matches"
+        if basis == "worst_matches":
+            by_fit = np.argsort(np.nan_to_num(evidence.fit, nan=np.inf), kind="stable")
+            outsiders = by_fit[: max(2, count // 4)]
+        smooth, sharp = zip(inside, self.panel_views if basis == "outsiders" else inside, strict=True)
+        split = mixture.split([smooth, smooth, sharp, sharp], outsiders, evidence.anchor, evidence.said)
         posterior = split.posterior
         if basis == "worst_matches" and not _captions_agree(evidence, posterior):
             return unjudged

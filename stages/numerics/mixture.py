@@ -1,5 +1,6 @@
 """Two groups: which of a class's images score like its anchors, and which like outsiders?"""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,8 +32,8 @@ class Groups:
         prior = self.member_share if prior is None else prior
         member = np.minimum(scores - self.member_mean, 0) / self.member_spread
         outsider = np.maximum(scores - self.outsider_mean, 0) / self.outsider_spread
-        evidence = (outsider**2 - member**2) / 2 + np.log(self.outsider_spread / self.member_spread)
-        return expit(evidence + np.log(prior / (1 - prior)))
+        evidence = (outsider**2 - member**2) / 2 + math.log(self.outsider_spread / self.member_spread)
+        return expit(evidence + math.log(prior / (1 - prior)))
 
 
 @dataclass(frozen=True)
@@ -57,21 +58,27 @@ def fit_groups(
     """Fit the members' group by EM, beside a fixed one with the outsiders' median and MAD."""
     centre = float(np.median(outsiders))
     spread = max(1.4826 * float(np.median(np.abs(outsiders - centre))), 1e-3)
-    posterior = start
+    posterior, known = start, np.flatnonzero(~np.isnan(said))
     for _ in range(_EM_STEPS):
         mass = max(float(posterior.sum()), 1e-9)
         mean = float(posterior @ scores) / mass
         variance = (float(posterior @ (scores - mean) ** 2) + spread**2) / (mass + 1)
         groups = Groups(centre, spread, mean, variance**0.5, (mass + 1) / (len(scores) + 2))
-        posterior = np.where(np.isnan(said), groups.posterior(scores), said)
+        posterior = groups.posterior(scores)
+        posterior[known] = said[known]
     return groups, posterior
 
 
-def split(rounds: Sequence[tuple[np.ndarray, np.ndarray]], anchors: np.ndarray, said: np.ndarray) -> Split:
-    """Grow from the anchors. Each round is a view of the class's images and of some outsiders."""
+def split(
+    rounds: Sequence[tuple[np.ndarray, np.ndarray]],
+    outsiders: np.ndarray,
+    anchors: np.ndarray,
+    said: np.ndarray,
+) -> Split:
+    """Grow from the anchors. Each round is a view of the class's images and of a panel with `outsiders`."""
     posterior = anchors.astype(np.float64)
-    for inside, outside in rounds:
+    for inside, panel in rounds:
         direction = unit(posterior.astype(inside.dtype) @ inside)
         scores = leave_one_out_cosine(inside, posterior)
-        groups, posterior = fit_groups(scores, outside @ direction, posterior, said)
+        groups, posterior = fit_groups(scores, (panel @ direction)[outsiders], posterior, said)
     return Split(groups.posterior(scores), direction, groups)

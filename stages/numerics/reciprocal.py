@@ -6,6 +6,7 @@
 import numpy as np
 from scipy import sparse
 
+from ...pipeline.threads import side_by_side
 from .vectors import blocks, pair_dots
 
 
@@ -26,8 +27,8 @@ def encode(vectors: np.ndarray, nearest: np.ndarray, k1: int, k2: int) -> sparse
     """V: for each row, a distribution over its expanded reciprocal neighbours."""
     full, half = _reciprocal(nearest, k1), _reciprocal(nearest, k1 // 2)
     half_sizes = np.diff(half.indptr)
-    parts = []
-    for block in blocks(len(nearest)):
+
+    def expanded(block: slice) -> sparse.csr_array:
         own = full[block]
         joins = (own @ half).multiply(own).tocsr()  # |R(i) & R_half(j)| for each j in R(i); half is symmetric
         joins.data = (3 * joins.data > 2 * half_sizes[joins.indices]).astype(np.float32)
@@ -37,27 +38,23 @@ def encode(vectors: np.ndarray, nearest: np.ndarray, k1: int, k2: int) -> sparse
         rows = np.repeat(np.arange(block.start, block.stop), sizes)
         grown.data = np.exp(pair_dots(vectors, rows, vectors, grown.indices) - 1)
         grown.data /= np.repeat(np.add.reduceat(grown.data, grown.indptr[:-1]), sizes)
-        parts.append(grown)
+        return grown
+
+    encoded = sparse.vstack(list(side_by_side(expanded, blocks(len(nearest)))), format="csr")
     mean = _with_self(nearest, k2 - 1)
     mean.data /= mean.indptr[1]
-    return mean @ sparse.vstack(parts, format="csr")
+    return mean @ encoded
 
 
 def jaccard(encoded: sparse.csr_array, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """The Jaccard distance of each of `rows` from each of its candidates."""
-    shared = np.empty(candidates.shape, np.float32)
-    own = np.zeros(encoded.shape[1], np.float32)  # one row of V at a time, spread out for look-up
-    for block in blocks(len(rows), 256):
-        theirs = encoded[candidates[block].ravel()]
-        ends = theirs.indptr[:: candidates.shape[1]].tolist()
-        ours = np.empty_like(theirs.data)
-        for row, start, end in zip(rows[block].tolist(), ends, ends[1:], strict=False):
-            span = slice(encoded.indptr[row], encoded.indptr[row + 1])
-            own[encoded.indices[span]] = encoded.data[span]
-            own.take(theirs.indices[start:end], out=ours[start:end], mode="clip")
-            own[encoded.indices[span]] = 0
-        sums = np.add.reduceat(np.minimum(ours, theirs.data, out=ours), theirs.indptr[:-1])
-        shared[block] = sums.reshape(-1, candidates.shape[1])
+    encoded.sort_indices()  # so that the minimum of two rows is a merge
+
+    def minima(block: slice) -> np.ndarray:
+        ours, theirs = encoded[rows[block].repeat(candidates.shape[1])], encoded[candidates[block].ravel()]
+        return ours.minimum(theirs).sum(axis=1)
+
+    shared = np.concatenate(list(side_by_side(minima, blocks(len(rows), 256)))).reshape(candidates.shape)
     return 1 - shared / (2 - shared)  # Rows sum to 1, so the maxima sum to 2 less the minima.
 
 

@@ -1,8 +1,7 @@
-"""Nearest neighbours by cosine: exact in faiss or torch, or approximate at a measured recall."""
+"""Exact nearest neighbours by cosine, in faiss or torch."""
 
 import importlib.util
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from .vectors import blocks
 
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 """From queries and k to the similarities and rows of the k nearest, best first. -1 is no row."""
-
-_LINKS = 32
 
 
 def has_faiss() -> bool:
@@ -52,29 +49,6 @@ def exact_search(vectors: np.ndarray, device: str = "cpu") -> Search:
                 index.add(vectors[block])
             return index.search
     return torch_search(vectors, device)
-
-
-def build_index(vectors: np.ndarray, added: Callable[[int], None] = lambda count: None) -> Any:
-    """A faiss HNSW graph."""
-    import faiss
-
-    index = faiss.IndexHNSWFlat(vectors.shape[1], _LINKS, faiss.METRIC_INNER_PRODUCT)
-    for block in blocks(len(vectors), 65_536):
-        index.add(vectors[block])
-        added(block.stop - block.start)
-    return index
-
-
-def widen(index: Any, vectors: np.ndarray, trial: np.ndarray, k: int, wanted: float) -> float:
-    """Widen the index's search until its recall on the `trial` rows is as wanted, and return that recall."""
-    true = nearest_others(exact_search(vectors), vectors, trial, k)[0]
-    index.hnsw.efSearch = k + 1
-    while True:
-        found = nearest_others(index.search, vectors, trial, k)[0]
-        recall = float((found >= true[:, -1:] - 1e-6).mean())  # by similarity, so that ties count
-        if recall >= wanted or index.hnsw.efSearch >= len(vectors):
-            return recall
-        index.hnsw.efSearch = index.hnsw.efSearch * 3 // 2
 
 
 def nearest_others(

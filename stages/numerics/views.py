@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .vectors import sample, unit
+from .vectors import blocks, sample, unit
 
 _SHRINKAGE = 10
 """Whitening adds this many times the mean variance to each direction's own, so it tames only the largest."""
@@ -25,8 +25,12 @@ class Views:
         return self.vectors[rows] - self.mean
 
     def both(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        smoothed = self._smoothed(rows)
-        return unit(smoothed), unit((self.centred(rows) + smoothed) @ self.whitening)
+        smooth, sharp = np.empty((2, len(rows), self.vectors.shape[1]), np.float32)
+        for block in blocks(len(rows)):
+            smoothed = self._smoothed(rows[block])
+            smooth[block] = unit(smoothed)
+            sharp[block] = unit((self.centred(rows[block]) + smoothed) @ self.whitening)
+        return smooth, sharp
 
     def _smoothed(self, rows: np.ndarray) -> np.ndarray:
         weights = self.smoother[rows]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ...pipeline import artifacts
 from ...pipeline.stage import Context
-from .. import graphs
+from .. import graphs, prototypes
 from ..numerics.vectors import evenly, groups, sample, unit
 from ..verdict import manifest
 from . import themes
@@ -43,8 +43,7 @@ class ClassSections:
         self.ids = graphs.node_ids(context).combine_chunks()
         self.shown: set[str] = set()
         """The ids whose pictures the page needs."""
-        described = context.read("prototypes/prototypes")
-        self.definitions = described.filter(pc.equal(described["role"], "definition"))
+        self.definitions = prototypes.definition_rows(context.read("prototypes/prototypes"))
         self.prototypes = artifacts.to_matrix(self.definitions["vector"])
         names = self.definitions["label"]
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import capro
-from capro.pipeline import artifacts
+from capro.pipeline import artifacts, matrices
 from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from capro.stages import STAGES
@@ -112,7 +112,7 @@ def test_a_full_disk_loses_nothing(run, _cleaned, monkeypatch):
 
 
 def test_large_matrices_are_mapped_and_give_the_same_manifest(run, _cleaned, monkeypatch):
-    monkeypatch.setattr(artifacts, "_MAP_ABOVE", 0)
+    monkeypatch.setattr(matrices, "_MAP_ABOVE", 0)
     monkeypatch.setattr(artifacts, "ROW_GROUP", 50)
     shutil.rmtree(run / "stages")
     capro.clean(run=run)

@@ -6,7 +6,9 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet as pq
 import pytest
+from distributed import Client
 
 import capro
 from capro.pipeline.records import Record
@@ -50,18 +52,42 @@ def test_a_stopped_run_goes_on_from_its_shards(run, unbroken, stop):
     assert_same_manifest(run, unbroken)
 
 
-def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler's address, a client, and two workers that are held to one thread, as by a nanny."""
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    worker = [BIN / "dask", "worker", address, "--nthreads", "1", "--no-nanny", *local]
+    worker = [BIN / "dask", "worker", address, "--nthreads", "2", "--no-nanny", *local]
+    options = {"cwd": tmp_path, "env": os.environ | {"OMP_NUM_THREADS": "1", "TMPDIR": str(tmp_path)}}
     with (
-        background(BIN / "dask", "scheduler", "--port", port, *local, cwd=tmp_path),
-        background(*worker, cwd=tmp_path) as doomed,
-        background(*worker, cwd=tmp_path),
-        ThreadPoolExecutor() as pool,
+        background(BIN / "dask", "scheduler", "--port", port, *local, **options),
+        background(*worker, **options) as first,
+        background(*worker, **options) as second,
     ):
         wait_for(lambda: listens(port))
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield address, client, (first, second)
+
+
+def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, homonym_run, cluster):
+    address, client, (doomed, _) = cluster
+
+    def on_a_machine_with_two_gpus():
+        from unittest import mock
+
+        import torch
+
+        from capro.pipeline.runtime import pick_device
+
+        with mock.patch.multiple(torch.cuda, is_available=lambda: True, device_count=lambda: 2):
+            return pick_device("auto"), pick_device("cuda:1"), torch.get_num_threads()
+
+    asked = [client.submit(on_a_machine_with_two_gpus, workers=w, pure=False) for w in client.nthreads()]
+    assert sorted(client.gather(asked)) == [("cuda:0", "cuda:1", 2), ("cuda:1", "cuda:1", 2)]
+
+    with ThreadPoolExecutor() as pool:
         cleaning = pool.submit(capro.clean, run=run, until="verdict", settings={"runtime.scheduler": address})
         wait_for(lambda: shards(run) >= 2 or cleaning.done())
         os.kill(doomed.pid, signal.SIGKILL)
@@ -69,3 +95,10 @@ def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, 
     found, expected = manifest(run), manifest(unbroken)
     assert found[["verdict", "reason"]].equals(expected[["verdict", "reason"]])
     assert found["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-3, nan_ok=True)
+
+    tables = []
+    for scheduler in ("default", address):
+        settings = {"neighbors.search": "approximate", "runtime.scheduler": scheduler, **SMALL_SHARDS}
+        capro.run_stage("neighbors", run=homonym_run, force=True, settings=settings)
+        tables.append(pq.read_table(Run.at(homonym_run).table("neighbors/neighbors")))
+    assert tables[0] == tables[1] and Record.read(Run.at(homonym_run), "neighbors").counts["recall"] >= 0.9

@@ -6,7 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from capro.stages.numerics import anchors, copies, elsewhere, graph, lookalikes, mixture, reciprocal, search
+from capro.stages.numerics import (
+    anchors,
+    copies,
+    elsewhere,
+    graph,
+    index,
+    lookalikes,
+    mixture,
+    reciprocal,
+    search,
+)
 from capro.stages.numerics.vectors import unit
 from capro.stages.numerics.views import Views
 
@@ -102,16 +112,32 @@ def test_exact_search_leaves_out_the_row_itself_even_among_twins(make):
     np.testing.assert_allclose(cosine, nearest_by_sorting(vectors, 10)[1], atol=1e-5)
 
 
-def test_approximate_search_widens_to_its_recall():
-    vectors = unit(np.random.default_rng(0).normal(size=(6000, 96))).astype(np.float32)
-    index = search.build_index(vectors)
-    assert search.widen(index, vectors, np.arange(300), 10, 0.95) >= 0.95
-    rows = np.arange(300, 600)
-    found, true = (
-        search.nearest_others(s, vectors, rows, 10)[1] for s in (index.search, search.torch_search(vectors))
-    )
-    assert index.hnsw.efSearch > 11
-    assert np.mean([np.isin(a, b).mean() for a, b in zip(found, true, strict=True)]) > 0.9
+def tight(count, width):
+    """Two clusters, each far narrower than the steps between the codes."""
+    noise = np.random.default_rng(0).normal(size=(count, width))
+    return unit(np.eye(width)[np.arange(count) % 2] + 0.02 * noise).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("vectors", "wanted"),
+    [
+        (clustered(6000, width=96), 0.9),
+        (clustered(600, width=13), 1.0),
+        (clustered(600, width=515), 0.95),
+        (clustered(101, width=1), 0.9),
+        (tight(3000, 32), 0.9),
+        (clustered(10).repeat(60, axis=0), 0.9),
+    ],
+    ids=["plain", "all of them", "wide and odd", "one number", "tight", "twins"],
+)
+def test_approximate_search_widens_until_other_rows_have_its_recall_too(vectors, wanted):
+    built, everyone = index.trained_index(vectors), np.arange(len(vectors))
+    built.add(vectors)
+    find, recall = index.widened(built, vectors, everyone[:600], 10, wanted)
+    cosine, nearest = search.nearest_others(find, vectors, everyone, 10)
+    assert min(recall, (cosine >= nearest_by_sorting(vectors, 10)[1][:, -1:] - 1e-5).mean()) >= wanted
+    assert nearest.min() >= 0 and not (nearest == everyone[:, None]).any()
+    np.testing.assert_allclose(cosine, np.einsum("nd,nkd->nk", vectors, vectors[nearest]), atol=1e-5)
 
 
 @pytest.mark.parametrize(("images", "count"), [(0, 0), (1, 1), (5, 1), (90, 30), (900, 50)])
@@ -143,6 +169,23 @@ def test_missing_labels_are_the_untagged_members():
     views = Views(vectors, sparse.eye_array(600, format="csr"))
     images, labels, _ = elsewhere.missing_labels(views, sparse.csr_array(np.outer(tagged, [1.0, 0.0])))
     assert set(labels) == {0} and len(np.setxor1d(images, np.flatnonzero(member & ~tagged))) < 10
+
+
+def test_an_image_lacks_at_most_its_likeliest_labels(monkeypatch):
+    random = np.random.default_rng(0)
+    member = np.arange(600) < 100
+    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
+    tagged = sparse.csr_array(member[:, None] & (random.random((600, 6)) < 0.4), dtype=np.float32)
+
+    def chances():
+        images, labels, chance = elsewhere.missing_labels(
+            Views(vectors, sparse.eye_array(600).tocsr()), tagged
+        )
+        return np.sort(sparse.csr_array((chance, (images, labels)), (600, 6)).toarray())
+
+    every = chances()
+    monkeypatch.setattr(elsewhere, "_MOST_MISSING", 2)
+    assert every[:, :4].any() and (chances() == every * [0, 0, 0, 0, 1, 1]).all()
 
 
 def test_the_mixture_recovers_planted_groups():

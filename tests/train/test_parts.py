@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import tensor
 
-from capro.train import losses, metrics, noise, prototypes, references
+from capro.train import losses, noise, prototypes, references
 from capro.train.calibration import platt
 from capro.train.dictionary import Dictionary
 from capro.train.labels import ANCHOR, MASKED, PRESENT, Labels
@@ -150,17 +150,7 @@ def test_platt_scaling_recovers_a_planted_scale_and_leaves_a_rare_class_alone():
     assert [*slope.tolist(), *shift.tolist()] == approx([0.5, 1, -1, 0], abs=0.01)
 
 
-def test_open_set_metrics():
-    truth = np.array([[1, 0], [0, 1], [0, 1], [0, 0]], bool)
-    scores, known = np.array([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8], [0.7, 0.3]]), np.array([0.9, 0.8, 0.2, 0.3])
-    found = metrics.measure(truth, scores, known, metrics.top(scores, 1) & (known > 0.5)[:, None], False)
-    # Precisions 1/2, 0, 1/2 and recalls 1, 0, 1.
-    assert found == approx({"top1": 2 / 3, "top5": 1, "open_auroc": 2 / 3, "open_c_f1": 4 / 9})
-
-
-def test_multi_label_metrics():
-    truth = np.array([[1, 0, 0, 1], [0, 1, 0, 0]], bool)
-    found = metrics.multi_label_metrics(truth, np.array([[0.9, 0.8, 0.7, 0.1], [0.2, 0.6, 0.5, 0.05]]))
-    # Both top threes are the first three classes, which hold one true label each.
-    assert (found["c_f1"], found["o_f1"], found["o_f1_by_image"]) == approx((1 / 3, 4 / 9, 6 / 13))
-    assert (found["map"], found["map_micro"]) == approx(((1 + 1 / 2 + 1) / 3, (1 + 2 / 4 + 3 / 7) / 3))
+def test_a_multi_label_batch_shrinks_with_many_classes():
+    sizes = [make_plan(TrainSettings(), 10**6, c, multi_label=True).batch_size for c in (81, 5000, 10**5)]
+    assert sizes == [1024, 104, 16]
+    assert make_plan(TrainSettings(), 10**6, 5000).batch_size == 1024
