@@ -23,7 +23,7 @@ COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value
 PACKAGES = data pipeline stages train flows
 
 .PHONY: help setup clean-data train stage test lint example-clipart \
-	bench-quality bench-ablation bench-finetune bench-corrections bench-speed
+	bench-quality bench-ablation bench-finetune bench-corrections bench-speed bench-scale
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -78,5 +78,6 @@ bench-ablation: ## Measure each of the paper's ablations
 bench-finetune: ## Measure fine-tuning
 bench-corrections: ## Measure the gain from ten corrections a class
 bench-speed: ## Measure speed and memory beside bare baselines
-bench-quality bench-ablation bench-finetune bench-corrections bench-speed: $(READY)
+bench-scale: ## Measure each stage on a million made-up rows: [ARGS=]
+bench-quality bench-ablation bench-finetune bench-corrections bench-speed bench-scale: $(READY)
 	@$(BIN)/python benchmarks/$(@:bench-%=%).py $(ARGS)

@@ -82,7 +82,9 @@ def rows(benchmark: Benchmark) -> Iterator[list[object]]:
     run = benchmark.clean()
     model = capro.fit(run)
     ours = benchmark.score(run / "manifest.parquet", benchmark.predict(model))
-    for method, scores in [("**capro**", ours), *baselines(benchmark, run, model)]:
+    indexed = benchmark.clean("-approximate", {"neighbors.search": "approximate"}) / "manifest.parquet"
+    methods = {"**capro**": ours, "capro, approximate search": benchmark.score(indexed)}
+    for method, scores in [*methods.items(), *baselines(benchmark, run, model)]:
         yield [f"`{benchmark.folder.name}`", method, *(scores.get(column) or "" for column in COLUMNS)]
 
 

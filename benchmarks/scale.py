@@ -1,107 +1,128 @@
-"""Cleaning a large made-up scrape that brings its own vectors, with each stage's time and memory.
+"""Each stage's time and memory on a large made-up scrape, and then those of training on it. For Linux."""
 
-python benchmarks/scale.py 1000000 [--classes 1000]
-"""
-
-import json
-import os
+import multiprocessing
+import re
 import shutil
-import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from unittest import mock
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from common import hardware, parser, print_table
-
-from capro.data.spreadsheets import write_csv
-from capro.pipeline.artifacts import to_lists
-from capro.pipeline.encoders import TextEncoder
-from capro.pipeline.hub import find_model
-from capro.stages import STAGES
-from capro.stages.encode_captions import CaptionSettings
-from capro.stages.numerics.vectors import blocks, unit
-
-WIDTH, LATENT = 384, 48
-CHILD = """
-import json, sys, time, capro
+import capro
+from capro.pipeline.records import Record
+from capro.pipeline.run import Run
 from capro.pipeline.runner import Pipeline
 
-def measured(pipeline, stage, force=False, execute=Pipeline.execute):
-    open("/proc/self/clear_refs", "w").write("5")  # resets the peak
-    record = execute(pipeline, stage, force)
-    peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-    costs[stage.name] = time.perf_counter() - costs.pop("since"), int(peak.split()[1]) / 2**20
-    costs["since"] = time.perf_counter()
-    return record
+if TYPE_CHECKING:
+    from madeup import Scrape
 
-folder, costs, Pipeline.execute = sys.argv[1], {"since": time.perf_counter()}, measured
-settings = {"runtime.prefect": False, "captions.model": sys.argv[2], "neighbors.search": "approximate"}
-capro.clean(f"{folder}/data.parquet", classes=f"{folder}/classes.csv", run=f"{folder}/run", settings=settings)
-json.dump(costs, open(f"{folder}/costs.json", "w"))
-"""
+TEST_ROWS = 50_000
 
 
 class Cost(NamedTuple):
     seconds: float
     gib: float
+    """The resident peak, with the pages of mapped files."""
 
 
-def write_scrape(folder: Path, rows: int, classes: int) -> None:
-    """Each keyword has a right and a wrong sense: wide clusters of few dimensions, as images form."""
-    folder.mkdir(parents=True, exist_ok=True)
-    random = np.random.default_rng(0)
-    names = ["".join(random.choice(list("aeioubdklmnprstz"), 8)) for _ in range(2 * classes)]
-    write_csv(folder / "classes.csv", ["name", "definition"], [(name, name) for name in names[:classes]])
-    texts = TextEncoder(find_model(CaptionSettings().model), "cpu").encode(names)
-    centres, basis = random.normal(size=(2 * classes, LATENT)), random.normal(size=(LATENT, WIDTH))
+Costs = dict[str, Cost]
 
-    def part(block: slice) -> pa.Table:
-        count = block.stop - block.start
-        label = random.integers(classes, size=count)
-        sense = label + classes * (random.random(count) < 0.4)
-        images = unit((centres[sense] + random.normal(size=(count, LATENT))) @ basis)
-        return pa.table(
-            {
-                "id": [f"{number:08d}" for number in range(block.start, block.stop)],
-                "label": pa.array(names).take(label),
-                "image_embedding": to_lists(np.float32(images + random.normal(0, 0.02, images.shape))),
-                "text_embedding": to_lists(np.float32(texts[sense] + random.normal(0, 0.1, images.shape))),
-            }
+
+class Meter:
+    def __init__(self) -> None:
+        self.costs: Costs = {}
+        self._reset()
+
+    def lap(self, name: str) -> None:
+        peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+        self.costs[name] = Cost(time.perf_counter() - self.since, int(peak) / 2**20)
+        self._reset()
+
+    def _reset(self) -> None:
+        Path("/proc/self/clear_refs").write_text("5")
+        self.since = time.perf_counter()
+
+
+def apart(work: Callable[[], Costs]) -> Costs:
+    """In a new process, which pays for its own imports and holds nothing else."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work).result()
+
+
+def _clean(folder: Path, text_model: str) -> Costs:
+    meter, execute = Meter(), Pipeline.execute
+
+    def measured(pipeline: Pipeline, stage: Any, force: bool) -> Record:
+        record = execute(pipeline, stage, force)
+        meter.lap(stage.name)
+        return record
+
+    settings = {"runtime.prefect": False, "captions.model": text_model}
+    with mock.patch.object(Pipeline, "execute", measured):
+        capro.clean(
+            folder / "data.parquet", classes=folder / "classes.csv", run=folder / "run", settings=settings
         )
-
-    with pq.ParquetWriter(folder / "data.parquet", part(slice(0, 1)).schema, use_dictionary=False) as writer:
-        for block in blocks(rows):
-            writer.write_table(part(block))
+    return meter.costs
 
 
-def clean(folder: Path, rows: int, classes: int) -> dict[str, Cost]:
-    """In a process of its own, on Linux. Memory is the resident peak, mapped files included."""
+def _train(folder: Path, epochs: int) -> Costs:
+    meter = Meter()
+    # Noise removal starts at once, so that even three epochs go through every part of the trainer.
+    model = capro.fit(folder / "run", settings={"train.epochs": epochs, "train.noise_removal_from": 0})
+    meter.lap(f"train, {epochs} epochs")
+    print(capro.evaluate(folder / "test.parquet", model=model))
+    meter.lap(f"evaluate, {TEST_ROWS:,} rows")
+    return meter.costs
+
+
+def clean(folder: Path, scrape: "Scrape") -> Costs:
+    from madeup import TEXT_MODEL
+
     shutil.rmtree(folder, ignore_errors=True)
-    write_scrape(folder, rows, classes)
-    if os.spawnl(os.P_WAIT, sys.executable, sys.executable, "-c", CHILD, folder, CaptionSettings().model):
-        sys.exit("The cleaning failed.")
-    costs = json.loads((folder / "costs.json").read_text())
-    return {stage.name: Cost(*costs[stage.name]) for stage in STAGES}
+    scrape.write(folder, TEST_ROWS)
+    return apart(partial(_clean, folder, TEXT_MODEL))
 
 
-def total(costs: dict[str, Cost]) -> Cost:
+def total(costs: Costs) -> Cost:
     return Cost(sum(cost.seconds for cost in costs.values()), max(cost.gib for cost in costs.values()))
 
 
-def print_costs(costs: dict[str, Cost]) -> None:
-    rows = [(name, f"{c.seconds:.0f}", f"{c.gib:.1f}") for name, c in (costs | {"all": total(costs)}).items()]
-    print_table(["stage", "seconds", "peak GiB"], rows)
+def neighbor_counts(folder: Path) -> dict[str, Any]:
+    record = Record.read(Run.at(folder / "run"), "neighbors")
+    assert record
+    return record.counts
 
 
 def main() -> None:
+    # Not at the top, where the measured processes would get torch without paying for it.
+    from common import hardware, parser, print_table
+    from madeup import Scrape, precision_and_recall
+
+    def show(costs: Costs) -> None:
+        rows = ((name, f"{cost.seconds:.0f}", f"{cost.gib:.1f}") for name, cost in costs.items())
+        print_table(["stage", "seconds", "peak GiB"], rows)
+
     options = parser(__doc__)
-    options.add_argument("rows", type=int)
+    options.add_argument("rows", type=int, nargs="?", default=1_000_000)
     options.add_argument("--classes", type=int, default=1000)
-    arguments = options.parse_args()
-    print_costs(clean(arguments.work / f"scale-{arguments.rows}", arguments.rows, arguments.classes))
-    print(f"\n{hardware()}")
+    options.add_argument("--largest", type=int, default=0, help="the rows of the first class")
+    options.add_argument("--labels", type=int, default=1, help="of each row")
+    options.add_argument("--epochs", type=int, default=3, help="of frozen training; 0 for none")
+    given = options.parse_args()
+    scrape = Scrape(given.rows, given.classes, given.largest, given.labels)
+    folder = given.work / f"scale-{scrape.rows}"
+    costs = clean(folder, scrape)
+    show(costs | {"all": total(costs)})
+    print(f"\n{scrape}, {hardware()}\nneighbors: {neighbor_counts(folder)}", flush=True)
+    if scrape.labels == 1:
+        print(
+            "precision {:.3f}, recall {:.3f}".format(*precision_and_recall(folder / "run/manifest.parquet"))
+        )
+    if given.epochs:
+        show(apart(partial(_train, folder, given.epochs)))
 
 
 if __name__ == "__main__":

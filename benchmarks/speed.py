@@ -1,28 +1,31 @@
 """Each kind of work beside its bare baseline, in one run."""
 
 import copy
-import json
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import faiss
 import numpy as np
 import scale
 import torch
 from common import hardware, parser, print_table
+from madeup import Scrape
 from PIL import Image
 
 import capro
 from capro.data.spreadsheets import write_csv
-from capro.pipeline import artifacts
+from capro.pipeline import artifacts, matrices
 from capro.pipeline.backbones import load_backbone
 from capro.pipeline.encoders import TextEncoder
 from capro.pipeline.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.runtime import pick_device
 from capro.stages.encode_captions import CaptionSettings
-from capro.stages.numerics import reciprocal, search
-from capro.stages.numerics.vectors import blocks, unit
+from capro.stages.numerics import index, reciprocal, search
+from capro.stages.numerics.vectors import blocks, sample, unit
 from capro.train.distributed import World
 from capro.train.model import Heads, Network
 from capro.train.optimizer import PhaseOptimizer
@@ -31,8 +34,8 @@ from capro.train.step import Batch, Learner
 
 DEVICE = pick_device("auto")
 ON_GPU = DEVICE == "cuda"
-Row = tuple[str, str, str, str]
-"""The work, capro's figure, the baseline's, and their ratio."""
+Row = tuple[str, str, str, str, str]
+"""The work, its baseline, capro's figure, the baseline's, and their ratio."""
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -43,8 +46,14 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def speeds(work: str, count: int, ours: float, bare: float) -> Row:
-    return work, f"{count / ours:,.1f}/s", f"{count / bare:,.1f}/s", f"{bare / ours:.2f} of its speed"
+def speeds(work: str, baseline: str, count: int, ours: float, bare: float) -> Row:
+    return (
+        work,
+        baseline,
+        f"{count / ours:,.1f}/s",
+        f"{count / bare:,.1f}/s",
+        f"{bare / ours:.2f} of its speed",
+    )
 
 
 def stage_seconds(folder: Path, rows: list[tuple[str, str]], stage: str) -> float:
@@ -82,7 +91,9 @@ def images(work: Path) -> Iterator[Row]:
     with torch.inference_mode():
         model(pixels)
         bare = seconds(lambda: [model(pixels) for _ in range(count // 32)])
-    yield speeds("ingest and encode-images, 500 px JPEG files at 126 px", count, ours, bare)
+    yield speeds(
+        "ingest and encode-images, 500 px JPEG files at 126 px", "the bare forward pass", count, ours, bare
+    )
 
 
 def captions(work: Path) -> Iterator[Row]:
@@ -93,36 +104,49 @@ def captions(work: Path) -> Iterator[Row]:
     Image.new("RGB", (16, 16)).save(work / "one.png")
     for name, texts in (("all distinct", distinct), ("each four times", distinct[: count // 4] * 4)):
         ours = stage_seconds(work, [("one.png", text) for text in texts], "encode-captions")
-        yield speeds(f"encode-captions, {name}", count, ours, seconds(lambda: model.encode(texts)))  # noqa: B023
+        bare = seconds(partial(model.encode, texts))
+        yield speeds(f"encode-captions, {name}", "`SentenceTransformer.encode`", count, ours, bare)
 
 
-def textbook_rerank(vectors: np.ndarray, nearest: np.ndarray) -> np.ndarray:
-    """The dense N x N definition, one row at a time."""
+def textbook_rerank(vectors: np.ndarray, nearest: np.ndarray, whole: bool) -> np.ndarray:
+    """The definition on dense matrices, a row at a time: against every row, or against its candidates."""
     distance, v = 1 - vectors @ vectors.T, np.zeros((len(vectors),) * 2, np.float32)
 
     def mutual(i: int, k: int) -> set[int]:
         return {i} | {j for j in nearest[i, :k] if i in nearest[j, :k]}
+
+    def jaccard(row: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return 1 - np.minimum(row, others).sum(axis=1) / np.maximum(row, others).sum(axis=1)
 
     for i in range(len(v)):
         own = mutual(i, 20)
         grown = list(own.union(*(s for j in own if 3 * len((s := mutual(j, 10)) & own) > 2 * len(s))))
         v[i, grown] = np.exp(-distance[i, grown]) / np.exp(-distance[i, grown]).sum()
     v = np.array([v[[i, *nearest[i, :5]]].mean(axis=0) for i in range(len(v))])
-    jaccard = np.array([1 - np.minimum(row, v).sum(axis=1) / np.maximum(row, v).sum(axis=1) for row in v])
-    return np.take_along_axis((jaccard + distance) / 2, nearest, 1)
+    apart = [jaccard(v[i], v)[near] if whole else jaccard(v[i], v[near]) for i, near in enumerate(nearest)]
+    return (np.array(apart) + np.take_along_axis(distance, nearest, 1)) / 2
 
 
 def rerank(work: Path) -> Iterator[Row]:
     count, random = 3000, np.random.default_rng(0)
     vectors = np.float32(unit(random.normal(size=(count, 16)) @ random.normal(size=(16, 384))))
     cosine, nearest = search.nearest_others(search.exact_search(vectors), vectors, np.arange(count), 40)
-    ours = seconds(lambda: reciprocal.reranked_distance(vectors, nearest, cosine, 20, 6, 0.5))
-    bare = seconds(lambda: textbook_rerank(vectors, nearest))
-    yield f"rerank, {count:,} rows", f"{ours:.2f} s", f"{bare:.1f} s", f"{bare / ours:.0f} times as fast"
+    sparse = partial(reciprocal.reranked_distance, vectors, nearest, cosine, 20, 6, 0.5)
+    np.testing.assert_allclose(sparse(), textbook_rerank(vectors, nearest, whole=False), atol=1e-4)
+    ours = float(np.median([seconds(sparse) for _ in range(5)]))
+    for name, whole in (("the textbook loop", True), ("that loop over the 40 candidates only", False)):
+        bare = seconds(partial(textbook_rerank, vectors, nearest, whole))
+        yield (
+            f"rerank, {count:,} rows",
+            name,
+            f"{ours:.2f} s",
+            f"{bare:.1f} s",
+            f"{bare / ours:.0f} times as fast",
+        )
 
 
 def step(work: Path) -> Iterator[Row]:
-    size, steps = (128, 20) if ON_GPU else (16, 3)
+    size, steps = (128, 20) if ON_GPU else (16, 9)
     settings, backbone = (
         TrainSettings(optimizer="sgd", queue_size=8192),
         load_backbone("resnet50", 224, False),
@@ -152,31 +176,51 @@ def step(work: Path) -> Iterator[Row]:
         torch.nn.functional.cross_entropy(bare_model(pixels), labels[:, 0]).backward()
         bare_optimizer.step()
 
-    times = np.median([(seconds(full), seconds(bare)) for _ in range(steps + 1)][1:], axis=0)
-    yield speeds(f"a fine-tuning step, ResNet-50, batch {size}", size, *times)
+    warm_up = 3  # The first steps of either kind spend their time on growing the heap.
+    times = np.median([(seconds(full), seconds(bare)) for _ in range(warm_up + steps)][warm_up:], axis=0)
+    yield speeds(
+        f"a fine-tuning step, ResNet-50, batch {size}", "a bare step with both encoders", size, *times
+    )
+
+
+def bare_ivf(vectors: np.ndarray, found: dict[str, Any]) -> None:
+    """The index that capro chose, at the breadth that it chose, and faiss's own refinement."""
+    refined = faiss.IndexRefineFlat(codes := index.trained_index(vectors))
+    faiss.extract_index_ivf(codes).nprobe = found["probes"]
+    refined.k_factor = found["shortlist"] / (found["each"] + 1)
+    refined.add(vectors)
+    refined.search(vectors, found["each"] + 1)
+
+
+def hnsw_seconds(vectors: np.ndarray, found: dict[str, Any]) -> float:
+    """Finding the breadth that gives capro's recall is not counted."""
+    graph, k = faiss.IndexHNSWFlat(vectors.shape[1], 32, faiss.METRIC_INNER_PRODUCT), found["each"]
+    building, trial = seconds(lambda: graph.add(vectors)), sample(len(vectors), 1000)
+    bar = search.nearest_others(search.exact_search(vectors), vectors, trial, k)[0][:, -1:] - 1e-6
+    graph.hnsw.efSearch = k + 1
+    while (search.nearest_others(graph.search, vectors, trial, k)[0] >= bar).mean() < found["recall"]:
+        graph.hnsw.efSearch += 2
+    return building + seconds(lambda: graph.search(vectors, k + 1))
 
 
 def rows(work: Path) -> Iterator[Row]:
-    small, large = (scale.clean(work / str(count), count, 1000) for count in (30_000, 300_000))
-    scale.print_costs(large)
-    run = work / "300000" / "run"
-    found = json.loads((run / "stages/neighbors/record.json").read_text())["counts"]
-    stored = run / "stages/encode-images/vectors.parquet"
-    vectors = artifacts.read_vectors(stored, artifacts.read_table(stored, ["id"])["id"], work)
-
-    def bare_faiss() -> None:
-        index = search.build_index(vectors)
-        index.hnsw.efSearch = found["breadth"]
-        index.search(vectors, found["each"] + 1)
-
-    names = list(large)
-    ours = sum(large[name].seconds for name in names[names.index("neighbors") : names.index("report")])
-    bare = seconds(bare_faiss)
-    title = f"neighbors to manifest, 300,000 rows, recall {found['recall']}"
-    yield title, f"{ours:.0f} s", f"{bare:.0f} s", f"{ours / bare:.2f} times its time"
+    small, large = (scale.clean(work / str(count), Scrape(count)) for count in (30_000, 300_000))
     (short, _), (long, peak) = scale.total(small), scale.total(large)
-    title = "300,000 rows from vectors, against 30,000"
-    yield title, f"{long:.0f} s, {peak:.1f} GiB", f"{short:.0f} s", f"{long / short:.1f} times its time"
+    costs = f"{long:.0f} s, {peak:.1f} GiB", f"{short:.0f} s", f"{long / short:.1f} times its time"
+    yield "300,000 rows from vectors", "30,000 rows", *costs
+
+    found, names = scale.neighbor_counts(work / "300000"), list(large)
+    if found["search"] == "exact":  # as on a GPU
+        return
+    ours = sum(large[name].seconds for name in names[names.index("neighbors") : names.index("report")])
+    stored = work / "300000/run/stages/encode-images/vectors.parquet"
+    vectors = np.array(matrices.read_vectors(stored, artifacts.read_table(stored, ["id"])["id"], work))
+    title = f"neighbors to manifest, 300,000 rows, recall {found['recall']}"
+    for name, bare in (
+        ("faiss HNSW32, built and searched", hnsw_seconds(vectors, found)),
+        ("the faiss index that capro uses", seconds(lambda: bare_ivf(vectors, found))),
+    ):
+        yield title, name, f"{ours:.0f} s", f"{bare:.0f} s", f"{ours / bare:.2f} times its time"
 
 
 def gpu_search(work: Path) -> Iterator[Row]:
@@ -187,7 +231,7 @@ def gpu_search(work: Path) -> Iterator[Row]:
         taken = seconds(
             lambda: [search.nearest_others(find, vectors, everyone[b], 40) for b in blocks(count)]
         )
-        yield f"exact neighbours on the GPU, {count:,} rows", f"{taken:.0f} s", "", ""
+        yield f"exact neighbours on the GPU, {count:,} rows", "", f"{taken:.0f} s", "", ""
 
 
 PARTS = {part.__name__: part for part in (images, captions, rerank, step, rows, gpu_search)}
@@ -196,13 +240,16 @@ PARTS = {part.__name__: part for part in (images, captions, rerank, step, rows, 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("parts", nargs="*", default=list(PARTS), help=f"by default {', '.join(PARTS)}")
-    arguments, found = options.parse_args(), []
-    for name in arguments.parts:
-        work = arguments.work / f"speed-{name}"
-        shutil.rmtree(work, ignore_errors=True)
-        work.mkdir(parents=True)
-        found += PARTS[name](work)
-    print_table(["work", "capro", "baseline", "ratio"], found)
+    arguments = options.parse_args()
+
+    def measured() -> Iterator[Row]:
+        for name in arguments.parts:
+            work = arguments.work / f"speed-{name}"
+            shutil.rmtree(work, ignore_errors=True)
+            work.mkdir(parents=True)
+            yield from PARTS[name](work)
+
+    print_table(["work", "baseline", "capro", "the baseline", "ratio"], measured())
     print(f"\n{hardware()}")
 
 
