@@ -5,13 +5,13 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .batching import batched
 from .captions import MAX_CAPTION
 from .classes import ClassSpec, class_of_label, label_key, match_labels
 from .errors import CaproError
@@ -83,10 +83,9 @@ class Listing:
 
 def read_listing(source: Source) -> Listing:
     layout = layout_of(source)
-    samples = layout.samples(source)
     image_vectors, text_vectors = (_VectorReader(source, kind) for kind in ("image", "text"))
     batches, given = [], []
-    while batch := list(islice(samples, _BATCH)):
+    for batch in batched(layout.samples(source), _BATCH):
         rows = [_row(sample, image_vectors.digest(sample), text_vectors.digest(sample)) for sample in batch]
         batches.append(pa.record_batch(list(map(list, zip(*rows, strict=True))), schema=SCHEMA))
         given.append(np.array([bool(sample.id) for sample in batch]))

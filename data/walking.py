@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Iterator
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+
+from .batching import batched
 
 RUN_MARKER = "run.json"
 """A folder that holds this is a run, and no part of the data around it."""
@@ -46,9 +47,7 @@ def _entries(folder: Path, endings: tuple[str, ...]) -> Iterator[tuple[str, bool
             for entry in visible
             if entry.name.lower().endswith(endings) or entry.is_dir()
         )
-        batches = iter(lambda: list(islice(wanted, _BATCH)), [])
-        table = pa.Table.from_batches((pa.RecordBatch.from_pylist(b, _ENTRIES) for b in batches), _ENTRIES)
+        batches = (pa.RecordBatch.from_pylist(rows, _ENTRIES) for rows in batched(wanted, _BATCH))
+        table = pa.Table.from_batches(batches, _ENTRIES)
     for batch in table.sort_by("name").to_batches(_BATCH):
-        yield from zip(
-            map(os.fsdecode, batch["name"].to_pylist()), batch["is_folder"].to_pylist(), strict=True
-        )
+        yield from ((os.fsdecode(entry["name"]), entry["is_folder"]) for entry in batch.to_pylist())

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .batching import batched
 from .spreadsheets import write_csv
 
 _SHARD = 10_000
@@ -136,7 +137,7 @@ def parquet(collection: Collection, to: Path) -> None:
     shards = -(-collection.count // _SHARD)
     for shard, items in enumerate(collection.shards()):
         with pq.ParquetWriter(to / "data" / f"train-{shard:05d}-of-{shards:05d}.parquet", schema) as writer:
-            while rows := list(map(row, islice(items, _ROW_GROUP))):
+            for rows in batched(map(row, items), _ROW_GROUP):
                 writer.write_table(pa.Table.from_pylist(rows, schema))
 
 

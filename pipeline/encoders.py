@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from itertools import islice
 
 import numpy as np
 import torch
 
+from ..data.batching import batched
 from ..data.errors import CaproError
 from ..data.images import decode
 from ..data.locations import BadImage
@@ -27,8 +27,8 @@ class ImageEncoder:
         """A vector for each image; or zeros, and the reason why it could not be read."""
         vectors = np.zeros((len(images), self.backbone.width), np.float32)
         problems: list[str | None] = [None] * len(images)
-        transform, waiting = self.backbone.transform, enumerate(images)
-        while batch := list(islice(waiting, batch_size)):
+        transform = self.backbone.transform
+        for batch in batched(enumerate(images), batch_size):
             pixels = {}
             for place, read in batch:
                 try:

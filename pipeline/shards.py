@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,9 +37,16 @@ def unload(load: Callable[..., Any]) -> None:
 
 
 def run_shards(
-    what: str, tasks: Sequence[Callable[[], T]], sizes: Sequence[int], runtime: RuntimeSettings
+    what: str,
+    tasks: Sequence[Callable[[], T]],
+    sizes: Sequence[int],
+    runtime: RuntimeSettings,
+    tidy: Callable[[], None] = lambda: None,
 ) -> list[T]:
-    """The result of each task. `sizes` say how far each moves the progress bar."""
+    """The result of each task. `sizes` say how far each moves the progress bar.
+
+    `tidy` runs after them in every process that may have taken one.
+    """
     if not tasks:
         return []
     import dask
@@ -46,9 +54,10 @@ def run_shards(
 
     shards = [dask.delayed(_Shard(task), name=what.replace(" ", "-"))() for task in tasks]
     size_of = {shard.key: size for shard, size in zip(shards, sizes, strict=True)}
-    with progress(what, sum(sizes)) as advance:
+    with progress(what, sum(sizes)) as advance, ExitStack() as ending:
         if runtime.scheduler:
-            return _on_cluster(shards, runtime.scheduler, lambda key: advance(size_of[key]))
+            return _on_cluster(shards, runtime.scheduler, lambda key: advance(size_of[key]), tidy)
+        ending.callback(tidy)
         with Callback(posttask=lambda key, *_: advance(size_of.get(key, 0))):
             return list(dask.compute(*shards, scheduler="threads", num_workers=runtime.worker_count()))
 
@@ -63,7 +72,9 @@ class _Shard:
         return self.task()
 
 
-def _on_cluster(shards: list[Any], address: str, done: Callable[[str], None]) -> list[Any]:
+def _on_cluster(
+    shards: list[Any], address: str, done: Callable[[str], None], tidy: Callable[[], None]
+) -> list[Any]:
     from distributed import Client, as_completed
 
     try:
@@ -80,6 +91,7 @@ def _on_cluster(shards: list[Any], address: str, done: Callable[[str], None]) ->
         for future, result in as_completed(futures, with_results=True, loop=client.loop):
             results[future.key] = result
             done(future.key)
+        client.run(tidy, on_error="ignore")
         return [results[future.key] for future in futures]
 
 

@@ -1,13 +1,13 @@
 """The neighbour artifacts as arrays, for the stages that follow them."""
 
 import math
-from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..data.batching import batched
 from ..pipeline import artifacts
 from ..pipeline.stage import Context
 from ..pipeline.threads import side_by_side
@@ -38,10 +38,8 @@ def edges(
             names, values = (pc.list_slice(lists, 0, most) for lists in (names, values))
         return artifacts.to_matrix(names, ids), artifacts.to_matrix(values)
 
-    parts, at_once = context.read_parts(artifact), math.ceil(len(ids) / artifacts.ROW_GROUP / _LOOK_UPS)
-    nearest, values = zip(
-        *side_by_side(numbered, iter(lambda: list(islice(parts, at_once)), [])), strict=True
-    )
+    parts = batched(context.read_parts(artifact), math.ceil(len(ids) / artifacts.ROW_GROUP / _LOOK_UPS))
+    nearest, values = zip(*side_by_side(numbered, parts), strict=True)
     return np.concatenate(nearest), np.concatenate(values)
 
 
@@ -52,6 +50,6 @@ def smoother(context: Context, name: GraphName, ids: pa.ChunkedArray) -> "sparse
         return graph.smoother(*edges(context, "rerank/graph", ids))
     if name == "none":
         return graph.smoother(np.empty((len(ids), 0), np.int32), np.empty((len(ids), 0), np.float32))
-    k = len(next(context.read_parts("rerank/graph"))["weights"][0])
+    k = len(next(context.read_parts("rerank/graph"))["weights"][0])  # as many as reranking keeps
     nearest, cosine = edges(context, "neighbors/neighbors", ids, k)
     return graph.smoother(nearest, np.maximum(cosine, 0))

@@ -63,13 +63,10 @@ def _compute(context: Context) -> Counts:
         breadth, counts = _write_index(folder, k, settings.recall) if approximate else (None, {})
         shards = list(blocks(len(ids), 16 * runtime.shard_size))
         tasks = [partial(_search_shard, folder, runtime.device, breadth, shard, k) for shard in shards]
-        try:
-            run_shards("finding neighbours", tasks, [s.stop - s.start for s in shards], runtime)
-        finally:
-            unload(_Searcher)
-        context.write_parts(
-            "neighbors", SCHEMA, side_by_side(partial(_part, folder, ids.combine_chunks()), shards)
-        )
+        sizes = [shard.stop - shard.start for shard in shards]
+        run_shards("finding neighbours", tasks, sizes, runtime, tidy=partial(unload, _Searcher))
+        parts = side_by_side(partial(_part, folder, ids.combine_chunks()), shards)
+        context.write_parts("neighbors", SCHEMA, parts)
     return {"images": len(ids), "each": k, "search": "approximate" if approximate else "exact", **counts}
 
 

@@ -4,13 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from ..data.batching import batched
 from ..data.classes import ClassSpec
 from ..data.errors import CaproError
 from ..data.listing import Listing, brought_vectors, read_listing
@@ -74,9 +74,7 @@ class HeldOut:
         def encode(shard: Sequence[Location]) -> Encoded:
             return encoder.encode([location.read for location in shard], runtime.batch_size)
 
-        locations = locations_of(self.listing.rows)
-        shards = iter(lambda: list(islice(locations, runtime.batch_size)), [])
-        return side_by_side(encode, shards, workers)
+        return side_by_side(encode, batched(locations_of(self.listing.rows), runtime.batch_size), workers)
 
     def _brought(self, width: int) -> Iterator[Encoded]:
         if not self.listing.brings("image_vector"):
@@ -84,8 +82,7 @@ class HeldOut:
                 f"{self.source.path} has no image_embedding column, which this model takes.\n"
                 "Add the column, made by the same encoder."
             )
-        vectors = brought_vectors(self.source, "image")
-        while shard := list(islice(vectors, 1024)):
+        for shard in batched(brought_vectors(self.source, "image"), 1024):
             if wrong := [len(vector) for vector in shard if vector is not None and len(vector) != width]:
                 raise CaproError(
                     f"{self.source.path}: image_embedding is {wrong[0]} wide; the model takes {width}."

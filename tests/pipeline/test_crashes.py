@@ -102,3 +102,11 @@ def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, 
         capro.run_stage("neighbors", run=homonym_run, force=True, settings=settings)
         tables.append(pq.read_table(Run.at(homonym_run).table("neighbors/neighbors")))
     assert tables[0] == tables[1] and Record.read(Run.at(homonym_run), "neighbors").counts["recall"] >= 0.9
+
+    def loaded():
+        from capro.pipeline import shards
+
+        return {load.__name__ for load in shards._loaded}
+
+    (held,) = client.run(loaded).values()
+    assert "load_image_encoder" in held and "_Searcher" not in held
