@@ -12,10 +12,26 @@ from .trainer import Trainer
 _IMAGES = 100_000
 _MOST_LOGITS = 50_000_000
 _MIN_POSITIVES = 5
+_FEW, _MANY = 20, 200
+"""Images of one class: the least that make a centre, and the most that never crowd out other classes."""
 
 
 def sample_rows(rows: np.ndarray, limit: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(rows)[:limit])
+
+
+def balanced_rows(labels: Labels) -> np.ndarray:
+    """A sample with some images of every class, and the set's own share of images of none.
+
+    A uniform one would miss small classes, and whitening would flatten a class that fills most of it.
+    """
+    images, classes = labels.pairs()
+    sizes = np.bincount(classes)
+    most = min(max(4 * np.median(sizes[sizes > 0]), _MANY), max(_IMAGES // np.count_nonzero(sizes), _FEW))
+    order = np.lexsort((np.random.default_rng(0).random(len(images)), classes))
+    place_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    members, others = images[order[place_in_class < most]], np.flatnonzero(~labels.takes_part)
+    return np.union1d(members, sample_rows(others, min(len(others) * len(members) // len(images), _IMAGES)))
 
 
 def calibrate(model: Classifier, trainer: Trainer, cleaned: Labels) -> None:
@@ -23,8 +39,7 @@ def calibrate(model: Classifier, trainer: Trainer, cleaned: Labels) -> None:
     if cleaned.multi_label:
         _rescale_classes(model, trainer)
         return
-    rows = sample_rows(np.arange(len(cleaned.takes_part)), _IMAGES)
-    v, labels = _sampled(model, trainer, rows, cleaned)
+    v, labels = _sampled(model, trainer, balanced_rows(cleaned), cleaned)
     # One class centred on itself would have no direction left.
     origin = None if len(model.classes) > 1 else model.heads.standardise(model.novelty.origin * 0).cpu()
     model.novelty.fit(v, labels[:, 0], trainer.settings.unknown_share, origin)

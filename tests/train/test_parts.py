@@ -8,7 +8,7 @@ import torch
 from torch import tensor
 
 from capro.train import losses, noise, prototypes, references
-from capro.train.calibration import platt
+from capro.train.calibration import balanced_rows, platt
 from capro.train.dictionary import Dictionary
 from capro.train.labels import ANCHOR, MASKED, PRESENT, Labels
 from capro.train.model import Choices
@@ -148,6 +148,22 @@ def test_platt_scaling_recovers_a_planted_scale_and_leaves_a_rare_class_alone():
     logits = torch.linspace(-6, 6, 5000)[:, None].repeat(1, 2)
     slope, shift = platt(logits, (0.5 * logits - 1).sigmoid() * tensor([1, 0]))
     assert [*slope.tolist(), *shift.tolist()] == approx([0.5, 1, -1, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "drawn"),
+    [
+        ([50, 300, 100, 150], [50, 300, 100, 150]),
+        ([100_000, 199_900, 60, 40, 100], [259, 320, 60, 40, 100]),
+        ([0, *[30] * 10_000], [0, *[20] * 10_000]),
+    ],
+    ids=["whole", "one large class", "many classes"],
+)
+def test_calibration_draws_from_every_class_and_no_class_fills_the_sample(sizes, drawn):
+    label = np.repeat(np.arange(len(sizes)), sizes) - 1  # The first size is of images of no class.
+    kept = np.flatnonzero(label >= 0)
+    labels = Labels.of_pairs(kept, label[kept], np.ones(len(kept)), (len(label), len(sizes) - 1), False)
+    assert np.bincount(label[balanced_rows(labels)] + 1).tolist() == drawn
 
 
 def test_a_multi_label_batch_shrinks_with_many_classes():
