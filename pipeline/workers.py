@@ -34,10 +34,9 @@ def worker_place() -> int:
 @cache
 def _claim() -> tuple[int, FileLock]:
     """The lock ends with the process, so a restarted worker takes the place of the one that died."""
+    stem = Path(tempfile.gettempdir(), f"capro-{getpass.getuser()}")
     for place in itertools.count():
-        lock = FileLock(
-            Path(tempfile.gettempdir(), f"capro-{getpass.getuser()}-{place}.lock"), thread_local=False
-        )
+        lock = FileLock(f"{stem}-{place}.lock", thread_local=False)
         with suppress(Timeout):
             lock.acquire(timeout=0)
             break

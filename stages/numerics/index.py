@@ -22,20 +22,16 @@ _SHORTLISTED = 2**20
 """By all the queries of one batch."""
 
 
-def empty_index(count: int, width: int) -> Any:
-    """Its codes take a sixteenth of the vectors' memory, or half of that if they are wide."""
+def trained_index(vectors: np.ndarray) -> Any:
+    """It is still empty. Its codes will take a sixteenth of the vectors' memory, or less if they are wide."""
+    count, width = vectors.shape
     step = 2 if width <= 512 else 4
     codes, cells = math.ceil(width / step), round(2 * math.sqrt(count))
     padding = f"Pad{codes * step}," if width % step else ""
     index = faiss.index_factory(width, f"{padding}IVF{cells},PQ{codes}x4fs")
     clustering = faiss.extract_index_ivf(index).cp
     clustering.niter, clustering.min_points_per_centroid = _TRAINING_ROUNDS, 1
-    return index
-
-
-def trained_index(vectors: np.ndarray) -> Any:
-    index = empty_index(*vectors.shape)
-    index.train(vectors[sample(len(vectors), _TRAINING_ROWS * faiss.extract_index_ivf(index).nlist)])
+    index.train(vectors[sample(count, _TRAINING_ROWS * cells)])
     return index
 
 
@@ -65,10 +61,9 @@ class IndexSearch:
 
     def wider(self) -> list["IndexSearch"]:
         """The next steps, until every cell is scanned and every row shortlisted."""
+        cells = faiss.extract_index_ivf(self.index).nlist
         steps = (
-            replace(
-                self, probes=min(math.ceil(1.3 * self.probes), faiss.extract_index_ivf(self.index).nlist)
-            ),
+            replace(self, probes=min(math.ceil(1.3 * self.probes), cells)),
             replace(self, shortlist=min(math.ceil(1.5 * self.shortlist), len(self.vectors))),
         )
         return [step for step in steps if (step.probes, step.shortlist) != (self.probes, self.shortlist)]
@@ -77,7 +72,7 @@ class IndexSearch:
 def widened(
     index: Any, vectors: np.ndarray, trial: np.ndarray, k: int, wanted: float
 ) -> tuple[IndexSearch, float]:
-    """The narrowest search whose recall on the `trial` rows is as wanted, and that recall.
+    """A search widened until its recall on the `trial` rows is as wanted, and that recall.
 
     Each step takes more cells or a longer shortlist, whichever finds more. The recall must clear the
     mark by two standard errors, so that it holds for the other rows too.
