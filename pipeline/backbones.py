@@ -62,6 +62,9 @@ class Backbone(nn.Module):
             self.width: int = self.eval()(torch.zeros(1, 3, blueprint.size, blueprint.size)).shape[1]
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self._pooled(pixels).clone()  # As a view of one token, it would keep all the tokens in memory.
+
+    def _pooled(self, pixels: Tensor) -> Tensor:
         if self.blueprint.library == "timm":
             return self.network(pixels)
         output = self.network(pixel_values=pixels, **self.options)

@@ -58,9 +58,8 @@ def probe(rows: pa.Table, files: pa.Table, cache: Path, runtime: RuntimeSettings
 
 def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
     """Try a sample, so that a wrong image root costs seconds and not hours."""
-    candidates = rows.select(["image", *LOCATION_COLUMNS]).filter(
-        pc.and_(rows["problem"].is_null(), rows["file"].is_valid())
-    )
+    usable = pc.and_(rows["problem"].is_null(), rows["file"].is_valid())
+    candidates = rows.select(["image", *LOCATION_COLUMNS]).filter(usable)
     trial = candidates.take(sample(len(candidates), _TRIAL))
     problems = {place: _probe(location)["problem"] for place, location in enumerate(locations_of(trial))}
     failed = [place for place, problem in problems.items() if problem]

@@ -6,10 +6,14 @@ import sys
 import urllib.request
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
+from capro.flows import printing
 from capro.flows.cli import app
+from capro.pipeline.console import out
 from capro.stages import STAGES
 from helpers import BIN, ROOT, background, command, flags, free_port, listens, manifest, wait_for
 
@@ -89,6 +93,16 @@ def test_status_show_and_senses(run):
     assert all(part in shown for part in ("120 rows", "neighbors", "list<string>", "edges"))
     assert "duplicate_of" in invoke("show", "manifest", "--run", run)
     assert "crane,crane.n.05," in invoke("senses", "crane")
+
+
+def test_predict_counts_its_labels_the_unknown_and_the_unreadable(tmp_path):
+    rows = {"labels": [["crane"], ["crane", "iris"], [], []], "problem": [None, None, None, "unreadable"]}
+    pq.write_table(pa.table(rows), tmp_path / "found.parquet", row_group_size=1)
+    with out.capture() as shown:
+        printing.prediction_summary(tmp_path / "found.parquet")
+    lines = [line.strip().rpartition(" ") for line in shown.get().splitlines()]
+    counts = {label.strip(): int(count) for label, _, count in lines if count.isdigit()}
+    assert counts == {"crane": 2, "iris": 1, "(none of these)": 1, "(unreadable)": 1}
 
 
 def test_the_trainer_starts_without_prefect_dask_faiss_or_nltk(homonym_run):

@@ -34,7 +34,8 @@ def test_a_local_model_loads_at_any_size_and_again_from_a_model_folder(tmp_path,
     pixels = torch.randn(2, 3, 48, 48)
     backbone = load_backbone(str(tmp_path / "given"), 48)
     backbone.save(tmp_path / "own")
-    assert backbone(pixels).shape == (2, backbone.width)
+    vectors = backbone(pixels)
+    assert vectors.shape == (2, backbone.width) and vectors.untyped_storage().nbytes() == vectors.nbytes
     for again in (load_backbone(str(tmp_path / "given"), 48), load_backbone(str(tmp_path / "own"))):
         torch.testing.assert_close(again(pixels), backbone(pixels))
     assert load_backbone(str(tmp_path / "own"), 64)(torch.randn(1, 3, 64, 64)).shape == (1, backbone.width)
