@@ -27,7 +27,8 @@ def balanced_rows(labels: Labels) -> np.ndarray:
     """
     images, classes = labels.pairs()
     sizes = np.bincount(classes)
-    most = min(max(4 * np.median(sizes[sizes > 0]), _MANY), max(_IMAGES // np.count_nonzero(sizes), _FEW))
+    sizes = sizes[sizes > 0]
+    most = min(max(4 * float(np.median(sizes)), _MANY), max(_IMAGES // len(sizes), _FEW))
     order = np.lexsort((np.random.default_rng(0).random(len(images)), classes))
     place_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
     members, others = images[order[place_in_class < most]], np.flatnonzero(~labels.takes_part)
