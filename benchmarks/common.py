@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 
 import capro
@@ -40,7 +41,7 @@ class Benchmark:
         if not self.folder.is_dir():
             sys.exit(f"{self.folder} is missing. docs/benchmarks.md says what the benchmarks need.")
         run, cache = self.work / f"{self.folder.name}{variant}", self.work / "cache"
-        inputs = {"classes": self.folder / "classes.csv", **files}
+        inputs = {"classes": self.classes(sight=(settings or {}).get("sight.model") != "none"), **files}
         options: dict[str, Any] = {"run": run, "settings": {**SETTINGS, **(settings or {})}, **inputs}
         if not (run / "cache").is_symlink():
             capro.clean(self.folder / "train.csv", until="ingest", **options)
@@ -49,6 +50,17 @@ class Benchmark:
             (run / "cache").symlink_to(cache.resolve())
         capro.clean(self.folder / "train.csv", until="verdict", **options)
         return run
+
+    def classes(self, sight: bool = True) -> Path:
+        """Where any bird counts as a crane, a model that sees must be told so."""
+        broad = self.folder / "classes-broad.csv"
+        return broad if sight and broad.exists() else self.folder / "classes.csv"
+
+    def without_unlike(self) -> Path:
+        file = self.work / f"{self.folder.name}-plain-classes.csv"
+        self.work.mkdir(parents=True, exist_ok=True)
+        pd.read_csv(self.classes()).drop(columns="unlike").to_csv(file, index=False)
+        return file
 
     def predict(self, model: Path) -> Path:
         predictions = model / "test.parquet"

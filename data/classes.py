@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pydantic import field_validator
+
 from .errors import CaproError
+from .settings import Section
 from .tables import open_table, parts_of, text_of
 
 SYNSET_ID = re.compile(r"n\d{8}")
@@ -24,6 +27,23 @@ class ClassSpec:
     synset: str | None = None
     definition: str | None = None
     unlike: tuple[str, ...] = ()
+
+
+class ClassSettings(Section):
+    section = "classes"
+
+    unlike: tuple[str, ...] = ()
+    """What no class should show, as in the classes table's `unlike`. Join several by a vertical bar."""
+
+    @field_validator("unlike", mode="before")
+    @classmethod
+    def _from_flag(cls, value: object) -> object:
+        return parts_of(value) if isinstance(value, str) else value
+
+    def applied_to(self, spec: ClassSpec) -> ClassSpec:
+        """No class is made unlike itself."""
+        shared = [rival for rival in self.unlike if label_key(rival) != label_key(spec.name)]
+        return replace(spec, unlike=tuple(dict.fromkeys([*spec.unlike, *shared])))
 
 
 def label_key(label: str) -> str:

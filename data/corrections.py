@@ -1,54 +1,82 @@
 """A person's word on single images: keep, drop or relabel."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .classes import label_key
 from .errors import CaproError, did_you_mean
-from .spreadsheets import from_text
-from .tables import open_table, text_of
+from .spreadsheets import from_text, write_csv
+from .tables import Table, open_table, text_of
 
 _ACTIONS = ("keep", "drop", "relabel")
 _ACTION_COLUMNS = ("action", "verdict", "correction")
 
 
 class Correction(NamedTuple):
+    """A person gives the first three fields. The run adds the others, which tie it to the picture."""
+
     id: str
     action: str
     label: str = ""
-    """The class that is kept, dropped or newly given. Empty means all the image's web labels."""
+    """The class that is kept, dropped or newly given. Empty means the image's web labels."""
+    call: str = ""
+    """The number that it shares with those given at the same time."""
+    pictures: str = ""
+    """The content hashes of the image and then of its copies, joined by spaces."""
+    web_labels: str = ""
+    """Those of the row, joined by `|`."""
+    dropped_as: str = ""
+    """Why `dedupe` had dropped the row, if it had. A `keep` overrules that reason and no other."""
 
 
-def read_corrections(path: Path, encoding: str = "utf-8") -> list[Correction]:
-    table = open_table(path, ["id", *_ACTION_COLUMNS, "label"], encoding)
-    columns = [table.require(["id"]), table.require(_ACTION_COLUMNS), table.find(["label"])]
+def open_corrections(path: Path, encoding: str = "utf-8") -> Table:
+    return open_table(path, ["id", *_ACTION_COLUMNS, "label"], encoding)
+
+
+def read_corrections(table: Table) -> list[Correction]:
+    """A row without an action says nothing, and is passed over."""
     corrections = []
-    for line, row in table.rows([column for column in columns if column]):
-        image, action, label = (from_text(text_of(row.get(column or "")).strip()) for column in columns)
+    for line, cells in _cells(table):
+        correction, where = Correction(**cells), f"{table.path}, line {line}"
+        action = correction.action.lower()
         if not action:
             continue
-        if action.lower() not in _ACTIONS:
-            raise CaproError(
-                f"{path}, line {line}: '{action}' is not keep, drop or relabel."
-                + did_you_mean(action, _ACTIONS)
-            )
-        if action.lower() == "relabel" and not label:
-            raise CaproError(f"{path}, line {line}: 'relabel' needs the new class in the 'label' column.")
-        corrections.append(Correction(image, action.lower(), label))
+        if action not in _ACTIONS:
+            hint = did_you_mean(action, _ACTIONS)
+            raise CaproError(f"{where}: '{correction.action}' is not keep, drop or relabel.{hint}")
+        if action == "relabel" and not correction.label:
+            raise CaproError(f"{where}: 'relabel' needs the new class in the 'label' column.")
+        corrections.append(correction._replace(action=action))
     return corrections
 
 
-def merged(earlier: Iterable[Correction], later: Iterable[Correction]) -> list[Correction]:
-    """All corrections in order, each at the place where it was last said."""
-    return list(dict.fromkeys(reversed([*earlier, *later])))[::-1]
+def _cells(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
+    columns = {"id": table.require(["id"]), "action": table.require(_ACTION_COLUMNS)}
+    columns |= {field: found for field in Correction._fields[2:] if (found := table.find([field]))}
+    if "pictures" not in columns:  # Only a run's own file has it. In any other, the rest mean something else.
+        columns = {field: column for field, column in columns.items() if field in Correction._fields[:3]}
+    for line, row in table.rows(columns.values()):
+        yield line, {field: from_text(text_of(row.get(column)).strip()) for field, column in columns.items()}
 
 
-def class_named(label: str, names: Sequence[str], origin: Path) -> str:
-    for name in names:
-        if label_key(name) == label_key(label):
-            return name
-    raise CaproError(f"{origin}: '{label}' is not one of the classes.{did_you_mean(label, names)}")
+def write_corrections(path: Path, corrections: Iterable[Correction]) -> None:
+    write_csv(path, Correction._fields, corrections)
+
+
+def names_by_key(names: Iterable[str]) -> dict[str, str]:
+    return {label_key(name): name for name in names}
+
+
+def with_known_classes(
+    corrections: Sequence[Correction], names: Sequence[str], origin: object
+) -> list[Correction]:
+    """The corrections with their labels as the classes are spelt. Any other label is refused."""
+    known = names_by_key(names) | {"": ""}
+    for label in dict.fromkeys(correction.label for correction in corrections):
+        if label_key(label) not in known:
+            raise CaproError(f"{origin}: '{label}' is not one of the classes.{did_you_mean(label, names)}")
+    return [correction._replace(label=known[label_key(correction.label)]) for correction in corrections]
 
 
 def decide(

@@ -70,18 +70,3 @@ def describe(spec: ClassSpec, hypernyms: bool = True, hyponyms: bool = False) ->
     senses += wordnet.hypernyms(spec.synset) if hypernyms else []
     senses += wordnet.hyponyms(spec.synset) if hyponyms else []
     return ". ".join(map(str, senses))
-
-
-def wordnet_rivals(spec: ClassSpec, senses: bool, siblings: bool) -> list[str]:
-    """The name's other senses and the class's siblings, each under the words that are not the class's."""
-    if not spec.synset:
-        return []
-    found = wordnet.senses(spec.name) if senses else []
-    found += wordnet.siblings(spec.synset) if siblings else []
-    own = {word.casefold() for word in (spec.name, *wordnet.sense(spec.synset).lemmas)}
-    rivals = (
-        replace(sense, lemmas=tuple(word for word in sense.lemmas if word.casefold() not in own))
-        for sense in dict.fromkeys(found)
-        if not wordnet.is_kind_of(sense.id, spec.synset) and not wordnet.is_kind_of(spec.synset, sense.id)
-    )
-    return [str(rival) for rival in rivals if rival.lemmas]

@@ -1,15 +1,58 @@
-"""The words by which a caption names a rival: something that a class is `unlike`."""
+"""Rivals: what a class's images may show in its place, and the words by which a caption names one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from . import wordnet
+from .classes import ClassSpec
+from .wordnet import Sense
 
 _ARTICLE = re.compile(r"^(?:an?|the)\s+", re.IGNORECASE)
+
+
+class Rival(NamedTuple):
+    kind: Literal["unlike", "class", "sense", "kin", "thing", "form"]
+    """From the user, another class, the name's other senses, WordNet's cousins, or `vocabulary`."""
+    name: str
+    """For a person, as in "looks like a cooked dish"."""
+    text: str
+    """For a model."""
+
+
+def for_captions(spec: ClassSpec, senses: bool, siblings: bool) -> list[Rival]:
+    """The class's `unlike`, and if asked, its name's other senses and its siblings."""
+    found = [Rival("unlike", terms(text)[0], text) for text in spec.unlike]
+    if spec.synset and senses:
+        others = _under_other_words(wordnet.senses(spec.name), spec.name, spec.synset)
+        found += [Rival("sense", other.lemmas[0], str(other)) for other in others]
+    if spec.synset and siblings:
+        others = _under_other_words(wordnet.siblings(spec.synset), spec.name, spec.synset)
+        found += [Rival("kin", other.lemmas[0], str(other)) for other in others]
+    first_of_text = {rival.text: rival for rival in reversed(found)}
+    return [rival for rival in dict.fromkeys(found) if first_of_text[rival.text] == rival]
+
+
+def _under_other_words(senses: Iterable[Sense], name: str, synset: str) -> list[Sense]:
+    """Those that are unrelated to the class, without the lemmas that they share with it."""
+    own = {word.casefold() for word in (name, *wordnet.sense(synset).lemmas)}
+    renamed = (
+        replace(sense, lemmas=tuple(word for word in sense.lemmas if word.casefold() not in own))
+        for sense in senses
+        if not wordnet.are_related(sense.id, synset)
+    )
+    return [sense for sense in renamed if sense.lemmas]
+
+
+def without_article(text: str) -> str:
+    return _ARTICLE.sub("", text.strip())
 
 
 def terms(rival: str) -> list[str]:
     """`cat, kitten: a feline mammal` has the terms `cat` and `kitten`."""
     parts = re.split(r"[,;/]|\s(?:and|or)\s", rival.partition(":")[0])
-    return [term for part in parts if re.search(r"\w", term := _ARTICLE.sub("", part.strip()))] or [rival]
+    return [term for part in parts if re.search(r"\w", term := without_article(part))] or [rival]
 
 
 def pattern(words: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from .classes import SYNSET_ID
@@ -73,8 +74,33 @@ def siblings(synset: str) -> list[Sense]:
     return _senses(sorted({child for parent in _parents(own) for child in parent.hyponyms()} - {own}))
 
 
+def cousins(synset: str, family_size: int) -> list[Sense]:
+    """Its siblings, and all else under its ancestors that have at most `family_size` descendants.
+
+    The nearest come first.
+    """
+    ancestors = _parents(_synset(synset))
+    found = [child for parent in ancestors for child in _children(parent)]
+    while ancestors:
+        families = {step: list(islice(step.closure(_children), family_size + 1)) for step in ancestors}
+        small = [step for step, family in families.items() if len(family) <= family_size]
+        found += [member for step in small for member in families[step]]
+        ancestors = [parent for step in small for parent in _parents(step)]
+    return _senses(found)
+
+
 def is_kind_of(synset: str, other: str) -> bool:
-    return _synset(other) in {step for path in _synset(synset).hypernym_paths() for step in path}
+    return _synset(other) in _lineage(synset)
+
+
+def sort_of(synset: str) -> str:
+    """WordNet's broad category, such as `noun.animal` or `noun.artifact`."""
+    return str(_synset(synset).lexname())
+
+
+def are_related(synset: str, other: str) -> bool:
+    """Whether they are the same, or one is a kind of the other."""
+    return is_kind_of(synset, other) or is_kind_of(other, synset)
 
 
 def pasteable(word: str, options: Iterable[Sense]) -> str:
@@ -86,6 +112,15 @@ def pasteable(word: str, options: Iterable[Sense]) -> str:
 
 def _parents(synset: Any) -> list[Any]:
     return sorted(synset.hypernyms() + synset.instance_hypernyms())
+
+
+def _children(synset: Any) -> list[Any]:
+    return sorted(synset.hyponyms() + synset.instance_hyponyms())
+
+
+@cache
+def _lineage(synset: str) -> frozenset[Any]:
+    return frozenset(step for path in _synset(synset).hypernym_paths() for step in path)
 
 
 def _senses(synsets: Iterable[Any]) -> list[Sense]:
@@ -100,6 +135,7 @@ def _senses(synsets: Iterable[Any]) -> list[Sense]:
     ]
 
 
+@cache
 def _synset(text: str) -> Any:
     from nltk.corpus.reader.wordnet import WordNetError
 

@@ -6,15 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..data import corrections as correction_files
 from ..data.corrections import Correction
-from ..data.spreadsheets import write_csv
-from ..pipeline.files import atomic, remove_partial_files
+from ..data.settings import DataSettings
+from ..pipeline import artifacts
+from ..pipeline.files import remove_partial_files
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
-from ..pipeline.settings import check_names, choose, merge
+from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
-from ..stages import STAGES, ingest
-from .config import SECTIONS, check_destination, choose_inputs, sections
+from ..stages import STAGES
+from ..stages.ingest import Scrape
+from ..stages.judge.settings import VerdictSettings
+from ..stages.verdict import store
+from .config import SECTIONS, check_destination, choose_inputs, remembered_with, sections
 
 log = logging.getLogger(__name__)
 
@@ -36,24 +41,44 @@ def update(
     check_names(given, SECTIONS)
     check_destination(run, data)
     with run.lock():
-        chosen = merge(run.settings(), given)
-        job = Job(run, choose_inputs(run, data, classes, val), sections(chosen), corrections)
-        pipeline = Pipeline(STAGES, job)
-        stages, forced = pipeline.leading_to(target), target if force else None
-        while stages and stages[0].name != forced and not pipeline.why_stale(stages[0]):
-            stages.pop(0)
-        if stages:
-            pipeline.prepare(stages[0])
+        chosen = remembered_with(run, given)
+        job = Job(run, choose_inputs(run, data, classes, val), sections(chosen))
+        job.settings(VerdictSettings).check()
+        pipeline, forced = Pipeline(STAGES, job), target if force else None
+        stages = _from_first_stale(pipeline, target, forced)
+        prepared = pipeline.prepare(stages[0]) if stages else None
         for stage in stages:
             pipeline.check(stage)
+        answers = _checked_answers(job, corrections, prepared) if corrections else []
 
         # Only what has passed those checks is remembered, so a mistyped flag does not stick.
         run.remember(job.inputs, chosen)
-        if corrections:
-            with atomic(run.corrections) as partial_file:
-                write_csv(partial_file, Correction._fields, ingest.all_corrections(job))
-        remove_partial_files(run.path)
+        with run.answers_lock():
+            remove_partial_files(run.path)
+        if stages:  # before `ingest` gives their ids to other pictures
+            store.tie_loose_answers(run)
+        if answers:
+            store.add_file(run, answers, with_new_data=prepared is not None)
+            stages = stages or _from_first_stale(pipeline, target, forced)
         return _run(pipeline, stages, forced) if stages else []
+
+
+def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None) -> list[Stage]:
+    stages = pipeline.leading_to(target)
+    while stages and stages[0].name != forced and not pipeline.why_stale(stages[0]):
+        stages.pop(0)
+    return stages
+
+
+def _checked_answers(job: Job, file: Path, scrape: Scrape | None) -> list[Correction]:
+    """`scrape` is what `ingest` is about to store, if it is stale."""
+    table = correction_files.open_corrections(file, job.settings(DataSettings).encoding)
+    answers = correction_files.read_corrections(table)
+    if scrape:
+        names = [spec.name for spec in scrape.classes]
+    else:
+        names = artifacts.read_table(job.run.table("ingest/classes"), ["name"])["name"].to_pylist()
+    return correction_files.with_known_classes(answers, names, file)
 
 
 def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> list[str]:
@@ -72,6 +97,9 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> lis
         # A stage is judged only when its turn comes: one that ran again may have changed nothing.
         for stage in stages:
             if stage is stages[0] or stage.name == forced or pipeline.why_stale(stage):
+                call(stage.name, partial(execute, stage))
+        for stage in stages:  # for answers that came in meanwhile
+            if stage.name in ("verdict", "report") and pipeline.why_stale(stage):
                 call(stage.name, partial(execute, stage))
 
     if pipeline.job.runtime.prefect:

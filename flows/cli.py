@@ -14,7 +14,7 @@ from ..pipeline.console import INTERRUPTED, command_line, out
 from ..pipeline.run import Run
 from ..pipeline.settings import parse_flags
 from ..train import DEFAULT_NAME
-from . import api, printing
+from . import api, printing, summary
 
 app = typer.Typer(
     help="Turn a keyword scrape of images into a clean data set and a classifier, without labelling.",
@@ -71,7 +71,7 @@ def clean(
     if not ran:
         out.print("Nothing to do: every stage is fresh.")
     if until is None:
-        printing.cleaning_summary(run)
+        summary.show(run)
     printing.next_command(f"capro {'clean' if until else 'train'} --run {shlex.quote(str(run))}")
 
 

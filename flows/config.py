@@ -30,6 +30,16 @@ def remembered_pipeline(folder: str | Path) -> Pipeline:
     return Pipeline(STAGES, Job(run, run.inputs(), sections(run.settings())))
 
 
+def remembered_with(run: Run, given: Chosen) -> Chosen:
+    """Of the two ways to say what to keep, a newly given one takes the place of a remembered one."""
+    remembered, ways = run.settings(), {"precision", "keep_above"}
+    new = ways & set(merge(given).get("verdict", {}))
+    for old in (ways - new) & set(remembered.get("verdict", {})) if new else ():
+        log.warning(f"verdict.{next(iter(new))} takes the place of the run's verdict.{old}.")
+        del remembered["verdict"][old]
+    return merge(remembered, given)
+
+
 def choose_inputs(run: Run, data: Path | None, classes: Path | None, val: Path | None) -> Inputs:
     """What is not given is remembered, unless it came with the demo set and that is now replaced."""
     if run.exists() and not (data and run.inputs().data.is_relative_to(_demo_folder(run))):
@@ -42,7 +52,12 @@ def choose_inputs(run: Run, data: Path | None, classes: Path | None, val: Path |
         from ..data import demo
 
         inputs = Inputs(*demo.write(_demo_folder(run)))
-    return replace(inputs, data=data or inputs.data, classes=classes or inputs.classes, val=val or inputs.val)
+    inputs = replace(
+        inputs, data=data or inputs.data, classes=classes or inputs.classes, val=val or inputs.val
+    )
+    if inputs.classes == run.path / "classes.parquet":
+        raise CaproError(f"The run writes its own {inputs.classes}. Move yours, and give it with --classes.")
+    return inputs
 
 
 def _demo_folder(run: Run) -> Path:
@@ -61,6 +76,7 @@ def check_destination(run: Run, data: Path | None) -> None:
         "models",
         "manifest.parquet",
         "labels.parquet",
+        "classes.parquet",
         "report.html",
         "corrections.csv",
     )
@@ -77,5 +93,5 @@ def warn_of_stale_cleaning(pipeline: Pipeline, chosen: Chosen) -> None:
     if ignored:
         log.warning(f"Training ignores the settings of {some(ignored)}. Give those to `capro clean`.")
     in_reach = job.inputs.data.exists() and (job.run.path / "manifest.parquet").exists()
-    if in_reach and (stale := pipeline.first_stale("verdict")):
+    if in_reach and (stale := pipeline.first_outdated("verdict")):
         log.warning(f"The manifest is out of date ({stale}); `capro clean` renews it.")

@@ -1,8 +1,10 @@
 """Taking a run's kept and relabelled images elsewhere."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
@@ -27,8 +29,8 @@ def export_run(pipeline: Pipeline, to: Path, form: str) -> int:
         )
     if to.exists() and (to.is_file() or any(to.iterdir())):
         raise CaproError(f"{to} is not empty, and an export never writes over files. Give a new folder.")
-    with run.lock():
-        if stale := pipeline.first_stale("verdict"):
+    with run.lock() if os.access(run.path, os.W_OK) else nullcontext():
+        if stale := pipeline.first_outdated("verdict"):
             raise CaproError(f"The manifest is out of date ({stale}).\nRun: capro clean --run {run.path}")
         rows = _kept_rows(run)
         classes = artifacts.read_table(run.table("ingest/classes"))

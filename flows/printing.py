@@ -20,18 +20,18 @@ from ..pipeline.run import Run
 from ..train.folder import ModelFolder
 from .config import SECTIONS
 
-_MOST_ROWS = 20
+MOST_ROWS = 20
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for place, name in enumerate(header):
-        table.add_column(name, justify="right" if place else "left", overflow="fold")
+        grid.add_column(name, justify="right" if place else "left", overflow="fold")
     for row in rows:
-        table.add_row(
+        grid.add_row(
             *(f"{x:,}" if isinstance(x, int) else f"{x:.3f}" if isinstance(x, float) else x for x in row)
         )
-    out.print(table)
+    out.print(grid)
 
 
 def next_command(command: str) -> None:
@@ -42,20 +42,6 @@ def next_command(command: str) -> None:
     out.print(f"Next: {command}", style="bold")
 
 
-def cleaning_summary(folder: Path) -> None:
-    run = Run.at(folder)
-    columns = ["name", "images", "anchors", "keep", "relabel", "review", "drop"]
-    classes = artifacts.read_table(run.table("verdict/classes"), columns).to_pylist()
-    if len(classes) > _MOST_ROWS:
-        out.print(f"\nOf {len(classes):,} classes, those that keep the least:")
-        classes = sorted(classes, key=lambda row: row["keep"] / max(row["images"], 1))[:_MOST_ROWS]
-    _table(["class", *columns[1:]], [list(row.values()) for row in classes])
-    if record := Record.read(run, "verdict"):
-        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in record.counts.items())
-        out.print(f"All {sum(record.counts.values()):,} rows: {counts}")
-    out.print(f"Manifest: {folder / 'manifest.parquet'}\nReport:   {folder / 'report.html'}")
-
-
 def training_summary(folder: Path) -> None:
     if measured := ModelFolder(folder).finished_card().validation:
         metrics(measured, "validation, when it was trained")
@@ -63,7 +49,7 @@ def training_summary(folder: Path) -> None:
 
 
 def metrics(found: Mapping[str, float], title: str = "metric") -> None:
-    _table([title, ""], found.items())
+    table([title, ""], found.items())
 
 
 def prediction_summary(file: Path) -> None:
@@ -73,7 +59,7 @@ def prediction_summary(file: Path) -> None:
     counts = Counter(artifacts.tally(names))
     counts += Counter({"(none of these)": len(labels) - len(np.unique(rows))})
     counts += Counter({f"({problem})": n for problem, n in artifacts.tally(found["problem"]).items()})
-    _table(["label", "images"], counts.most_common(_MOST_ROWS))
+    table(["label", "images"], counts.most_common(MOST_ROWS))
 
 
 def stage_record(run: Run, name: str) -> None:

@@ -16,6 +16,10 @@ from filelock import FileLock, Timeout
 from ..data.errors import CaproError
 
 
+class InUse(CaproError):
+    """Another process holds the lock."""
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden name to write to, which becomes `path` once the writing has succeeded."""
@@ -82,15 +86,15 @@ def stamp(file: str | Path) -> str:
 
 
 @contextmanager
-def locked(path: Path, what: str) -> Iterator[None]:
-    """Hold a lock that ends with the process, or say who has it."""
+def locked(path: Path, what: str, patience: float = 0) -> Iterator[None]:
+    """Hold a lock that ends with the process; or, after waiting `patience` seconds, say who has it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock, holder = FileLock(path), path.with_suffix(".holder")
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=patience, poll_interval=0.01)
     except Timeout:
         who = holder.read_text(encoding="utf-8") if holder.exists() else "another process"
-        raise CaproError(f"{what} is in use by {who}.\nWait for it to end, or stop it.") from None
+        raise InUse(f"{what} is in use by {who}.\nWait for it to end, or stop it.") from None
     try:
         command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:]])
         holder.write_text(f"process {os.getpid()} on {socket.gethostname()} ({command})", "utf-8", "replace")

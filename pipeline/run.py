@@ -62,7 +62,12 @@ class Run:
         return self.path / "models" / name
 
     def lock(self) -> AbstractContextManager[None]:
-        return locked(self.path / ".run.lock", f"The run {self.path}")
+        """It waits long enough for an answer to be applied, and not for a cleaning."""
+        return locked(self.path / ".run.lock", f"The run {self.path}", patience=5)
+
+    def answers_lock(self) -> AbstractContextManager[None]:
+        """For the files of a person's answers, which may be written while a cleaning goes on."""
+        return locked(self.path / ".answers.lock", f"{self.corrections}", patience=60)
 
     def remember(self, inputs: Inputs, settings: dict[str, Any]) -> None:
         places = {name: self._pack(path) for name, path in asdict(inputs).items() if path}

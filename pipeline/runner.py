@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -56,21 +56,46 @@ class Pipeline:
             reasons[stage.name] = self.why_stale(stage) or (f"waits for {waiting[-1]}" if waiting else None)
         return [StageStatus(name, reason) for name, reason in reasons.items()]
 
-    def first_stale(self, target: str) -> str | None:
-        """The first stale stage on the way to the target, and why it is."""
-        reasons = ((stage.name, self.why_stale(stage)) for stage in self.leading_to(target))
-        return next((f"{name}: {reason}" for name, reason in reasons if reason), None)
-
     def why_stale(self, stage: Stage) -> str | None:
         """Judged against the upstream artifacts as they now stand."""
         record = Record.read(self.job.run, stage.name)
         if record is None:
             return "has not run"
-        settings = self._settings(stage)
         try:
-            inputs = self._inputs(stage)
+            return self._changes(stage, record, self._settings(stage), self._inputs(stage))
         except CaproError as error:
             return str(error).splitlines()[0]
+
+    def first_outdated(self, target: str) -> str | None:
+        """The first stage behind the target's result that no longer reflects the user's files and settings.
+
+        Each result is held only to what its own record names. So the result of an earlier release or of
+        an earlier model still stands, and no network is needed.
+        """
+        for stage in self._behind(target):
+            record = Record.read(self.job.run, stage.name)
+            if record is None:
+                return f"{stage.name}: has not run"
+            try:
+                inputs = stage.outside(self.job) | self._digests(_columns_read(record))
+            except CaproError as error:
+                return f"{stage.name}: {str(error).splitlines()[0]}"
+            settings = _only(self._settings(stage), record.settings)
+            if reason := self._changes(stage, record, settings, _only(inputs, record.inputs)):
+                return f"{stage.name}: {reason}"
+        return None
+
+    def _behind(self, target: str) -> list[Stage]:
+        """The target and the stages that its last result was made from."""
+        wanted = {target}
+        for stage in reversed(self.stages.values()):
+            if stage.name in wanted and (record := Record.read(self.job.run, stage.name)):
+                wanted.update(artifact.partition("/")[0] for artifact in _columns_read(record))
+        return [stage for stage in self.stages.values() if stage.name in wanted]
+
+    def _changes(
+        self, stage: Stage, record: Record, settings: dict[str, Any], inputs: dict[str, Any]
+    ) -> str | None:
         changes = [
             f"{name} changed from {record.settings.get(name)} to {value}"
             for name, value in settings.items()
@@ -87,13 +112,14 @@ class Pipeline:
         """Fail now, and not after hours, if a model that the stage needs cannot be found."""
         self._outside_of(stage)
 
-    def prepare(self, stage: Stage) -> None:
+    def prepare(self, stage: Stage) -> Any:
         self._outside_of(stage)  # first, so that a file edited from here on is stale next time
         if stage.name not in self._prepared:
             started = time.perf_counter()
             with collected_warnings() as warnings:
                 prepared = stage.prepare(self.job)
             self._prepared[stage.name] = prepared, warnings, time.perf_counter() - started
+        return self._prepared[stage.name][0]
 
     def execute(self, stage: Stage, force: bool = False) -> Record:
         self.prepare(stage)
@@ -142,17 +168,33 @@ class Pipeline:
         }
 
     def _outside_of(self, stage: Stage) -> dict[str, Any]:
-        if stage.reads:  # It may depend on what earlier stages have since done.
-            return stage.outside(self.job)
-        if stage.name not in self._outside:
-            self._outside[stage.name] = stage.outside(self.job)
+        if stage.reads or stage.name not in self._outside:  # It may depend on what earlier stages have done.
+            self._outside[stage.name] = stage.outside(self.job) | stage.models(self.job)
         return self._outside[stage.name]
 
     def _inputs(self, stage: Stage) -> dict[str, Any]:
-        inputs = {"the stage's version": stage.version, **self._outside_of(stage)}
-        for artifact, columns in stage.reads.items():
+        return {"the stage's version": stage.version, **self._outside_of(stage), **self._digests(stage.reads)}
+
+    def _digests(self, reads: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+        """Of these artifacts' columns, under names such as `ingest/rows.caption`."""
+        digests: dict[str, Any] = {}
+        for artifact, columns in reads.items():
             owner, _, name = artifact.partition("/")
             record = Record.read(self.job.run, owner)
             if record and (file := record.files.get(f"{name}.parquet")):
-                inputs |= {f"{artifact}.{column}": file.digests.get(column) for column in columns}
-        return inputs
+                digests |= {f"{artifact}.{column}": file.digests.get(column) for column in columns}
+        return digests
+
+
+def _columns_read(record: Record) -> dict[str, list[str]]:
+    """The inverse of `Pipeline._digests`."""
+    reads: dict[str, list[str]] = {}
+    for name in record.inputs:
+        artifact, _, column = name.partition(".")
+        if "/" in artifact:
+            reads.setdefault(artifact, []).append(column)
+    return reads
+
+
+def _only(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in names}

@@ -16,7 +16,7 @@ Chosen = dict[str, dict[str, Any]]
 
 DEFAULT = "default"
 """The value that takes back an earlier choice."""
-_PATHS = ("images.model", "captions.model", "train.backbone", "data.image_root")
+_PATHS = ("images.model", "captions.model", "sight.model", "train.backbone", "data.image_root")
 
 
 def parse_flags(flags: Iterable[str]) -> dict[str, str]:

@@ -24,8 +24,6 @@ class Job:
     run: Run
     inputs: Inputs
     sections: Mapping[str, Section]
-    new_corrections: Path | None = None
-    """A file of corrections that the run has yet to take in."""
 
     def settings(self, kind: type[S]) -> S:
         found = self.sections[kind.section]
@@ -47,6 +45,8 @@ class Stage:
     """The columns that it reads, by artifact. It is given no others, so its key misses nothing."""
     outside: Callable[[Job], dict[str, Any]] = lambda job: {}
     """Digests of what it reads outside the run, each under a phrase for `capro status`."""
+    models: Callable[[Job], dict[str, Any]] = lambda job: {}
+    """The same for the revisions of its models. Finding one may need the network."""
     outdated: Callable[[Job], str | None] = lambda job: None
     """A reason to run again that only its own last result can reveal."""
     prepare: Callable[[Job], Any] = lambda job: None
@@ -61,7 +61,9 @@ class Stage:
         return list(dict.fromkeys(artifact.partition("/")[0] for artifact in self.reads))
 
     def file(self, run: Run, name: str) -> Path:
-        return (run.path if name in self.publishes else run.stage(self.name)) / name
+        """A file that an earlier release did not publish is found where that release left it."""
+        own = run.stage(self.name) / name
+        return run.path / name if name in self.publishes and not own.exists() else own
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from . import (
     encode_captions,
     encode_images,
     enhance,
+    evidence,
     ingest,
     match,
     neighbors,
     prototypes,
     report,
     rerank,
+    sight,
     verdict,
 )
 
@@ -24,6 +26,8 @@ STAGES = [
     enhance.STAGE,
     prototypes.STAGE,
     match.STAGE,
+    sight.STAGE,
+    evidence.STAGE,
     verdict.STAGE,
     report.STAGE,
 ]

@@ -20,7 +20,7 @@ from .numerics.vectors import blocks
 
 IMAGES = pa.schema([("id", pa.string()), ("labels", artifacts.STRINGS)])
 DROPPED = pa.schema([("id", pa.string()), ("reason", pa.string()), ("duplicate_of", pa.string())])
-_COLUMNS = ["id", "content", "width", "height", "phash", "colours", *LOCATION_COLUMNS]
+_COLUMNS = ["id", "problem", "content", "width", "height", "phash", "colours", *LOCATION_COLUMNS]
 _ASPECT_SLACK = 0.05
 
 
@@ -35,7 +35,7 @@ class DedupeSettings(Section):
 
 def _compute(context: Context) -> Counts:
     rows, validation = (
-        table.filter(table["content"].is_valid())
+        table.filter(table["problem"].is_null())
         for table in map(context.read, ["ingest/rows", "ingest/validation"])
     )
     images = pa.concat_tables([rows.select(_COLUMNS), validation])

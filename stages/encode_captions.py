@@ -57,7 +57,7 @@ def _compute(context: Context) -> Counts:
     model, runtime = find_model(context.settings(CaptionSettings).model), context.job.runtime
     work = pa.Table.from_batches([_texts(batch["caption"]) for batch in rows.to_batches(8192)])
     if work["key"].null_count == len(work):
-        log.warning("There are no captions, so only the images are used: each class's majority is trusted.")
+        log.warning("There are no captions, so only the images are used.")
     store = Store(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision]))
     by_length = work.sort_by("length")  # so that a batch needs little padding
     encode = partial(_encode_shard, model, runtime)
@@ -88,5 +88,5 @@ STAGE = Stage(
     _compute,
     settings=[CaptionSettings],
     reads={"ingest/rows": ["id", "caption", "text_vector"]},
-    outside=model_revision,
+    models=model_revision,
 )

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from ..data.listing import content_hash
-from ..data.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
+from ..data.locations import LOCATION_COLUMNS, locations_of
 from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.files import digest
@@ -56,20 +55,13 @@ def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, s
     from ..pipeline.encoders import load_image_encoder
 
     encoder = once_per_process(load_image_encoder, model, size, runtime.device)
-    images = [partial(_read, *row) for row in zip(locations_of(shard), shard["key"].to_pylist(), strict=True)]
+    rows = zip(locations_of(shard), shard["key"].to_pylist(), strict=True)
+    images = [partial(encoding.read_unchanged, *row) for row in rows]
     vectors, problems = encoder.encode(images, runtime.batch_size)
     return encoding.keyed(shard["key"], unit(vectors)).filter([problem is None for problem in problems])
 
 
-def _read(location: Location, content: str) -> bytes:
-    """A file that changed since `ingest` must not be stored under its old hash."""
-    data = location.read()
-    if content_hash(data) != content:
-        raise BadImage("unreadable")
-    return data
-
-
-def _outside(job: Job) -> dict[str, Any]:
+def _models(job: Job) -> dict[str, Any]:
     """Data that brings its vectors needs no model, and only `ingest` can tell whether it does."""
     settings, ingested = job.settings(ImageSettings), Record.read(job.run, "ingest")
     needed = "image_vectors" not in ingested.counts if ingested else "model" in settings.model_fields_set
@@ -81,5 +73,5 @@ STAGE = Stage(
     _compute,
     settings=[ImageSettings],
     reads={"ingest/rows": ["id", "content", "image_vector", *LOCATION_COLUMNS]},
-    outside=_outside,
+    models=_models,
 )

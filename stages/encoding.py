@@ -1,4 +1,4 @@
-"""What the two encoding stages share: vectors from the store or from the data, in the rows' order."""
+"""What the encoding stages share: vectors from the store or from the data, in the rows' order."""
 
 from collections.abc import Iterator
 from itertools import compress, islice
@@ -6,13 +6,16 @@ from itertools import compress, islice
 import numpy as np
 import pyarrow as pa
 
-from ..data.listing import brought_vectors
+from ..data.listing import brought_vectors, content_hash
+from ..data.locations import BadImage, Location
 from ..data.readers import Source
 from ..data.settings import DataSettings
 from ..pipeline import artifacts, matrices
 from ..pipeline.shards import Store
 from ..pipeline.stage import Context
 from .numerics.vectors import BLOCK, blocks
+
+KEYED = pa.schema([("key", pa.string()), ("vector", artifacts.FLOATS)])
 
 
 def stored(context: Context, store: Store, ids: pa.ChunkedArray, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
@@ -38,6 +41,14 @@ def brought(context: Context, kind: str, ids: pa.ChunkedArray, wanted: np.ndarra
     for block in blocks(len(ids)):
         if rows := list(compress(islice(vectors, BLOCK), wanted[block])):
             yield artifacts.vector_table(ids[block].filter(wanted[block]), np.array(rows))
+
+
+def read_unchanged(location: Location, content: str) -> bytes:
+    """A file that changed since `ingest` must not be stored under its old hash."""
+    data = location.read()
+    if content_hash(data) != content:
+        raise BadImage("unreadable")
+    return data
 
 
 def keyed(keys: pa.Array | pa.ChunkedArray, vectors: np.ndarray) -> pa.Table:

@@ -1,7 +1,6 @@
-"""Read the user's files: every row, whether its image opens, the classes, and any corrections."""
+"""Read the user's files: every row, whether its image opens, and the classes."""
 
 import logging
-from collections import defaultdict
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -11,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data import corrections, definitions, listing
+from ..data import definitions, listing
 from ..data.captions import plain_text
-from ..data.classes import ClassSpec, label_key, read_classes
+from ..data.classes import ClassSettings, ClassSpec, label_key, read_classes
 from ..data.errors import CaproError, did_you_mean, some
 from ..data.listing import Listing, read_listing
 from ..data.readers import Source
@@ -22,7 +21,7 @@ from ..data.walking import walk
 from ..data.wordnet import Sense
 from ..pipeline import artifacts
 from ..pipeline.artifacts import STRINGS
-from ..pipeline.files import digest, digest_file, digest_lines, stamp
+from ..pipeline.files import digest_file, digest_lines, stamp
 from ..pipeline.stage import Context, Counts, Job, Stage
 from . import probing
 from .encode_captions import CaptionSettings, text_encoder
@@ -38,23 +37,23 @@ CLASSES = pa.schema(
         ("multi_label", pa.bool_()),
     ]
 )
-CORRECTIONS = pa.schema([("id", pa.string()), ("label", pa.string()), ("belongs", pa.bool_())])
 
+UNLABELLED = ("no_label", "unknown_label")
+MOST_UNLABELLED = 10_000
 _READ_WHOLE_BELOW = 64 * 2**20
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Scrape:
+class Scrape:
     rows: pa.Table
     validation: pa.Table
     classes: list[ClassSpec]
     multi_label: bool
-    corrections: pa.Table
 
 
-def _prepare(job: Job) -> _Scrape:
+def _prepare(job: Job) -> Scrape:
     inputs, settings = job.inputs, job.settings(DataSettings)
     listed = read_classes(inputs.classes, settings.encoding) if inputs.classes else None
     found = read_listing(Source(inputs.data, settings))
@@ -66,7 +65,8 @@ def _prepare(job: Job) -> _Scrape:
             "Name the model that made it: --set captions.model=NAME."
         )
     origin = str(inputs.classes or inputs.data)
-    classes = definitions.resolve(listed or found.classes(), origin, partial(_order_senses, job, found))
+    specs = [job.settings(ClassSettings).applied_to(spec) for spec in listed or found.classes()]
+    classes = definitions.resolve(specs, origin, partial(_order_senses, job, found))
     rows = _with_labels(found, classes, inputs.data)
     probing.stop_if_most_fail(rows, settings.max_failures, inputs.data)
 
@@ -77,7 +77,7 @@ def _prepare(job: Job) -> _Scrape:
     multi_label = settings.multi_label
     if multi_label is None:
         multi_label = pc.max(pc.list_value_length(rows["labels"])).as_py() > 1
-    return _Scrape(rows, validation, classes, multi_label, _corrections(job, rows, classes, multi_label))
+    return Scrape(rows, validation, classes, multi_label)
 
 
 def _order_senses(job: Job, found: Listing, name: str, senses: list[Sense]) -> list[Sense]:
@@ -119,33 +119,6 @@ def _with_labels(found: Listing, classes: list[ClassSpec], data: Path) -> pa.Tab
     return rows.append_column("labels", labels)
 
 
-def all_corrections(job: Job) -> list[corrections.Correction]:
-    """Those that the run keeps, and then those that it is now given."""
-    kept, given = job.run.corrections, job.new_corrections
-    return corrections.merged(
-        corrections.read_corrections(kept) if kept.exists() else [],
-        corrections.read_corrections(given, job.settings(DataSettings).encoding) if given else [],
-    )
-
-
-def _corrections(job: Job, rows: pa.Table, classes: list[ClassSpec], multi_label: bool) -> pa.Table:
-    path, names = job.new_corrections or job.run.corrections, [spec.name for spec in classes]
-    said = defaultdict(list)
-    for image, action, label in all_corrections(job):
-        said[image].append((action, label and corrections.class_named(label, names, path)))
-    found = artifacts.rows_for(pa.chunked_array([list(said)], pa.string()), rows.select(["id", "labels"]))
-    web_labels = dict(zip(said, found["labels"].to_pylist(), strict=True))
-    if absent := [image for image, labels in web_labels.items() if not labels]:
-        log.warning(f"{path} corrects ids that no labelled row has: {some(absent)}.")
-    decisions = [
-        {"id": image, "label": label, "belongs": belongs}
-        for image, actions in said.items()
-        if web_labels[image]
-        for label, belongs in corrections.decide(actions, web_labels[image], multi_label).items()
-    ]
-    return pa.Table.from_pylist(decisions, CORRECTIONS)
-
-
 def _compute(context: Context) -> Counts:
     job, scrape = context.job, context.prepared
     files = probing.stamp_files([scrape.rows, scrape.validation])
@@ -157,19 +130,24 @@ def _compute(context: Context) -> Counts:
     context.write("rows", ROWS, rows)
     context.write("validation", ROWS.remove(ROWS.get_field_index("labels")), validation)
     context.write("files", probing.FILES, files)
-    context.write("corrections", CORRECTIONS, scrape.corrections)
     classes = [asdict(spec) | {"multi_label": scrape.multi_label} for spec in scrape.classes]
     context.write("classes", CLASSES, pa.Table.from_pylist(classes, CLASSES))
-    brought = {
-        f"{name}s": n for name in ("image_vector", "text_vector") if (n := pc.count(rows[name]).as_py())
-    }
-    return {"rows": len(rows), "classes": len(classes), "opened": opened, **brought, **problems}
+    held = {name: pc.count(rows[name]).as_py() for name in ("file", "image_vector", "text_vector")}
+    counts = {f"{name}s": count for name, count in held.items() if count}
+    return {"rows": len(rows), "classes": len(classes), "opened": opened, **counts, **problems}
 
 
 def _probed(rows: pa.Table, files: pa.Table, job: Job) -> tuple[pa.Table, int]:
-    probes, opened = probing.probe(rows, files, job.run.cache("ingest"), job.runtime)
+    """Rows that lack only a known label are opened too, if they are few, so that a person can label them."""
+    unlabelled = pc.is_in(rows["problem"], pa.array(UNLABELLED))
+    wanted = pc.or_(
+        rows["problem"].is_null(),
+        pc.and_(unlabelled, pc.sum(unlabelled, min_count=0).as_py() <= MOST_UNLABELLED),
+    )
+    probes, opened = probing.probe(rows, wanted, files, job.run.cache("ingest"), job.runtime)
     problem = pc.coalesce(rows["problem"], probes["problem"])
-    content = pc.if_else(problem.is_null(), pc.coalesce(probes["content"], rows["image_vector"]), None)
+    readable = pc.and_(wanted, probes["problem"].is_null())
+    content = pc.if_else(readable, pc.coalesce(probes["content"], rows["image_vector"]), None)
     columns = dict(zip(probes.column_names, probes.columns, strict=True))
     return _replace(rows, **columns | {"problem": problem, "content": content}), opened
 
@@ -194,7 +172,6 @@ def _outside(job: Job) -> dict[str, Any]:
         "the data": _fingerprint(inputs.data),
         "the classes table": _fingerprint(inputs.classes),
         "the validation set": _fingerprint(inputs.val),
-        "the corrections": digest(all_corrections(job)),
     }
 
 
@@ -207,5 +184,11 @@ def _changed_images(job: Job) -> str | None:
 
 
 STAGE = Stage(
-    "ingest", _compute, settings=[DataSettings], outside=_outside, outdated=_changed_images, prepare=_prepare
+    "ingest",
+    _compute,
+    settings=[DataSettings, ClassSettings],
+    outside=_outside,
+    outdated=_changed_images,
+    prepare=_prepare,
+    version=2,
 )

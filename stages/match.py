@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -14,10 +15,10 @@ from ..data.errors import CaproError, some
 from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.stage import Context, Counts, Stage
-from . import graphs, pairs, prototypes
+from . import graphs, prototypes
 from .neighbors import NeighborSettings
 from .numerics import anchors
-from .numerics.vectors import groups
+from .numerics.vectors import groups, sample
 from .rerank import RerankSettings
 
 MATCHES = pa.schema(
@@ -29,6 +30,8 @@ MATCHES = pa.schema(
         ("basis", pa.string()),  # text, or typicality
         ("fit", pa.float32()),  # what the ranking goes by; null for an image that no text reaches
         ("caption_fit", pa.float32()),  # the cosine of its own caption to the definition
+        ("meaning_fit", pa.float32()),  # the same, to what the definition adds to the bare name
+        ("meaning_elsewhere", pa.float32()),  # what nine in ten captions of other classes stay under there
         ("margin", pa.float32()),  # null unless a rival is active
         ("names_rival", pa.bool_()),
     ]
@@ -38,6 +41,7 @@ RIVALS = pa.schema(
 )
 ABSENT = pa.schema([("id", pa.string()), ("label", pa.string())])
 _MIN_MENTIONS, _MIN_MENTION_SHARE = 3, 0.01
+_PANEL = 500
 _PARAPHRASE = 0.4
 """A caption this close to what sets a rival apart names it in other words."""
 
@@ -57,11 +61,12 @@ class MatchSettings(Section):
 
 @dataclass(frozen=True)
 class _Texts:
-    """One class's captions: as written, as vectors, and as enhanced vectors."""
+    """One class's captions: as written, as vectors, and as enhanced vectors; and some of other classes."""
 
     captions: pa.ChunkedArray
     own: np.ndarray
     enhanced: np.ndarray
+    elsewhere: np.ndarray
 
 
 def _compute(context: Context) -> Counts:
@@ -69,7 +74,7 @@ def _compute(context: Context) -> Counts:
     described = context.read("prototypes/prototypes")
     names = pa.chunked_array([pc.unique(described["label"])])
     table = _candidates(context, ids)
-    judged = pairs.Pairs.of(context, table, ids, names)
+    image, label_of = artifacts.pair_positions(table, ids, names)
     captions = artifacts.texts_for(ids, context.read("ingest/rows"), "caption")
     own, enhanced = (context.vectors(name, ids) for name in ("encode-captions/vectors", "enhance/vectors"))
     if own.shape[1] not in (0, width := len(described["vector"][0])):
@@ -78,46 +83,45 @@ def _compute(context: Context) -> Counts:
             f"{width}.\nSet captions.model to the model that made it."
         )
 
-    members = judged.by_class(len(names))
+    members = groups(label_of, len(names))
     has_text = np.logical_and(own.any(axis=1), settings.text)
-    textless = [label for label, at in enumerate(members) if len(at) and not has_text[judged.image[at]].any()]
-    typical = _typicality(context, ids, {label: judged.image[members[label]] for label in textless})
+    textless = [label for label, at in enumerate(members) if len(at) and not has_text[image[at]].any()]
+    typical = _typicality(context, ids, {label: image[members[label]] for label in textless})
+    panel = np.flatnonzero(has_text)[sample(int(has_text.sum()), _PANEL)]
     parts, rival_rows = [], []
     for label, rows in enumerate(groups(artifacts.positions(described["label"], names), len(names))):
         at = members[label]
         if not len(at):
             continue
-        images = judged.image[at]
+        images = image[at]
         if label in typical:
             columns = {"basis": pa.repeat("typicality", len(at)), "fit": typical[label]}
         else:
-            texts = _Texts(captions.take(images), own[images], enhanced[images])
+            texts = _Texts(
+                captions.take(images), own[images], enhanced[images], own[np.setdiff1d(panel, images)]
+            )
             columns, found = _by_text(context, texts, described.take(rows))
             rival_rows += found
-        parts.append(_ranked(table.take(at), columns, judged.said[at], settings.top_k))
+        parts.append(_ranked(table.take(at), columns, settings.top_k))
 
     context.write_parts("matches", MATCHES, parts)
     multi_label = context.read("ingest/classes")["multi_label"][0].as_py()
     absent = []
     for label, definition in enumerate(prototypes.definition_vectors(described) if multi_label else []):
-        worst = anchors.worst_outsiders(enhanced, definition, judged.image[members[label]], settings.top_k)
+        worst = anchors.worst_outsiders(enhanced, definition, image[members[label]], settings.top_k)
         absent.append(pa.table([ids.take(worst), names.take(np.full(len(worst), label))], schema=ABSENT))
     context.write_parts("absent", ABSENT, absent)
     context.write("rivals", RIVALS, pa.Table.from_pylist(rival_rows, RIVALS))
-    _warn(names.to_pylist(), [len(at) for at in members], textless if has_text.any() else [], settings.top_k)
-    if idle := [f"'{row['rival']}' under {row['label']}" for row in rival_rows if not row["active"]]:
-        log.warning(f"An `unlike` that hardly any caption names has no effect: {some(idle)}.")
+    _warn(names.to_pylist(), [len(at) for at in members])
     return {"pairs": len(table), "anchors": sum(pc.sum(part["anchor"]).as_py() for part in parts)}
 
 
 def _candidates(context: Context, ids: pa.ChunkedArray) -> pa.Table:
-    """Each node under each of its web labels, and under any label that a person gave it."""
-    images, said = context.read("dedupe/images"), context.read("ingest/corrections")
+    """Each node under each of its web labels and its copies'."""
+    images = context.read("dedupe/images")
     rows, labels = artifacts.flatten(images["labels"])
-    given = said.filter(said["belongs"]).select(["id", "label"])
-    table = pa.concat_tables([pa.table({"id": images["id"].take(rows), "label": labels}), given])
-    table = table.filter(pc.is_in(table["id"], value_set=ids))
-    return table.group_by(["id", "label"], use_threads=False).aggregate([]).combine_chunks()
+    table = pa.table({"id": images["id"].take(rows), "label": labels})
+    return table.filter(pc.is_in(table["id"], value_set=ids)).combine_chunks()
 
 
 def _typicality(
@@ -135,22 +139,31 @@ def _by_text(context: Context, texts: _Texts, described: pa.Table) -> tuple[dict
     vectors = artifacts.to_matrix(described["vector"])
     prototype = vectors[0]
     found, named = _find_rivals(texts, described, vectors)
+    has_caption, meaning = texts.own.any(axis=1), anchors.meaning(prototype, name=vectors[1])
+    elsewhere = np.quantile(texts.elsewhere @ meaning, 0.9) if len(texts.elsewhere) else np.nan
     columns = {
         "basis": pa.repeat("text", len(named)),
-        "caption_fit": np.where(texts.own.any(axis=1), texts.own @ prototype, np.nan),
+        "caption_fit": np.where(has_caption, texts.own @ prototype, np.nan),
+        "meaning_fit": np.where(has_caption, texts.own @ meaning, np.nan),
+        "meaning_elsewhere": np.full(len(named), elsewhere),
     }
+    similarity = _similarity(context)
     if active := [row["rival"] for row in found if row["active"]]:
         in_play = np.array(pc.is_in(described["rival"], pa.array(active)))
         is_term = np.array(pc.equal(described["role"], "term"))
         wholes, terms = vectors[in_play & ~is_term], vectors[in_play & is_term]
-        fit = anchors.margin(texts.own, texts.enhanced, prototype, wholes, terms)
+        fit = anchors.margin(texts.own, texts.enhanced, prototype, wholes, terms, similarity)
         columns |= {"margin": fit, "names_rival": named}
-    elif context.settings(MatchSettings).distance == "cosine":
-        fit = texts.enhanced @ prototype
     else:
-        k1, rerank = context.settings(NeighborSettings).k1, context.settings(RerankSettings)
-        fit = anchors.reranked_similarity(texts.enhanced, prototype, k1, rerank.k2, rerank.cosine_share)
+        fit = similarity(texts.enhanced, prototype)
     return columns | {"fit": np.where(texts.enhanced.any(axis=1), fit, np.nan)}, found
+
+
+def _similarity(context: Context) -> anchors.Similarity:
+    if context.settings(MatchSettings).distance == "cosine":
+        return np.matmul
+    k1, rerank = context.settings(NeighborSettings).k1, context.settings(RerankSettings)
+    return partial(anchors.reranked_similarity, k1=k1, k2=rerank.k2, share=rerank.cosine_share)
 
 
 def _find_rivals(texts: _Texts, described: pa.Table, vectors: np.ndarray) -> tuple[list[dict], np.ndarray]:
@@ -178,11 +191,11 @@ def _mentions(captions: pa.ChunkedArray, rival: str, name: str) -> np.ndarray:
     return np.array(pc.match_substring_regex(captions, pattern).fill_null(False))
 
 
-def _ranked(table: pa.Table, columns: dict, said: np.ndarray, top_k: int) -> pa.Table:
-    eligible = np.where(said == 0, np.nan, columns["fit"])
-    order = np.lexsort((-eligible, np.isnan(eligible) | columns.get("names_rival", False)))
+def _ranked(table: pa.Table, columns: dict, top_k: int) -> pa.Table:
+    fit = columns["fit"]
+    order = np.lexsort((-fit, np.isnan(fit) | columns.get("names_rival", False)))
     rank = np.argsort(order)
-    anchor = (rank < anchors.anchor_count(len(rank), top_k)) & ~np.isnan(eligible) | (said == 1)
+    anchor = (rank < anchors.anchor_count(len(rank), top_k)) & ~np.isnan(fit)
     columns = columns | {"rank": rank + 1, "anchor": anchor}
     for field in list(MATCHES)[2:]:
         values = columns.get(field.name, pa.nulls(len(rank)))
@@ -190,13 +203,9 @@ def _ranked(table: pa.Table, columns: dict, said: np.ndarray, top_k: int) -> pa.
     return table.take(order)
 
 
-def _warn(names: list[str], sizes: list[int], textless: list[int], top_k: int) -> None:
+def _warn(names: list[str], sizes: list[int]) -> None:
     if empty := [name for name, size in zip(names, sizes, strict=True) if not size]:
         log.warning(f"No usable image is labelled {some(empty)}.")
-    if small := [f"{name} ({size})" for name, size in zip(names, sizes, strict=True) if 0 < size < top_k]:
-        log.warning(f"Fewer than match.top_k = {top_k} images, so weaker verdicts: {some(small)}.")
-    if textless:
-        log.warning(f"No captions, so the majority is trusted: {some([names[label] for label in textless])}.")
 
 
 STAGE = Stage(
@@ -212,6 +221,6 @@ STAGE = Stage(
         "enhance/vectors": ["id", "vector"],
         "prototypes/prototypes": prototypes.SCHEMA.names,
         **graphs.RERANKED,
-        **pairs.READS,
     },
+    version=3,
 )

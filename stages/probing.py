@@ -43,12 +43,14 @@ def stamp_files(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.table([files, stamps(files)], schema=FILES)
 
 
-def probe(rows: pa.Table, files: pa.Table, cache: Path, runtime: RuntimeSettings) -> tuple[pa.Table, int]:
-    """The probe of each row that has an image and no problem yet, and how many had to be opened."""
+def probe(
+    rows: pa.Table, wanted: pa.ChunkedArray, files: pa.Table, cache: Path, runtime: RuntimeSettings
+) -> tuple[pa.Table, int]:
+    """The probe of each wanted row that has an image, and how many had to be opened."""
     keys = pc.binary_join_element_wise(
         rows["image"], artifacts.rows_for(rows["file"], files, "file")["stamp"], "@"
     )
-    keys = pc.if_else(rows["problem"].is_null(), keys, None)
+    keys = pc.if_else(wanted, keys, None)
     store = Store(cache)
     work = rows.select(LOCATION_COLUMNS).append_column("key", keys)
     opened = store.fill("checking images", work, _probe_shard, 4 * runtime.shard_size, runtime)

@@ -34,7 +34,7 @@ class PrototypeSettings(Section):
     hyponyms: bool = False
     """Follow it with those of its children too."""
     wordnet_rivals: Literal["none", "senses", "siblings", "both"] = "none"
-    """Rivals that need no `unlike`: the name's other senses, the synset's siblings, or both."""
+    """Rivals to seek in captions besides `unlike`: the name's other senses, its siblings, or both."""
 
 
 def definition_rows(prototypes: pa.Table) -> pa.Table:
@@ -50,10 +50,9 @@ def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, 
     yield "definition", None, definitions.describe(spec, settings.hypernyms, settings.hyponyms)
     yield "name", None, spec.name
     kinds = settings.wordnet_rivals
-    automatic = definitions.wordnet_rivals(spec, kinds in ("senses", "both"), kinds in ("siblings", "both"))
-    for rival in dict.fromkeys([*spec.unlike, *automatic]):
-        yield "rival" if rival in spec.unlike else "wordnet_rival", rival, rival
-        yield from (("term", rival, term) for term in rivals.terms(rival))
+    for rival in rivals.for_captions(spec, kinds in ("senses", "both"), kinds in ("siblings", "both")):
+        yield "rival" if rival.kind == "unlike" else "wordnet_rival", rival.text, rival.text
+        yield from (("term", rival.text, term) for term in rivals.terms(rival.text))
 
 
 def _compute(context: Context) -> Counts:
@@ -76,5 +75,5 @@ STAGE = Stage(
     _compute,
     settings=[CaptionSettings, PrototypeSettings],
     reads={"ingest/classes": ["name", "synset", "definition", "unlike"]},
-    outside=model_revision,
+    models=model_revision,
 )

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import settings
 
 import capro
 from capro.data import demo
-from helpers import HOMONYMS, MULTI_LABEL, QUICK, clean_vectors, vector_rows
+from helpers import HOMONYMS, MULTI_LABEL, QUICK, clean_vectors, command, vector_rows
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -30,6 +31,23 @@ def run(_cleaned, tmp_path):
     """A cleaned run of its own, with a small demo set under `scrape`."""
     copy = shutil.copytree(_cleaned, tmp_path / "run")
     capro.clean(run=copy)
+    return copy
+
+
+@pytest.fixture(scope="session")
+def _first_contact(tmp_path_factory):
+    """The demo set as the command cleans it with the default models, and what that printed."""
+    folder = tmp_path_factory.mktemp("first")
+    environment = os.environ | {"PREFECT_HOME": str(folder / "prefect")}
+    return folder / "run", command(
+        "clean", "--run", folder / "run", "--set", "images.size=84", env=environment
+    )
+
+
+@pytest.fixture
+def sighted_run(_first_contact, tmp_path):
+    copy = shutil.copytree(_first_contact[0], tmp_path / "sighted")
+    capro.clean(run=copy, settings={"runtime.prefect": False})
     return copy
 
 

@@ -19,7 +19,12 @@ import capro
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
-QUICK = {"images.model": "timm/resnet18.a1_in1k", "images.size": 64, "runtime.prefect": False}
+QUICK = {
+    "images.model": "timm/resnet18.a1_in1k",
+    "images.size": 64,
+    "sight.model": "none",
+    "runtime.prefect": False,
+}
 WORDS = {
     "bird": "bird marsh feathers wading beak wetland",
     "machine": "construction steel tower lifting site hook",

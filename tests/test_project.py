@@ -8,6 +8,7 @@ import sys
 import zipfile
 
 from capro.flows.printing import settings_reference
+from capro.stages.judge.doubts import DOUBTS
 from capro.stages.verdict.manifest import REASONS
 from helpers import ROOT
 
@@ -29,6 +30,13 @@ def test_imports_run_one_way_and_only_flows_imports_prefect():
         assert own == "flows" or not re.search(r"(import|from) prefect", file.read_text()), file
 
 
+def test_the_judge_imports_no_stage_and_nothing_of_runs():
+    for file in (ROOT / "stages/judge").glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level > 1:
+                assert node.module.startswith(("numerics", "data.")), file
+
+
 def test_the_wheel_holds_every_file_under_capro_alone(tmp_path):
     copy = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "build"))
     subprocess.run(
@@ -43,7 +51,9 @@ def test_the_wheel_holds_every_file_under_capro_alone(tmp_path):
 
 def test_the_docs_list_every_setting_and_reason():
     assert settings_reference() in (ROOT / "docs/settings.md").read_text()
-    assert [code for code in REASONS if f"`{code}`" not in (ROOT / "docs/artifacts.md").read_text()] == []
+    assert [
+        code for code in [*REASONS, *DOUBTS] if f"`{code}`" not in (ROOT / "docs/artifacts.md").read_text()
+    ] == []
 
 
 def test_links_in_the_docs_lead_somewhere():

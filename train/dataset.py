@@ -1,5 +1,6 @@
 """A run's images and labels, as the trainer needs them."""
 
+import logging
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.classes import ClassSpec
-from ..data.errors import CaproError
+from ..data.errors import CaproError, some
 from ..data.locations import LOCATION_COLUMNS
 from ..pipeline import artifacts
 from ..pipeline.run import Run
 from .labels import ANCHOR, MASKED, PRESENT, Labels
 from .settings import TrainSettings
 from .sources import files_read
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,10 @@ def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
         raise CaproError(
             f"{run.path}: no image was kept, so there is nothing to train on. See its report.html."
         )
+    if empty := [
+        names[int(place)].as_py() for place in np.setdiff1d(np.arange(len(names)), labels.pairs()[1])
+    ]:
+        log.warning(f"Training goes on without the classes that kept no image: {some(empty)}.")
     worst = numbered(tables["absent"]) if "absent" in tables else (np.empty(0, int), np.empty(0, int))
     return TrainingSet(
         ids,

@@ -1,9 +1,14 @@
 """Ranking a class's images against its definition, and taking the best as anchors."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .search import nearest_others, torch_search
 from .vectors import sample, unit
+
+Similarity = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From N x D texts and one prototype to N numbers."""
 
 _OWN_TEXT_WEIGHT = 0.5
 _GALLERY = 5000
@@ -46,11 +51,24 @@ def worst_outsiders(texts: np.ndarray, prototype: np.ndarray, members: np.ndarra
 
 
 def margin(
-    own: np.ndarray, enhanced: np.ndarray, prototype: np.ndarray, rivals: np.ndarray, terms: np.ndarray
+    own: np.ndarray,
+    enhanced: np.ndarray,
+    prototype: np.ndarray,
+    rivals: np.ndarray,
+    terms: np.ndarray,
+    similarity: Similarity,
 ) -> np.ndarray:
     """How much better each text fits the class than its best rival, taken whole and word by word."""
     texts = unit(enhanced + _OWN_TEXT_WEIGHT * own)
-    return texts @ prototype - ((texts @ rivals.T).max(axis=1) + (texts @ terms.T).max(axis=1)) / 2
+    best_whole = np.max([similarity(texts, rival) for rival in rivals], axis=0)
+    best_term = np.max([similarity(texts, term) for term in terms], axis=0)
+    return similarity(texts, prototype) - (best_whole + best_term) / 2
+
+
+def meaning(definition: np.ndarray, name: np.ndarray) -> np.ndarray:
+    """The direction that a definition adds to the class's name, or its own if it adds nothing."""
+    rest = definition - (definition @ name) * name
+    return unit(rest) if np.linalg.norm(rest) > 1e-2 else definition
 
 
 def beyond(texts: np.ndarray, rival: np.ndarray, shared: np.ndarray) -> np.ndarray:

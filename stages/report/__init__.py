@@ -1,5 +1,6 @@
 """report.html: what was decided and why, with pictures, in one file that needs no network."""
 
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -15,11 +16,12 @@ from ...pipeline.pages import write_page
 from ...pipeline.records import Record
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import graphs, match, verdict
+from ..judge.doubts import DOUBTS
 from ..verdict import manifest
-from .attention import concerns
+from ..verdict.classes import by_need
 
 _EXAMPLES = 3
-_WARNING_STAGES = ("ingest", "encode-captions", "match", "verdict")
+_WARNING_STAGES = ("ingest", "encode-captions", "match", "sight", "evidence", "verdict")
 
 
 class ReportSettings(Section):
@@ -42,8 +44,8 @@ def _compute(context: Context) -> Counts:
     ]
     for row in classes:
         row |= sections.facts(row["number"])
-        row["concerns"] = concerns(row)
-    classes.sort(key=lambda row: (-len(row["concerns"]), row["keep"] / max(row["images"], 1)))
+        row["concerns"] = [DOUBTS[code] for code in row["doubts"]]
+    classes = by_need(classes)
     with progress("describing classes", len(classes)) as advance:
         for row, size in zip(
             classes, allowances(len(classes), settings.gallery, settings.max_pictures), strict=True
@@ -61,6 +63,7 @@ def _compute(context: Context) -> Counts:
         reasons=_reasons(summary),
         meanings=manifest.REASONS,
         warnings=_warnings(context.job),
+        expected_precision=verdict.classes.expected_precision(classes),
         classes=classes,
         multi_label=context.read("ingest/classes")["multi_label"][0].as_py(),
         pictures=pictures,
@@ -72,6 +75,12 @@ def _reasons(summary: pa.Table) -> list[dict[str, Any]]:
     rows = summary.group_by(["verdict", "reason"]).aggregate([([], "count_all")]).to_pylist()
     for row in rows:
         unscored = pc.and_(pc.equal(summary["reason"], row["reason"]), summary["score"].is_null())
+        said = summary["explanation"].filter(pc.equal(summary["reason"], row["reason"]))
+        row["commonest"] = [
+            f"{text} ({count:,})"
+            for text, count in islice(artifacts.tally(said).items(), _EXAMPLES)
+            if text != manifest.REASONS[row["reason"]]
+        ]
         row["examples"] = summary["id"].filter(unscored)[:_EXAMPLES].to_pylist()
     return sorted(
         rows, key=lambda row: (manifest.VERDICTS.index(row["verdict"]), -row["count_all"], row["reason"])
@@ -95,12 +104,12 @@ STAGE = Stage(
         **graphs.NEIGHBORS,
         **graphs.RERANKED,
         "prototypes/prototypes": ["label", "role", "text", "vector"],
-        "match/matches": ["id", "label", "caption_fit"],
         "match/rivals": match.RIVALS.names,
-        "verdict/manifest": ["id", "verdict", "reason", "score"],
+        "verdict/manifest": ["id", "verdict", "reason", "score", "explanation"],
         "verdict/labels": manifest.LABELS.names,
-        "verdict/classes": verdict.CLASSES.names,
+        "verdict/classes": verdict.classes.SCHEMA.names,
     },
     outside=lambda job: {"the warnings": digest(_warnings(job))},
     publishes=["report.html"],
+    version=2,
 )

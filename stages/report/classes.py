@@ -56,8 +56,6 @@ class ClassSections:
         self.guessed = np.array(pc.is_in(self.labels["reason"], pa.array(manifest.GUESSES)))
         self.members = groups(artifacts.positions(self.labels["label"], names), len(names))
 
-        matches = context.read("match/matches")
-        self.captioned = artifacts.tally(matches["label"].filter(matches["caption_fit"].is_valid()))
         self.rivals = context.read("match/rivals")
         rows = context.read("ingest/rows", ["id", "caption"])
         self.captions = artifacts.texts_for(self.ids, rows, "caption")
@@ -71,7 +69,6 @@ class ClassSections:
         np.add.at(histogram, ((self.score[at] * _BINS).astype(int).clip(max=_BINS - 1), self.verdict[at]), 1)
         return {
             "definition": self.definitions["text"][label].as_py(),
-            "captions": self.captioned.get(name, 0),
             "rivals": self.rivals.filter(pc.equal(self.rivals["label"], name)).to_pylist(),
             "histogram": histogram.tolist(),
         }

@@ -16,6 +16,7 @@ LABELS = pa.schema(
         ("reason", pa.string()),
         ("score", pa.float32()),
         ("anchor", pa.bool_()),
+        ("explanation", pa.string()),
     ]
 )
 MANIFEST = pa.schema(
@@ -30,6 +31,7 @@ MANIFEST = pa.schema(
         ("score", pa.float32()),
         ("anchor_for", STRINGS),
         ("duplicate_of", pa.string()),
+        ("explanation", pa.string()),
     ]
 )
 VERDICTS = ("keep", "relabel", "review", "drop")
@@ -37,17 +39,20 @@ GUESSES = ("like_other_class", "maybe_missing")
 """The reasons of pairs that neither a web label nor a decision stands behind."""
 
 REASONS = {
-    "anchor": "its caption and its neighbours' fit the definition best",
+    "anchor": "it is among the best examples of its class",
     "like_anchors": "it looks like the class's anchors",
+    "like_answers": "it looks like images that a person has answered for",
     "unjudged": "the class gives too little to judge by, so the web label stands",
     "corrected": "a person said so",
     "label_of_copy": "a copy of it had this label, which fits",
     "text_and_image": "its caption and its looks both say another class",
-    "borderline": "it lies between the anchors and the outsiders",
+    "borderline": "it is neither clearly right nor clearly wrong",
     "no_clear_split": "it scores low, but this class looks much like the others",
     "like_other_class": "it looks like another class, but its caption does not say so",
     "maybe_missing": "it looks like a class that it was not tagged with",
     "unlike_anchors": "it looks no more like the anchors than images of other classes do",
+    "other_subject": "it looks more like something else than like the class",
+    "other_form": "it looks like a dish, a package, a drawing or another form of the thing",
     "look_alike": "it looks like something that the class is unlike",
     "other_label": "another of its labels fits better",
     "duplicate": "a copy of another row, which stays",
@@ -64,13 +69,18 @@ REASONS = {
 }
 
 
+def meanings(reasons: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pa.array(REASONS.values()).take(pc.index_in(reasons, pa.array(list(REASONS))))
+
+
 def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
     """One row for each input row. Its most telling pair speaks for it."""
     count, row = len(rows), artifacts.positions(labels["id"], rows["id"])
     verdict = artifacts.positions(labels["verdict"], pa.array(["drop", "review", "keep", "relabel"]))
     score = np.array(labels["score"].fill_null(0), np.float64)
     speaker = np.full(count, -1)
-    speaker[row] = first_by(row, 2 * verdict + score)
+    by_person = np.array(pc.equal(labels["reason"], "corrected"))
+    speaker[row] = first_by(row, 4 * verdict + 2 * by_person + score)
     spoken = labels.take(pa.array(speaker, mask=speaker < 0))
 
     # A guess at another class must not lend its score to a row whose own label is in doubt.
@@ -80,16 +90,16 @@ def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
 
     copied, judged = artifacts.rows_for(rows["id"], copies), spoken["id"].is_valid()
     kept, anchor = verdict >= 2, np.array(labels["anchor"])
+    reason = pc.coalesce(spoken["reason"], rows["problem"], copied["reason"], pa.scalar("no_vector"))
     return pa.table(
         {
             **{name: rows[name] for name in ("id", "image", "caption", "web_labels")},
             "verdict": spoken["verdict"].fill_null("drop"),
             "labels": artifacts.nest(row[kept], labels["label"].filter(kept), count),
-            "reason": pc.coalesce(
-                spoken["reason"], rows["problem"], copied["reason"], pa.scalar("no_vector")
-            ),
+            "reason": reason,
             "score": pa.array(best, from_pandas=True),
             "anchor_for": artifacts.nest(row[anchor], labels["label"].filter(anchor), count),
             "duplicate_of": pc.if_else(judged, None, copied["duplicate_of"]),
+            "explanation": pc.coalesce(spoken["explanation"], meanings(reason)),
         }
     )

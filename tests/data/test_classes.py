@@ -63,8 +63,8 @@ def test_a_prototype_is_the_sense_and_its_parents_unless_the_user_wrote_one():
 
 
 def test_wordnet_rivals_do_not_go_by_the_class_name():
-    found = definitions.wordnet_rivals(ClassSpec("crane", "n02012849"), senses=True, siblings=True)
-    terms = {term.lower() for rival in found for term in rivals.terms(rival)}
+    found = rivals.for_captions(ClassSpec("crane", "n02012849"), senses=True, siblings=True)
+    terms = {term.lower() for rival in found for term in rivals.terms(rival.text)}
     assert {"heron", "stephen crane"} <= terms and "crane" not in terms
 
 

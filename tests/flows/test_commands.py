@@ -1,10 +1,13 @@
 import json
 import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 import urllib.request
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +18,7 @@ from capro.flows import printing
 from capro.flows.cli import app
 from capro.pipeline.console import out
 from capro.stages import STAGES
+from capro.stages.verdict.manifest import VERDICTS
 from helpers import BIN, ROOT, background, command, flags, free_port, listens, manifest, wait_for
 
 
@@ -22,9 +26,8 @@ def invoke(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
-def test_first_contact_with_the_default_models_and_no_prefect_server(tmp_path):
-    run, environment = tmp_path / "run", os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
-    done = command("clean", "--run", run, *flags({"images.size": 84}), env=environment)
+def test_first_contact_with_the_default_models_and_no_prefect_server(_first_contact, tmp_path):
+    run, done = _first_contact
     assert f"capro train --run {run}" in done.stdout and "sailboat" in done.stdout
     ours = (*(stage.name for stage in STAGES), "Warning:", "  ")
     assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
@@ -33,6 +36,7 @@ def test_first_contact_with_the_default_models_and_no_prefect_server(tmp_path):
     assert ((found["verdict"] == "keep") == right).mean() > 0.95
     assert found.loc["images/broken.jpg", "reason"] == "unreadable"
 
+    run = shutil.copytree(run, tmp_path / "run")
     assert "top1" in invoke("train", "--run", run)
     assert json.loads(invoke("evaluate", run / "demo/val.csv", "--run", run, "--json"))["top1"] > 0.95
     assert "none of these" in invoke(
@@ -63,7 +67,10 @@ def test_a_standing_server_shows_the_run_and_its_stages(run, tmp_path):
         command("clean", "--run", run, *flags({"runtime.prefect": True, "match.top_k": 3}), env=environment)
         assert states("flow_runs") == {("run", "COMPLETED")}
         wait_for(
-            lambda: states("task_runs") == {(name, "COMPLETED") for name in ("match", "verdict", "report")},
+            lambda: (
+                states("task_runs")
+                == {(name, "COMPLETED") for name in ("match", "evidence", "verdict", "report")}
+            ),
             60,
         )
 
@@ -95,6 +102,22 @@ def test_status_show_and_senses(run):
     assert "crane,crane.n.05," in invoke("senses", "crane")
 
 
+@pytest.mark.parametrize("fixture", ["run", "multi_label_run"])
+def test_the_closing_table_adds_up_to_its_total_line(fixture, request, monkeypatch):
+    run = request.getfixturevalue(fixture)
+    if fixture == "run":
+        table = run / "scrape/scrape.csv"
+        table.write_text(table.read_text() + "images/bird-0.jpg,palm,\nimages/bird-val0.jpg,heron,\n")
+    monkeypatch.setattr(printing, "MOST_ROWS", 2)
+    shown = invoke("clean", "--run", run)
+    rows = np.array(re.findall(r"(?m)^ \S.*?" + r" +(\d+)" * 5 + r"(?: |$)", shown), int)
+    total = re.search(r"All (\d+) \w+: (.*)", shown)
+    counts = dict(reversed(part.split()) for part in total[2].split(", "))
+    assert (rows[:, 1:].sum(axis=1) == rows[:, 0]).all() and "more)" in shown
+    assert rows.sum(axis=0).tolist() == [int(total[1]), *(int(counts.get(name, 0)) for name in VERDICTS)]
+    assert fixture != "run" or int(total[1]) == len(manifest(run))
+
+
 def test_predict_counts_its_labels_the_unknown_and_the_unreadable(tmp_path):
     rows = {"labels": [["crane"], ["crane", "iris"], [], []], "problem": [None, None, None, "unreadable"]}
     pq.write_table(pa.table(rows), tmp_path / "found.parquet", row_group_size=1)
@@ -109,7 +132,7 @@ def test_the_trainer_starts_without_prefect_dask_faiss_or_nltk(homonym_run):
     script = (
         "import runpy, sys;"
         "sys.modules.update(dict.fromkeys(['prefect', 'dask', 'distributed', 'faiss', 'nltk']));"
-        "import capro.stages.numerics.judging, capro.stages.numerics.anchors;"
+        "import capro.stages.judge.fitting, capro.stages.numerics.anchors;"
         "runpy.run_module('capro.train', run_name='__main__')"
     )
     subprocess.run(

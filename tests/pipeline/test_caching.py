@@ -36,10 +36,15 @@ def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
 
 def test_top_k_touches_nothing_upstream_and_is_remembered(run):
     assert capro.run_stage("match", run=run, settings={"match.top_k": 3}) == ["match"]
-    assert list(stale(run)) == ["verdict", "report"]
-    assert capro.clean(run=run) == ["verdict", "report"]
+    assert list(stale(run)) == ["evidence", "verdict", "report"]
+    assert capro.clean(run=run) == ["evidence", "verdict", "report"]
     assert manifest(run)["anchor_for"].map(len).sum() == 12
-    assert capro.clean(run=run, settings={"match.top_k": "default"}) == ["match", "verdict", "report"]
+    assert capro.clean(run=run, settings={"match.top_k": "default"}) == [
+        "match",
+        "evidence",
+        "verdict",
+        "report",
+    ]
 
 
 def test_an_edited_caption_reruns_no_graph_and_encodes_one_text(run):
@@ -51,7 +56,7 @@ def test_an_edited_caption_reruns_no_graph_and_encodes_one_text(run):
 
 def test_an_edited_class_reruns_only_what_reads_it(run):
     edit(run / "scrape/classes.csv", "crane.n.05", "crane.n.04")
-    assert capro.clean(run=run) == ["ingest", "prototypes", "match", "verdict", "report"]
+    assert capro.clean(run=run) == ["ingest", "prototypes", "match", "sight", "evidence", "verdict", "report"]
     assert manifest(run).loc["images/tower_crane-0.jpg", "verdict"] == "keep"
 
 

@@ -4,21 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 
-from capro.stages.numerics import (
-    anchors,
-    copies,
-    elsewhere,
-    graph,
-    index,
-    lookalikes,
-    mixture,
-    reciprocal,
-    search,
-)
+from capro.stages.numerics import anchors, copies, graph, index, reciprocal, search
 from capro.stages.numerics.vectors import unit
-from capro.stages.numerics.views import Views
 
 
 def clustered(count, seed=0, width=12):
@@ -143,60 +131,6 @@ def test_approximate_search_widens_until_other_rows_have_its_recall_too(vectors,
 @pytest.mark.parametrize(("images", "count"), [(0, 0), (1, 1), (5, 1), (90, 30), (900, 50)])
 def test_anchor_count(images, count):
     assert anchors.anchor_count(images, 50) == count
-
-
-def test_leave_one_out_cosine():
-    vectors, weights = clustered(20), np.random.default_rng(0).random(20)
-    slow = [vectors[i] @ unit(np.delete(weights, i) @ np.delete(vectors, i, 0)) for i in range(20)]
-    np.testing.assert_allclose(mixture.leave_one_out_cosine(vectors, weights), slow, atol=1e-5)
-
-
-def test_leave_one_out_ridge():
-    random = np.random.default_rng(0)
-    x, y, weights = random.normal(size=(15, 4)), random.random(15), random.integers(0, 3, 15).astype(float)
-    design, slow = np.column_stack([x, np.full(15, 10)]), []
-    for i in range(15):
-        others = design.T * np.where(np.arange(15) == i, 0, weights)
-        slow.append(design[i] @ np.linalg.solve(others @ design + 2 * np.eye(5), others @ y))
-    np.testing.assert_allclose(lookalikes.leave_one_out_ridge(x, y, weights), slow, atol=1e-8)
-
-
-def test_missing_labels_are_the_untagged_members():
-    random = np.random.default_rng(0)
-    member = np.arange(600) < 200
-    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
-    tagged = member & (random.random(600) < 0.4)
-    views = Views(vectors, sparse.eye_array(600, format="csr"))
-    images, labels, _ = elsewhere.missing_labels(views, sparse.csr_array(np.outer(tagged, [1.0, 0.0])))
-    assert set(labels) == {0} and len(np.setxor1d(images, np.flatnonzero(member & ~tagged))) < 10
-
-
-def test_an_image_lacks_at_most_its_likeliest_labels(monkeypatch):
-    random = np.random.default_rng(0)
-    member = np.arange(600) < 100
-    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
-    tagged = sparse.csr_array(member[:, None] & (random.random((600, 6)) < 0.4), dtype=np.float32)
-
-    def chances():
-        images, labels, chance = elsewhere.missing_labels(
-            Views(vectors, sparse.eye_array(600).tocsr()), tagged
-        )
-        return np.sort(sparse.csr_array((chance, (images, labels)), (600, 6)).toarray())
-
-    every = chances()
-    monkeypatch.setattr(elsewhere, "_MOST_MISSING", 2)
-    assert every[:, :4].any() and (chances() == every * [0, 0, 0, 0, 1, 1]).all()
-
-
-def test_the_mixture_recovers_planted_groups():
-    random = np.random.default_rng(0)
-    scores = np.concatenate([random.normal(0.6, 0.15, 600), random.normal(0, 0.1, 1400)])
-    start, nobody_said = (np.arange(2000) < 50) * 1.0, np.full(2000, np.nan)
-    groups, posterior = mixture.fit_groups(scores, random.normal(0, 0.1, 3000), start, nobody_said)
-    assert (groups.member_share, groups.member_mean, groups.member_spread) == pytest.approx(
-        (0.3, 0.6, 0.15), abs=0.02
-    )
-    assert (np.diff(posterior[np.argsort(scores)]) >= 0).all()
 
 
 def test_every_pair_within_four_bits_is_proposed_and_no_far_one():

@@ -5,7 +5,7 @@ from playwright.sync_api import sync_playwright
 
 import capro
 from capro.stages.report.classes import allowances
-from helpers import manifest
+from helpers import HOMONYMS, clean_vectors, manifest, vector_rows
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
@@ -53,13 +53,17 @@ def test_the_page_works_offline_shows_markup_as_text_and_saves_corrections(run, 
     assert dict(found["verdict"][found["reason"] == "corrected"]) == {ids[0]: "drop", ids[1]: "relabel"}
 
 
-def test_a_wrong_majority_comes_first_and_its_words_are_shown(homonym_run):
-    page = (homonym_run / "report.html").read_text()
+def test_a_doubted_class_comes_first_with_what_to_do_and_groups_show_their_words(tmp_path):
+    rows = vector_rows(HOMONYMS)
+    rows.loc[rows["label"] == "iris", "caption"] = ""
+    clean_vectors(tmp_path, rows)
+    page = (tmp_path / "run/report.html").read_text()
     assert (
-        page.index('data-name="crane"')
-        < page.index("wrong sense in the majority")
-        < page.index('data-name="iris"')
+        page.index('data-name="iris"')
+        < page.index("its majority is trusted")
+        < page.index('data-name="crane"')
     )
+    assert "an expectation until it is audited" in page
     assert any("construction" in part[: part.index("</b>")] for part in page.split("<p><b>")[1:])
 
 

@@ -21,6 +21,10 @@ def kept_share(found, subject):
     return (found["verdict"][found.index.str.startswith(subject)] == "keep").mean()
 
 
+def doubts(run):
+    return pd.read_parquet(run / "classes.parquet").set_index("name")["doubts"].map(list).to_dict()
+
+
 def shop_rows(tees=130):
     groups = [("shirt", SHIRT, 70), ("shirt", TEE, tees), ("boxer", "dog", 80), ("iris", "flower", 80)]
     return vector_rows(groups, near={TEE: SHIRT})
@@ -57,7 +61,51 @@ def test_without_faiss_the_neighbours_are_the_same(homonym_run, monkeypatch):
 def test_with_no_captions_the_majority_is_trusted_and_that_is_said(tmp_path, caplog):
     found = clean_vectors(tmp_path, vector_rows(HOMONYMS).drop(columns="caption"))
     assert kept_share(found, "machine") > 0.9 > 0.1 > kept_share(found, "bird")
-    assert "only the images are used" in caplog.text
+    assert "only the images are used" in caplog.text and "Sight abstains" in caplog.text
+    assert doubts(tmp_path / "run") == {name: ["unjudged"] for name in CLASSES}
+    assert found["score"].max() <= 0.85
+
+
+def test_one_stray_caption_does_not_turn_a_class(tmp_path):
+    rows = vector_rows([("crane", "bird", 160), ("crane", "machine", 30), *HOMONYMS[2:]]).assign(caption="")
+    rows.loc[170, "caption"] = "holiday with Peter"
+    found = clean_vectors(tmp_path, rows)
+    assert kept_share(found, "bird") > 0.95 and kept_share(found, "machine") == 0
+
+
+def test_two_names_for_one_thing_are_doubted_and_plain_classes_are_not(tmp_path):
+    rows = vector_rows([*HOMONYMS, ("flag", "flower", 60)])
+    clean_vectors(tmp_path, rows, CLASSES | {"flag": CLASSES["iris"], "absent": "nothing"})
+    found = doubts(tmp_path / "run")
+    assert found["crane"] == found["boxer"] == [] and found["absent"] == ["no_images"]
+    assert "same_as_other" in found["iris"] and "same_as_other" in found["flag"]
+
+
+def test_a_wanted_precision_replaces_the_threshold_and_contradictions_are_refused(homonym_run, caplog):
+    for settings in ({"verdict.keep_above": 0.1}, {"verdict.keep_above": 0.9, "verdict.precision": 0.9}):
+        with pytest.raises(capro.CaproError, match=r"verdict\.keep_above"):
+            capro.clean(run=homonym_run, settings=settings)
+    assert capro.clean(run=homonym_run, settings={"verdict.keep_above": 0.9}, until="verdict") == ["verdict"]
+    capro.clean(run=homonym_run, settings={"verdict.precision": 0.9}, until="verdict")
+    assert "takes the place of the run's verdict.keep_above" in caplog.text
+    assert manifest(homonym_run).query("verdict == 'keep'")["score"].mean() == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_rival_does_not_override_the_distance(tmp_path):
+    def fits(distance):
+        clean_vectors(tmp_path, shop_rows(), SHOP, {"shirt": "T-shirt"}, {"match.distance": distance})
+        matches = pd.read_parquet(tmp_path / "run/stages/match/matches.parquet").query("label == 'shirt'")
+        assert kept_share(manifest(tmp_path / "run"), TEE) < 0.05
+        return matches.set_index("id")["margin"]
+
+    assert (fits("cosine") - fits("reranked")).abs().mean() > 0.01
+
+
+def test_an_unlike_for_the_whole_run_reaches_every_class_but_its_namesake(tmp_path):
+    found = clean_vectors(tmp_path, shop_rows(), SHOP, settings={"classes.unlike": "T-shirt | Iris"})
+    assert kept_share(found, SHIRT) > 0.9 and kept_share(found, TEE) < 0.05
+    unlike = pd.read_parquet(tmp_path / "run/stages/ingest/classes.parquet")["unlike"].map(list)
+    assert unlike.tolist() == [["T-shirt", "Iris"], ["T-shirt", "Iris"], ["T-shirt"]]
 
 
 def test_a_dropped_image_moves_only_if_its_caption_agrees(tmp_path):
@@ -137,6 +185,7 @@ def test_a_tiny_set_with_empty_classes_cleans_and_trains(tmp_path, caplog, count
     )
     assert "No usable image is labelled boxer, iris" in caplog.text
     model = capro.fit(tmp_path / "run", settings={"train.epochs": 4})
+    assert "without the classes that kept no image: boxer, iris" in caplog.text
     assert capro.evaluate(tmp_path / "data.parquet", model=model)["top1"] == 1
 
 

@@ -8,19 +8,17 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
+from ..numerics.vectors import blocks, groups
 from .mixture import Split
-from .vectors import blocks, groups
+from .settings import JudgeSettings
 from .views import Views
 
 Guesses = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-_STRANGER_PRIOR = 0.01
-"""Few of the images that one keyword wrongly found belong to a given other class."""
-_RIDGE = 3.0
-_MOST_MISSING = 10
 
-
-def other_class(views: Views, splits: Mapping[int, Split], images: np.ndarray) -> Guesses:
+def other_class(
+    views: Views, splits: Mapping[int, Split], images: np.ndarray, settings: JudgeSettings
+) -> Guesses:
     """The class whose outsiders each image stands furthest above."""
     if not splits or not len(images):
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
@@ -34,11 +32,11 @@ def other_class(views: Views, splits: Mapping[int, Split], images: np.ndarray) -
         best[block] = ((cosine - centre) / spread).argmax(axis=1)
         chance[block] = cosine[np.arange(len(cosine)), best[block]]
     for split, at in zip(found, groups(best, len(labels)), strict=True):
-        chance[at] = split.groups.posterior(chance[at], _STRANGER_PRIOR)
+        chance[at] = split.groups.posterior(chance[at], settings.stranger_prior)
     return images, labels[best], chance
 
 
-def missing_labels(views: Views, tagged: sparse.csr_array) -> Guesses:
+def missing_labels(views: Views, tagged: sparse.csr_array, settings: JudgeSettings) -> Guesses:
     """Where an image is at least half as likely to be tagged as the class's tagged images are.
 
     That ratio is the chance of belonging, if members are tagged at random (Elkan and Noto, KDD 2008).
@@ -46,7 +44,7 @@ def missing_labels(views: Views, tagged: sparse.csr_array) -> Guesses:
     """
     (count, classes), width = tagged.shape, views.vectors.shape[1]
     rates, everyone = tagged.sum(axis=0) / count, np.arange(count)
-    gram, moments = _RIDGE * np.eye(width), np.zeros((classes, width))
+    gram, moments = settings.missing_ridge * np.eye(width), np.zeros((classes, width))
     for block in blocks(count):
         x = views.centred(everyone[block])
         gram += x.T @ x
@@ -68,7 +66,7 @@ def missing_labels(views: Views, tagged: sparse.csr_array) -> Guesses:
         chance = np.where((tags > 0) | (rates == 0), 0, chance / usual)
         rows, labels = np.nonzero(chance >= 0.5)
         labels = labels[np.lexsort((-chance[rows, labels], rows))]
-        likeliest = np.arange(len(rows)) - np.searchsorted(rows, rows) < _MOST_MISSING
+        likeliest = np.arange(len(rows)) - np.searchsorted(rows, rows) < settings.most_missing
         rows, labels = rows[likeliest], labels[likeliest]
         found.append((rows + block.start, labels, chance[rows, labels].clip(max=1)))
     images, labels, chances = map(np.concatenate, zip(*found, strict=True))

@@ -1,4 +1,4 @@
-"""Two groups: which of a class's images score like its anchors, and which like outsiders?"""
+"""Two groups: which of a class's images score like its seeds, and which like outsiders?"""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from .vectors import unit
+from ..numerics.vectors import unit
 
 _EM_STEPS = 30
 
@@ -39,7 +39,6 @@ class Groups:
 @dataclass(frozen=True)
 class Split:
     posterior: np.ndarray
-    """By looks alone, also where a person has said otherwise."""
     direction: np.ndarray
     """The members' mean in the last view."""
     groups: Groups
@@ -53,32 +52,35 @@ def leave_one_out_cosine(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray
 
 
 def fit_groups(
-    scores: np.ndarray, outsiders: np.ndarray, start: np.ndarray, said: np.ndarray
+    scores: np.ndarray, outsiders: np.ndarray, start: np.ndarray, lowest: float
 ) -> tuple[Groups, np.ndarray]:
-    """Fit the members' group by EM, beside a fixed one with the outsiders' median and MAD."""
-    centre = float(np.median(outsiders))
-    spread = max(1.4826 * float(np.median(np.abs(outsiders - centre))), 1e-3)
-    posterior, known = start, np.flatnonzero(~np.isnan(said))
+    """Fit the members' group by EM, beside a fixed one with the outsiders' median and MAD.
+
+    That one is centred no lower than `lowest`.
+    """
+    median = float(np.median(outsiders))
+    spread = max(1.4826 * float(np.median(np.abs(outsiders - median))), 1e-3)
+    centre = max(median, lowest)
+    posterior = start
     for _ in range(_EM_STEPS):
         mass = max(float(posterior.sum()), 1e-9)
         mean = float(posterior @ scores) / mass
         variance = (float(posterior @ (scores - mean) ** 2) + spread**2) / (mass + 1)
         groups = Groups(centre, spread, mean, variance**0.5, (mass + 1) / (len(scores) + 2))
         posterior = groups.posterior(scores)
-        posterior[known] = said[known]
     return groups, posterior
 
 
 def split(
     rounds: Sequence[tuple[np.ndarray, np.ndarray]],
     outsiders: np.ndarray,
-    anchors: np.ndarray,
-    said: np.ndarray,
+    seeds: np.ndarray,
+    lowest: float,
 ) -> Split:
-    """Grow from the anchors. Each round is a view of the class's images and of a panel with `outsiders`."""
-    posterior = anchors.astype(np.float64)
+    """Grow from the seeds. Each round is a view of the class's images and of a panel with `outsiders`."""
+    posterior = seeds.astype(np.float64)
     for inside, panel in rounds:
         direction = unit(posterior.astype(inside.dtype) @ inside)
         scores = leave_one_out_cosine(inside, posterior)
-        groups, posterior = fit_groups(scores, (panel @ direction)[outsiders], posterior, said)
-    return Split(groups.posterior(scores), direction, groups)
+        groups, posterior = fit_groups(scores, (panel @ direction)[outsiders], posterior, lowest)
+    return Split(posterior, direction, groups)

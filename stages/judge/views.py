@@ -3,23 +3,21 @@
 import numpy as np
 from scipy import sparse
 
-from .vectors import blocks, sample, unit
+from ..numerics.vectors import blocks, sample, unit
 
-_SHRINKAGE = 10
-"""Whitening adds this many times the mean variance to each direction's own, so it tames only the largest."""
 _SAMPLE = 20_000
 
 
 class Views:
     """The smooth view is safe: it averages an image with its neighbours. The sharp one sees more."""
 
-    def __init__(self, vectors: np.ndarray, smoother: sparse.csr_array) -> None:
+    def __init__(self, vectors: np.ndarray, smoother: sparse.csr_array, shrinkage: float) -> None:
         self.vectors, self.smoother = vectors, smoother
         rows = sample(len(vectors), _SAMPLE)
         self.mean = vectors[rows].mean(axis=0)
         blend = unit(self.centred(rows) + self._smoothed(rows)).astype(np.float64)
         variances, axes = np.linalg.eigh(blend.T @ blend / len(rows))
-        self.whitening = (axes / np.sqrt(np.abs(variances) + _SHRINKAGE / len(variances))).astype(np.float32)
+        self.whitening = (axes / np.sqrt(np.abs(variances) + shrinkage / len(variances))).astype(np.float32)
 
     def centred(self, rows: np.ndarray) -> np.ndarray:
         return self.vectors[rows] - self.mean

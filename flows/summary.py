@@ -1,0 +1,51 @@
+"""The table that a cleaning ends with: the doubted classes first, and what to do about them."""
+
+from pathlib import Path
+from typing import Any
+
+from ..data.errors import some
+from ..pipeline import artifacts
+from ..pipeline.console import out
+from ..pipeline.records import Record
+from ..pipeline.run import Run
+from ..stages.judge.doubts import DOUBTS
+from ..stages.verdict.classes import by_need, expected_precision
+from ..stages.verdict.manifest import VERDICTS
+from . import printing
+
+
+def show(folder: Path) -> None:
+    run = Run.at(folder)
+    classes = by_need(artifacts.read_table(run.path / "classes.parquet").to_pylist())
+    multi_label = artifacts.read_table(run.table("ingest/classes"))["multi_label"][0].as_py()
+    record = Record.read(run, "verdict")
+    assert record is not None
+
+    shown, rest = classes[: printing.MOST_ROWS], classes[printing.MOST_ROWS :]
+    lines = [_line(row["name"] + (" ?" if row["doubts"] else ""), [row]) for row in shown]
+    if rest:
+        lines.append(_line(f"({len(rest):,} more)", rest))
+    # A row with several labels is counted under each, so then the total is one of labels.
+    total = {verdict: sum(row[verdict] for row in classes) for verdict in VERDICTS}
+    if not multi_label:
+        classless = [record.counts.get(verdict, 0) - total[verdict] for verdict in VERDICTS]
+        if any(classless):
+            lines.append(["(no known label)", sum(classless), *classless, ""])
+        total = {verdict: record.counts.get(verdict, 0) for verdict in VERDICTS}
+    unit = "labels" if multi_label else "rows"
+    printing.table(["class", unit, *VERDICTS, "expected precision"], lines)
+    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in total.items() if count)
+    out.print(f"All {sum(total.values()):,} {unit}: {counts}")
+
+    if (precision := expected_precision(classes)) is not None:
+        out.print(f"Expected precision: {precision:.2f}. That is an expectation until it is audited.")
+    for code, doubt in DOUBTS.items():
+        if names := [row["name"] for row in classes if code in row["doubts"]]:
+            out.print(f"? {some(names)}: {doubt.title}. {doubt.advice}", style="yellow")
+    out.print(f"Manifest: {folder / 'manifest.parquet'}\nReport:   {folder / 'report.html'}")
+
+
+def _line(name: str, classes: list[dict[str, Any]]) -> list[Any]:
+    counts = [sum(row[column] for row in classes) for column in ("images", *VERDICTS)]
+    precision = expected_precision(classes)
+    return [name, *counts, "" if precision is None else f"{precision:.2f}"]

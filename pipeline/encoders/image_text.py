@@ -1,0 +1,77 @@
+"""A SigLIP- or CLIP-style model, which puts images and texts into one space."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ...data.batching import batched
+from ...data.errors import CaproError
+from ..hub import ModelRef
+from ..runtime import pick_device
+from .number_format import fastest_format
+
+_TEXT_BATCH = 64
+
+
+class ImageTextEncoder:
+    """Both kinds of vector have length 1. `scale` times their cosine is the model's logit, less a constant.
+
+    `size` is the side at which images are encoded, or None for the model's own.
+    """
+
+    def __init__(self, model: ModelRef, size: int | None, device: str) -> None:
+        from transformers import AutoModel, AutoProcessor
+
+        self.device = torch.device(pick_device(device))
+        self.size = size
+        self._turn = threading.Lock()
+        try:
+            self.processor = AutoProcessor.from_pretrained(model.name, revision=model.hub_revision)
+            network = AutoModel.from_pretrained(model.name, revision=model.hub_revision)
+            self.scale = float(network.logit_scale.detach().exp())
+            self.network = network.to(self.device, fastest_format(self.device)).eval()
+            self.encode_images([Image.new("RGB", (32, 32))])
+        except MemoryError:
+            raise
+        except Exception as error:  # What a model raises on the wrong input or files is its own choice.
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise CaproError(
+                f"'{model.name}' cannot compare images with texts: {cause}\n"
+                "Set sight.model to a SigLIP- or CLIP-style model, or to none."
+            ) from None
+
+    def encode_images(self, images: Sequence[Image.Image]) -> np.ndarray:
+        inputs = self.processor.image_processor(images=list(images), return_tensors="pt", **self._sizes())
+        options = {"interpolate_pos_encoding": True} if self.size else {}
+        with self._turn, torch.inference_mode():
+            inputs = inputs.to(device=self.device, dtype=self.network.dtype)
+            return _unit_vectors(self.network.get_image_features(**inputs, **options))
+
+    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        # SigLIP pools its last token, and was trained on texts that were padded to the full length.
+        length = self.network.config.text_config.max_position_embeddings
+        parts = []
+        for batch in batched(texts, _TEXT_BATCH):
+            with self._turn, torch.inference_mode():
+                inputs = self.processor.tokenizer(
+                    batch, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
+                )
+                parts.append(_unit_vectors(self.network.get_text_features(**inputs.to(self.device))))
+        return np.concatenate(parts)
+
+    def _sizes(self) -> dict[str, dict[str, int]]:
+        """The processor's own sizes, with each side set to ours."""
+        own = {name: getattr(self.processor.image_processor, name, None) for name in ("size", "crop_size")}
+        return {
+            name: {side: self.size for side, pixels in dict(sides).items() if pixels}
+            for name, sides in own.items()
+            if sides and self.size
+        }
+
+
+def _unit_vectors(output: Any) -> np.ndarray:
+    return torch.nn.functional.normalize(output.pooler_output.float()).cpu().numpy()

@@ -1,0 +1,88 @@
+"""What the judge is given. Each array has one number for each pair, and NaN where there is none."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..numerics.vectors import groups
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The candidates: an image under a class. Both are numbered from 0."""
+
+    image: np.ndarray
+    label: np.ndarray
+    classes: int
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """For each class, the places of its pairs."""
+        return groups(self.label, self.classes)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of these values in each class."""
+        return np.bincount(self.label, values, self.classes)
+
+    def find(self, image: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """The place of each of those pairs among these, or -1."""
+        if not len(self):
+            return np.full(len(image), -1)
+        keys = self.image.astype(np.int64) * self.classes + self.label
+        wanted = image.astype(np.int64) * self.classes + label
+        order = np.argsort(keys, kind="stable")
+        nearest = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
+        return np.where(keys[nearest] == wanted, nearest, -1)
+
+
+@dataclass(frozen=True)
+class Captions:
+    """How the captions fit the definitions."""
+
+    fit: np.ndarray
+    """With the neighbours' captions, as the paper ranks them."""
+    caption_fit: np.ndarray
+    """Of the image's own caption."""
+    meaning_fit: np.ndarray
+    """Of that caption, to what the definition adds to the bare name."""
+    meaning_elsewhere: np.ndarray
+    """What nine in ten captions of other classes stay under, on that same measure."""
+    margin: np.ndarray
+    """Over the class's `unlike`, if captions name it."""
+    names_rival: np.ndarray
+
+    def __getitem__(self, at: np.ndarray) -> "Captions":
+        return Captions(*(getattr(self, field.name)[at] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """An image-text model's logits. Where a class has no rival of a kind, that logit is minus infinity."""
+
+    fit: np.ndarray
+    """For the class itself."""
+    usual_fit: np.ndarray
+    """The median over everyday things: what a text scores that has nothing to do with the image."""
+    thing_fit: np.ndarray
+    """For the best everyday thing."""
+    rival_fit: np.ndarray
+    """For the best other subject: such a thing, another class, another sense or a cousin."""
+    form_fit: np.ndarray
+    unlike_fit: np.ndarray
+
+    @classmethod
+    def at(cls, places: np.ndarray, count: int, **logits: np.ndarray) -> Self:
+        """From the logits of the pairs at these places, among `count` pairs."""
+        whole = {field.name: np.full(count, np.nan) for field in fields(cls)}
+        for name, values in logits.items():
+            whole[name][places] = values
+        return cls(**whole)
+
+    @property
+    def seen(self) -> np.ndarray:
+        return ~np.isnan(self.fit)

@@ -1,0 +1,48 @@
+"""Verdicts and their reasons, as small numbers."""
+
+from enum import IntEnum, auto
+
+import numpy as np
+
+
+class Objection(IntEnum):
+    """What weighs most against a pair, whether or not it prevails."""
+
+    NONE = 0
+    """No witness could judge it."""
+    UNLIKE_ANCHORS = auto()
+    NO_CLEAR_SPLIT = auto()
+    OTHER_SUBJECT = auto()
+    OTHER_FORM = auto()
+    LOOK_ALIKE = auto()
+
+
+class Outcome(IntEnum):
+    """Each name is a verdict and then its reason."""
+
+    KEEP_ANCHOR = 0
+    KEEP_LIKE_ANCHORS = auto()
+    KEEP_LIKE_ANSWERS = auto()
+    KEEP_UNJUDGED = auto()
+    KEEP_CORRECTED = auto()
+    RELABEL_CORRECTED = auto()
+    RELABEL_LABEL_OF_COPY = auto()
+    RELABEL_TEXT_AND_IMAGE = auto()
+    REVIEW_BORDERLINE = auto()
+    REVIEW_NO_CLEAR_SPLIT = auto()
+    REVIEW_LIKE_OTHER_CLASS = auto()
+    REVIEW_MAYBE_MISSING = auto()
+    DROP_UNLIKE_ANCHORS = auto()
+    DROP_OTHER_SUBJECT = auto()
+    DROP_OTHER_FORM = auto()
+    DROP_LOOK_ALIKE = auto()
+    DROP_LIKE_ANSWERS = auto()
+    DROP_OTHER_LABEL = auto()
+    DROP_CORRECTED = auto()
+
+
+VERDICT_OF, REASON_OF = np.array([outcome.name.lower().split("_", 1) for outcome in Outcome]).T
+
+
+def has(outcomes: np.ndarray, *verdicts: str) -> np.ndarray:
+    return np.isin(VERDICT_OF, verdicts)[outcomes]

@@ -1,0 +1,155 @@
+"""Every tuned number of the judge, and the user's thresholds."""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from ...data.errors import CaproError
+from ...data.settings import Section
+
+
+class VerdictSettings(Section):
+    section = "verdict"
+
+    precision: float | None = Field(None, gt=0, le=1)
+    """Keep as much as is expected to be this precise, over the whole set. It replaces `keep_above`."""
+    keep_above: float = Field(0.5, ge=0, le=1)
+    """An image with at least this score is kept."""
+    drop_below: float = Field(0.2, ge=0, le=1)
+    """An image with less is dropped. Those between the two go to `review`."""
+    relabel: bool = True
+    """Move a dropped image to another class when its caption and its looks agree on it."""
+
+    def check(self) -> None:
+        """Asked before a cleaning and not on reading, so that a stored run always opens."""
+        if self.precision is not None and "keep_above" in self.model_fields_set:
+            raise CaproError(
+                "verdict.precision and verdict.keep_above both say what to keep. Take one of them back, "
+                "as in --set verdict.keep_above=default."
+            )
+        if self.precision is None and self.keep_above < self.drop_below:
+            raise CaproError(
+                f"verdict.keep_above ({self.keep_above}) is under verdict.drop_below ({self.drop_below}), so "
+                "an image could be both kept and dropped. Raise the first, or lower the second."
+            )
+
+
+@dataclass(frozen=True)
+class JudgeSettings:
+    """They are part of the key of every stage that uses them. Sight's are in the model's logits."""
+
+    # Captions
+    fewest_captions: int = 5
+    """The captions of a class are heard only if this many say something of its definition..."""
+    usual_coverage: float = 0.5
+    """...or if this share of its images has one."""
+    telling_fit: float = 0.1
+    """The cosine, to what the definition adds to the name, from which a caption says something of it."""
+    telling_share: float = 1 / 3
+    """Captions vouch for a class if this share of its members' says something of it."""
+    caption_merit: float = 0.25
+    """The weight of a caption's standard score in choosing seeds, beside sight's merit of -1 to 1."""
+    veto_from: float = 0.2
+    """Images less likely than this are already out, and would only distract the veto on look-alikes."""
+    veto_seed_share: float = 0.3
+    veto_rounds: int = 5
+    veto_ridge: float = 2.0
+    veto_odds: float = 2.0
+    """Captions that name a rival are too few to show all its images, so the veto leans against an image."""
+    significance: float = 0.05
+    """For the test that the images whose captions name a rival look different."""
+
+    # The crowd
+    fewest_images: int = 6
+    fewest_outsiders: int = 10
+    outsiders: int = 4096
+    """The size of the sample that shows how a non-member scores."""
+    lowest_outsiders: float = -0.06
+    """Centring puts a few classes opposite each other, but an image of none of them still scores about 0."""
+    lone_significance: float = 0.001
+    """For the test that captions follow the split of a class that has no outsiders."""
+    whitening_shrinkage: float = 10.0
+    """This many times the mean variance is added to each direction's own, so only the largest are tamed."""
+    clear_split: float = 2.0
+    """Members must score this many spreads above outsiders before the crowd alone drops an image."""
+    most_crowd_odds: float = 7.0
+    crowd_alone: float = 0.6
+    """The weight of its log odds where sight abstains. Two Gaussians are too sure of their tails."""
+
+    # Sight
+    logit_unit: float = 3.0
+    """A margin counts as tanh(margin / this), so that no image weighs much more than another."""
+    rival_slack: float = 2.0
+    """The best of many rivals beats a right image by a little as often as not."""
+    fit_slack: float = 4.0
+    """How far a right image's logit may lie under that of its class's core."""
+    form_slack: float = -1.5
+    form_proof: float = 8.0
+    """A form's bare name must beat "a photo" by this much before its wording with the class counts."""
+    clear_form: float = 5.0
+    """What a form leads by beyond this counts against the image itself, whatever its neighbours are."""
+    sense_proof: float = 4.0
+    """Glosses are vague, so another sense's must beat the class's by this much to count as its equal."""
+    drawn_lead: float = 3.0
+    """A set is drawn if a drawn form beats "a photo" by this much on half of it."""
+    synonym_sample: float = 0.1
+    """A cousin that wins over half of this best share of a class's images is another name for the class."""
+    recognised_from: float = -3.0
+    """The model knows a class if the margin of its core is at least this..."""
+    recognised_over_usual: float = 5.0
+    """...and if its core fits it this much better than it fits the usual everyday thing."""
+
+    # Spreading
+    looks_width: int = 192
+    kernel_sharpness: float = 2.0
+    between_classes: float = 0.5
+    """The share of the kernel that holds across classes, for forms and answers."""
+    spreading_ridge: float = 0.3
+    spreading_batch: int = 2000
+
+    # Combining, in log odds
+    subject_bias: float = 3.9
+    subject_own: float = 1.2
+    subject_spread: float = 3.2
+    subject_fit: float = 1.25
+    core_margin: float = 0.6
+    core_over_things: float = 0.37
+    """The better the model knows a class, by these two leads of its core, the more a miss counts."""
+    form_weight: float = 6.3
+    form_own: float = 3.0
+    unlike_weight: float = 6.0
+    region_bias: float = -0.4
+    region_crowd: float = 0.37
+    region_sight: float = 0.5
+    prior_share: float = 0.7
+    prior_weight: float = 4.0
+    """A class's share of right images is estimated as if this many more had that share."""
+    majority_trust: float = 0.85
+    """The highest score in a class whose meaning no witness could check."""
+    anchor_from: float = 0.8
+
+    # Other classes
+    stranger_prior: float = 0.01
+    """Few of the images that one keyword wrongly found belong to a given other class."""
+    missing_ridge: float = 3.0
+    most_missing: int = 10
+
+    # Doubts
+    fitting_share: float = 0.1
+    """Almost nothing fits a class in which a smaller share is expected to be right."""
+    agreeing_share: float = 0.5
+    """Witnesses disagree if less than this share of the favourites of one is believed by all together."""
+    heeded_share: float = 0.2
+    """Captions have favourites if this share says something of the definition. A tenth does so by chance."""
+    sure_precision: float = 0.85
+    same_class_cosine: float = 0.95
+
+    # Answers
+    answer_unit: float = 4.0
+    """The Gaussian process works on tanh(log odds / this), and an answer is 1 or -1."""
+    answer_noise: float = 0.15
+    answer_gain: float = 4.0
+    """Log odds for each unit by which the answers move that process."""
+    most_answers: int = 1000
+    """The latest this many spread. Earlier ones still decide their own images."""
+    question_pool: int = 2000

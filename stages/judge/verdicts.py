@@ -1,0 +1,142 @@
+"""From a fitted judge and a person's answers to verdicts: the cheap step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..numerics.copies import first_by
+from .answers import Answers, spread_answers
+from .evidence import Pairs
+from .outcomes import Objection, Outcome, has
+from .settings import JudgeSettings, VerdictSettings
+
+_DROPS = {
+    Objection.NO_CLEAR_SPLIT: Outcome.REVIEW_NO_CLEAR_SPLIT,
+    Objection.OTHER_SUBJECT: Outcome.DROP_OTHER_SUBJECT,
+    Objection.OTHER_FORM: Outcome.DROP_OTHER_FORM,
+    Objection.LOOK_ALIKE: Outcome.DROP_LOOK_ALIKE,
+}
+_DROP_OF = np.array([_DROPS.get(objection, Outcome.DROP_UNLIKE_ANCHORS) for objection in Objection])
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What is kept of the hearing."""
+
+    pairs: Pairs
+    score: np.ndarray
+    objection: np.ndarray
+    anchor: np.ndarray
+    own_label: np.ndarray
+    """False where only a copy of the image came with the label."""
+    guesses: Pairs
+    guess_score: np.ndarray
+    captions_agree: np.ndarray
+    multi_label: bool
+    looks: np.ndarray
+    """A vector for each image. Without answers it is not used."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """The judge's own pairs come first, in their order. Then come those that a person or a guess adds."""
+
+    pairs: Pairs
+    outcome: np.ndarray
+    score: np.ndarray
+    anchor: np.ndarray
+    threshold: float
+    """The score from which a pair is kept."""
+
+    @property
+    def kept(self) -> np.ndarray:
+        return has(self.outcome, "keep", "relabel")
+
+
+def decide(judge: Judge, answers: Answers, wanted: VerdictSettings, settings: JudgeSettings) -> Verdicts:
+    """The same answers always give the same verdicts, which is what lets one be taken back exactly."""
+    own = judge.pairs
+    score = spread_answers(own, judge.score, judge.looks, answers, settings)
+    places = own.find(answers.image, answers.label)
+    answered = np.isin(np.arange(len(own)), places)
+    outranked = np.zeros(len(own), bool) if judge.multi_label else _outranked(judge, score, answered)
+    threshold = wanted.keep_above
+    if wanted.precision is not None:
+        threshold = threshold_for(score[~outranked], wanted.precision)
+    outcome = _outcomes(judge, score, answered, outranked, threshold, wanted)
+
+    given = answers.belongs & (places < 0)
+    guessed, guess_outcome = _standing_guesses(judge, outcome, answers, threshold, wanted)
+    pairs = Pairs(
+        np.concatenate([own.image, answers.image[given], judge.guesses.image[guessed]]),
+        np.concatenate([own.label, answers.label[given], judge.guesses.label[guessed]]),
+        own.classes,
+    )
+    outcome = np.concatenate([outcome, np.full(given.sum(), Outcome.RELABEL_CORRECTED), guess_outcome])
+    score = np.concatenate([score, np.ones(given.sum()), judge.guess_score[guessed]])
+    anchor = np.concatenate(
+        [judge.anchor | answered, np.ones(given.sum(), bool), np.zeros(len(guessed), bool)]
+    )
+    return Verdicts(pairs, outcome, score, anchor & has(outcome, "keep", "relabel"), threshold)
+
+
+def threshold_for(scores: np.ndarray, precision: float) -> float:
+    """The lowest score such that all those from it on have at least this mean; infinity if there is none."""
+    values, counts = np.unique(scores[scores > 0], return_counts=True)
+    values, counts = values[::-1], counts[::-1]
+    enough = np.cumsum(values * counts) >= precision * np.cumsum(counts)
+    return float(values[enough].min(initial=np.inf))
+
+
+def _outranked(judge: Judge, score: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    """Of the labels that an image and its copies bring, single-label data can keep only the likeliest."""
+    merit = score + 1e-3 * judge.anchor + 1e-6 * judge.own_label + (answered & (score == 1))
+    return first_by(judge.pairs.image, merit) != np.arange(len(score))
+
+
+def _outcomes(
+    judge: Judge,
+    score: np.ndarray,
+    answered: np.ndarray,
+    outranked: np.ndarray,
+    threshold: float,
+    wanted: VerdictSettings,
+) -> np.ndarray:
+    """For each of the judge's own pairs, the first rule that applies."""
+    unjudged, confirmed = judge.objection == Objection.NONE, answered & (score == 1)
+    # What nothing speaks against stands at any `keep_above`, but a wanted precision counts every score.
+    high = (score >= threshold) | (unjudged & (score >= 0.5) & (wanted.precision is None))
+    # The answers are the reason where they moved a score across the middle.
+    moved = (score >= 0.5) != (judge.score >= 0.5)
+    rules = {
+        Outcome.RELABEL_CORRECTED: confirmed & ~judge.own_label,
+        Outcome.KEEP_CORRECTED: confirmed,
+        Outcome.DROP_CORRECTED: answered,
+        Outcome.DROP_OTHER_LABEL: high & outranked,
+        Outcome.RELABEL_LABEL_OF_COPY: high & ~judge.own_label,
+        Outcome.KEEP_LIKE_ANSWERS: high & moved,
+        Outcome.KEEP_UNJUDGED: high & unjudged,
+        Outcome.KEEP_ANCHOR: high & judge.anchor,
+        Outcome.KEEP_LIKE_ANCHORS: high,
+        Outcome.REVIEW_BORDERLINE: score >= wanted.drop_below,
+        Outcome.DROP_LIKE_ANSWERS: moved,
+    }
+    return np.select(list(rules.values()), list(rules), _DROP_OF[judge.objection])
+
+
+def _standing_guesses(
+    judge: Judge, outcome: np.ndarray, answers: Answers, threshold: float, wanted: VerdictSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places and outcomes of the guesses that still matter, given the other verdicts and the answers."""
+    own, guesses = judge.pairs, judge.guesses
+    if judge.multi_label:
+        open_images = own.image[has(outcome, "keep", "relabel")]
+        guess_outcome = np.full(len(guesses), Outcome.REVIEW_MAYBE_MISSING)
+    else:
+        settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)
+        open_images = np.setdiff1d(own.image, own.image[settled])
+        moves = wanted.relabel & judge.captions_agree & (judge.guess_score >= threshold)
+        guess_outcome = np.where(moves, Outcome.RELABEL_TEXT_AND_IMAGE, Outcome.REVIEW_LIKE_OTHER_CLASS)
+    unanswered = Pairs(answers.image, answers.label, own.classes).find(guesses.image, guesses.label) < 0
+    standing = np.flatnonzero(np.isin(guesses.image, open_images) & unanswered)
+    return standing, guess_outcome[standing]

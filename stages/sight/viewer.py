@@ -1,0 +1,95 @@
+"""The image-text model's vectors, each computed once and then read from the run's cache."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from ...data.batching import batched
+from ...data.images import decode
+from ...data.listing import content_hash
+from ...data.locations import LOCATION_COLUMNS, BadImage, locations_of
+from ...pipeline import artifacts
+from ...pipeline.files import digest
+from ...pipeline.hub import ModelRef, find_model
+from ...pipeline.runtime import RuntimeSettings
+from ...pipeline.shards import Store, once_per_process
+from .. import encoding
+from .settings import SightSettings
+
+if TYPE_CHECKING:
+    from ...pipeline.encoders import ImageTextEncoder
+
+_DECODE_AT_LEAST = 512
+"""For a model that runs at its own size, whatever that is."""
+
+
+class Viewer:
+    """The product of an image's vector and a text's is the model's logit, less a constant."""
+
+    def __init__(self, settings: SightSettings, cache: Path, runtime: RuntimeSettings) -> None:
+        self.model, self.size, self.runtime = find_model(settings.model), settings.side, runtime
+        self._images = Store(cache / digest(["images", self.model.revision, self.size]))
+        self._texts = Store(cache / digest(["texts", self.model.revision]))
+        self._known: dict[str, np.ndarray] = {}
+        self.encoded = 0
+        """How many images were new."""
+
+    def images(self, rows: pa.Table) -> np.ndarray:
+        """A unit vector for each row of `content` and location, or zeros if its file has changed."""
+        work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
+        encode = partial(_encode_images, self.model, self.size, self.runtime)
+        shard_size = self.runtime.shard_size
+        self.encoded += self._images.fill("looking at images", work, encode, shard_size, self.runtime)
+        return _stored(self._images, work["key"])
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        """A vector for each text, as long as the model's logit scale."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
+            keys = pa.array([content_hash(text.encode()) for text in new], pa.string())
+            work = pa.table({"key": keys, "text": pa.array(new, pa.string())})
+            encode = partial(_encode_texts, self.model, self.size, self.runtime)
+            self._texts.fill("reading descriptions", work, encode, self.runtime.shard_size, self.runtime)
+            self._known.update(zip(new, _stored(self._texts, work["key"]), strict=True))
+        return np.stack([self._known[text] for text in texts])
+
+
+def encoder(model: ModelRef, size: int | None, runtime: RuntimeSettings) -> "ImageTextEncoder":
+    from ...pipeline.encoders import ImageTextEncoder
+
+    return once_per_process(ImageTextEncoder, model, size, runtime.device)
+
+
+def _stored(store: Store, keys: pa.ChunkedArray) -> np.ndarray:
+    vectors = np.zeros((len(keys), 0), np.float32)
+    for places, part in store.read(keys):
+        found = artifacts.to_matrix(part["vector"])
+        if not vectors.size:
+            vectors = np.zeros((len(keys), found.shape[1]), np.float32)
+        vectors[places] = found
+    return vectors
+
+
+def _encode_images(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
+    parts = [encoding.KEYED.empty_table()]
+    rows = zip(locations_of(shard), shard["key"].to_pylist(), strict=True)
+    for batch in batched(rows, runtime.batch_size):
+        pictures = {}
+        for location, content in batch:
+            try:
+                data = encoding.read_unchanged(location, content)
+                pictures[content] = decode(data, size or _DECODE_AT_LEAST).image
+            except BadImage:
+                continue  # It is left out of the store, and so tried again next time.
+        if pictures:
+            vectors = encoder(model, size, runtime).encode_images(list(pictures.values()))
+            parts.append(encoding.keyed(pa.array(pictures), vectors))
+    return pa.concat_tables(parts)
+
+
+def _encode_texts(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
+    loaded = encoder(model, size, runtime)
+    return encoding.keyed(shard["key"], loaded.scale * loaded.encode_texts(shard["text"].to_pylist()))

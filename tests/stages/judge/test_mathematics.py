@@ -1,0 +1,170 @@
+"""The judge's mathematics, each part against a slow and obvious version."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.special import expit, logit
+
+from capro.stages.judge import combining, elsewhere, lookalikes, mixture, sampling, sight, spreading
+from capro.stages.judge.answers import Answers, spread_answers
+from capro.stages.judge.evidence import Pairs
+from capro.stages.judge.settings import JudgeSettings
+from capro.stages.judge.verdicts import threshold_for
+from capro.stages.judge.views import Views
+from capro.stages.numerics.vectors import unit
+
+SETTINGS = JudgeSettings()
+
+
+def small_set(count=30):
+    """Pairs in three classes, their looks, and their kernel written out entry by entry."""
+    random = np.random.default_rng(0)
+    pairs, looks = (
+        Pairs(np.arange(count), random.integers(3, size=count), 3),
+        unit(random.normal(size=(count, 5))),
+    )
+    dense = [
+        [np.exp(2 * (a @ b - 1)) * (1 if x == y else 0.5) for b, y in zip(looks, pairs.label, strict=True)]
+        for a, x in zip(looks, pairs.label, strict=True)
+    ]
+    return pairs, looks, np.array(dense)
+
+
+def test_spreading_is_kernel_ridge_regression_without_the_pair_itself():
+    pairs, looks, dense = small_set()
+    values = np.random.default_rng(1).normal(size=(30, 2))
+    values[20:] = np.nan
+    slow = []
+    for pair in range(30):
+        others = np.setdiff1d(np.arange(20), pair)
+        gram = dense[np.ix_(others, others)] + 0.3 * np.eye(len(others))
+        slow.append(dense[pair, others] @ np.linalg.solve(gram, values[others]))
+    found = spreading.spread(spreading.Kernel(pairs, looks, 0.5, SETTINGS), values, SETTINGS)
+    np.testing.assert_allclose(found, slow, atol=1e-4)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), min_size=1, max_size=60), st.integers(1, 9))
+def test_batches_hold_each_pair_of_a_seen_class_once(rows, size):
+    label, seen = map(np.array, zip(*rows, strict=True))
+    kernel = spreading.Kernel(Pairs(np.arange(len(rows)), label, 4), np.zeros((0, 0)), 0.5, SETTINGS)
+    found = list(spreading.batches(kernel, seen, size))
+    assert all(0 < len(known) <= size and seen[known].all() and not seen[rest].any() for known, rest in found)
+    everyone = sorted(place for batch in found for part in batch for place in part)
+    assert everyone == [place for place in range(len(rows)) if label[place] in label[seen]]
+
+
+def test_answers_move_the_scores_as_a_gaussian_process_does():
+    pairs, looks, dense = small_set()
+    score, asked = np.random.default_rng(1).uniform(0.05, 0.95, 30), np.array([3, 7, 11])
+    belongs = np.array([True, False, False])
+    surprise = np.where(belongs, 1, -1) - np.tanh(logit(score[asked]) / SETTINGS.answer_unit)
+    moves = (
+        dense[:, asked]
+        @ np.linalg.inv(dense[np.ix_(asked, asked)] + SETTINGS.answer_noise * np.eye(3))
+        @ surprise
+    )
+    slow = expit(logit(score) + SETTINGS.answer_gain * moves)
+    slow[asked] = belongs
+    found = spread_answers(pairs, score, looks, Answers(asked, pairs.label[asked], belongs), SETTINGS)
+    np.testing.assert_allclose(found, slow, atol=1e-4)
+
+
+@given(
+    st.lists(st.sampled_from([0.0, 0.25, 0.5, 0.75, 0.875, 1.0]), max_size=20),
+    st.sampled_from([0.5, 0.75, 1]),
+)
+def test_the_threshold_keeps_the_most_that_has_the_wanted_mean(scores, precision):
+    scores = np.array(scores)
+    enough = [cut for cut in scores if cut > 0 and scores[scores >= cut].mean() >= precision]
+    assert threshold_for(scores, precision) == min(enough, default=np.inf)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
+def test_the_class_prior_makes_likelihood_ratios_into_probabilities(share):
+    random = np.random.default_rng(0)
+    right = random.random(20_000) < share
+    odds = 2 * random.normal(np.where(right, 1, -1))  # the log ratio of the two densities
+    pairs = Pairs(np.arange(20_000), np.zeros(20_000, int), 1)
+    chance = combining.with_class_prior(pairs, odds, np.ones(20_000), SETTINGS)
+    np.testing.assert_allclose(chance, expit(odds + logit(share)), atol=0.04)
+
+
+def test_a_form_needs_its_bare_name_too_and_a_wanted_form_stands_for_the_class():
+    worded, bare = np.array([[3.0, 0], [3, 0], [3, 5]]), np.array([[9.0, 0], [1, 0], [9, 9]])
+    assert sight.form_leads(worded, bare, np.array([False, False]), SETTINGS)[:, 0].tolist() == [3, -4, 3]
+    leads = sight.form_leads(worded, bare, np.array([False, True]), SETTINGS)
+    assert leads[2].tolist() == [-10, -np.inf]
+
+
+def test_a_cousin_that_wins_on_the_best_images_is_a_synonym():
+    merit = np.arange(100.0)
+    takes_the_worst, takes_the_best = np.where(merit < 70, 3, -3), np.where(merit % 3, 1, -1)
+    leads = np.column_stack([takes_the_worst, takes_the_best])
+    assert sight.synonyms(leads, merit, SETTINGS).tolist() == [False, True]
+
+
+def test_the_first_look_takes_small_classes_whole_and_stays_when_the_set_grows():
+    label, lot = np.repeat([0, 1, 2], [10, 500, 520]), np.random.default_rng(0).permutation(1030)
+    seen = sampling.first_look(Pairs(np.arange(1000), label[:1000], 3), lot, 200)
+    assert np.bincount(label[seen]).tolist() == [10, 45, 45]
+    assert len(np.setdiff1d(sampling.first_look(Pairs(np.arange(1030), label, 3), lot, 200), seen)) < 8
+
+
+def test_leave_one_out_cosine():
+    vectors, weights = (
+        unit(np.random.default_rng(1).normal(size=(20, 12))),
+        np.random.default_rng(0).random(20),
+    )
+    slow = [vectors[i] @ unit(np.delete(weights, i) @ np.delete(vectors, i, 0)) for i in range(20)]
+    np.testing.assert_allclose(mixture.leave_one_out_cosine(vectors, weights), slow, atol=1e-5)
+
+
+def test_leave_one_out_ridge():
+    random = np.random.default_rng(0)
+    x, y, weights = random.normal(size=(15, 4)), random.random(15), random.integers(0, 3, 15).astype(float)
+    design, slow = np.column_stack([x, np.full(15, 10)]), []
+    for i in range(15):
+        others = design.T * np.where(np.arange(15) == i, 0, weights)
+        slow.append(design[i] @ np.linalg.solve(others @ design + 2 * np.eye(5), others @ y))
+    np.testing.assert_allclose(lookalikes.leave_one_out_ridge(x, y, weights, 2), slow, atol=1e-8)
+
+
+def test_missing_labels_are_the_untagged_members():
+    random = np.random.default_rng(0)
+    member = np.arange(600) < 200
+    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
+    tagged = member & (random.random(600) < 0.4)
+    views = Views(vectors, sparse.eye_array(600, format="csr"), 10)
+    images, labels, _ = elsewhere.missing_labels(
+        views, sparse.csr_array(np.outer(tagged, [1.0, 0.0])), SETTINGS
+    )
+    assert set(labels) == {0} and len(np.setxor1d(images, np.flatnonzero(member & ~tagged))) < 10
+
+
+def test_an_image_lacks_at_most_its_likeliest_labels():
+    random = np.random.default_rng(0)
+    member = np.arange(600) < 100
+    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
+    tagged = sparse.csr_array(member[:, None] & (random.random((600, 6)) < 0.4), dtype=np.float32)
+
+    def chances(settings):
+        images, labels, chance = elsewhere.missing_labels(
+            Views(vectors, sparse.eye_array(600).tocsr(), 10), tagged, settings
+        )
+        return np.sort(sparse.csr_array((chance, (images, labels)), (600, 6)).toarray())
+
+    every = chances(SETTINGS)
+    assert every[:, :4].any() and (chances(JudgeSettings(most_missing=2)) == every * [0, 0, 0, 0, 1, 1]).all()
+
+
+def test_the_mixture_recovers_planted_groups():
+    random = np.random.default_rng(0)
+    scores = np.concatenate([random.normal(0.6, 0.15, 600), random.normal(0, 0.1, 1400)])
+    start = (np.arange(2000) < 50) * 1.0
+    groups, posterior = mixture.fit_groups(scores, random.normal(0, 0.1, 3000), start, -1)
+    assert (groups.member_share, groups.member_mean, groups.member_spread) == pytest.approx(
+        (0.3, 0.6, 0.15), abs=0.02
+    )
+    assert (np.diff(posterior[np.argsort(scores)]) >= 0).all()
