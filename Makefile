@@ -13,17 +13,18 @@ CORRECTIONS =
 CONFIG =
 SET =
 NAME =
+PORT =
 FORCE =
 ARGS =
-unexport RUN DATA CLASSES VAL CORRECTIONS CONFIG SET NAME
+unexport RUN DATA CLASSES VAL CORRECTIONS CONFIG SET NAME PORT
 
 quote = '$(subst ','\'',$(1))'
 flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
 PACKAGES = data pipeline stages train flows
+BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections speed scale)
 
-.PHONY: help setup clean-data train stage test lint example-clipart \
-	bench-quality bench-ablation bench-finetune bench-corrections bench-speed bench-scale
+.PHONY: help setup clean-data review train stage test lint example-clipart $(BENCHMARKS)
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -42,6 +43,9 @@ $(READY): pyproject.toml
 clean-data: $(READY) ## Clean a scrape: [DATA= CLASSES= VAL= CORRECTIONS= RUN= CONFIG= SET=]; no DATA: a demo set
 	@$(BIN)/capro clean $(call flag,,DATA) $(call flag,--classes,CLASSES) $(call flag,--val,VAL) \
 		$(call flag,--corrections,CORRECTIONS) $(COMMON)
+
+review: $(READY) ## See, fix and audit the cleaned run in a browser: [RUN= PORT=]
+	@$(BIN)/capro review $(call flag,--run,RUN) $(call flag,--port,PORT)
 
 train: $(READY) ## Train a classifier on the cleaned run: [RUN= VAL= NAME= CONFIG= SET=]
 	@$(if $(filter file,$(origin RUN)),test -e $(RUN)/run.json || $(BIN)/capro clean $(call flag,,DATA) \
@@ -73,11 +77,12 @@ $(VENV)/img2dataset/.ready: | $(READY)
 	@$(@D)/bin/pip install img2dataset >$(@D)/install.log 2>&1 || { tail -20 $(@D)/install.log; exit 1; }
 	@touch $@
 
-bench-quality: ## Measure cleaning and accuracy beside three baselines: [ARGS=]
+bench-quality: ## Measure cleaning and accuracy beside baselines, and without each witness: [ARGS=]
+bench-doubts: ## Measure small scrapes, and whether the classes that come out badly are doubted
 bench-ablation: ## Measure each of the paper's ablations
 bench-finetune: ## Measure fine-tuning
-bench-corrections: ## Measure the gain from ten corrections a class
+bench-corrections: ## Measure the gain from answers, the audit, and the time of an answer: [ARGS=]
 bench-speed: ## Measure speed and memory beside bare baselines
 bench-scale: ## Measure each stage on a million made-up rows: [ARGS=]
-bench-quality bench-ablation bench-finetune bench-corrections bench-speed bench-scale: $(READY)
+$(BENCHMARKS): $(READY)
 	@$(BIN)/python benchmarks/$(@:bench-%=%).py $(ARGS)

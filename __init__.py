@@ -6,17 +6,24 @@ because `capro.train` is the trainer's package.
 
 from .data.errors import CaproError
 from .flows.api import clean, evaluate, export, fit, load_model, predict, run_stage, senses, show, status
+from .flows.review_api import audit, correct, estimate, questions, review, undo
 
 __all__ = [
     "CaproError",
+    "audit",
     "clean",
+    "correct",
+    "estimate",
     "evaluate",
     "export",
     "fit",
     "load_model",
     "predict",
+    "questions",
+    "review",
     "run_stage",
     "senses",
     "show",
     "status",
+    "undo",
 ]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from common import Benchmark, hardware, parser, print_table
+from common import BLIND, Benchmark, hardware, parser, print_table
 
 import capro
 from capro.train.folder import ModelFolder
@@ -53,7 +53,7 @@ def cells(benchmark: Benchmark, pool: ProcessPoolExecutor) -> tuple[list[str], l
     pending = []
     for number, variant in enumerate(VARIANTS.values()):
         cleaning = {key: value for key, value in variant.items() if not key.startswith("train.")}
-        run = benchmark.clean(f"-ablation{number if cleaning else ''}", cleaning)
+        run = benchmark.clean(f"-ablation{number if cleaning else ''}", BLIND | cleaning)
         settings = PAPER | {key: value for key, value in variant.items() if key not in cleaning}
         test = benchmark.folder / "test.csv"
         seeds = [

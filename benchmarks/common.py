@@ -11,13 +11,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 import capro
+from capro.pipeline.encoders.number_format import fastest_format
+from capro.pipeline.runtime import pick_device
 
 ROOT = Path(__file__).resolve().parents[1]
 SETTINGS = {"images.size": 126, "runtime.prefect": False}
+BLIND = {"sight.model": "none"}
+SETS = ["vegetables", "breeds", "homonyms", "clean", "lookalikes", "flickr-tags"]
 
 
 def parser(description: str | None, sets: Sequence[str] = ()) -> argparse.ArgumentParser:
@@ -41,14 +46,15 @@ class Benchmark:
         if not self.folder.is_dir():
             sys.exit(f"{self.folder} is missing. docs/benchmarks.md says what the benchmarks need.")
         run, cache = self.work / f"{self.folder.name}{variant}", self.work / "cache"
-        inputs = {"classes": self.classes(sight=(settings or {}).get("sight.model") != "none"), **files}
+        classes = self.classes(sight=(settings or {}).get("sight.model") != "none")
+        inputs = {"data": self.folder / "train.csv", "classes": classes, **files}
         options: dict[str, Any] = {"run": run, "settings": {**SETTINGS, **(settings or {})}, **inputs}
         if not (run / "cache").is_symlink():
-            capro.clean(self.folder / "train.csv", until="ingest", **options)
+            capro.clean(until="ingest", **options)
             cache.mkdir(exist_ok=True)
             (run / "cache").rename(run / ".own-cache")
             (run / "cache").symlink_to(cache.resolve())
-        capro.clean(self.folder / "train.csv", until="verdict", **options)
+        capro.clean(until="verdict", **options)
         return run
 
     def classes(self, sight: bool = True) -> Path:
@@ -61,6 +67,14 @@ class Benchmark:
         self.work.mkdir(parents=True, exist_ok=True)
         pd.read_csv(self.classes()).drop(columns="unlike").to_csv(file, index=False)
         return file
+
+    def read(self, name: str) -> pd.DataFrame:
+        return pd.read_csv(self.folder / name, dtype=str, keep_default_na=False)
+
+    def are_right(self, pairs: pd.DataFrame) -> np.ndarray:
+        """By the truth, for each row's `id` and `label`."""
+        truth = self.read("truth.csv").set_index("id")["label"].str.split("|").to_dict()
+        return np.array([row.label in truth[row.id] for row in pairs.itertuples()], bool)
 
     def predict(self, model: Path) -> Path:
         predictions = model / "test.parquet"
@@ -84,4 +98,5 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def hardware() -> str:
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    return f"{os.cpu_count()} cores ({platform.machine()}), {gpu}, torch {torch.__version__}"
+    number_format = fastest_format(torch.device(pick_device("auto")))
+    return f"{os.cpu_count()} cores ({platform.machine()}, {number_format}), {gpu}, torch {torch.__version__}"

@@ -1,7 +1,7 @@
 """Fine-tuning a pretrained ResNet-18 at 64 pixels: on clean labels, and CAPro against vanilla."""
 
 import pandas as pd
-from common import Benchmark, hardware, parser, print_table
+from common import BLIND, Benchmark, hardware, parser, print_table
 
 import capro
 
@@ -15,7 +15,7 @@ def main() -> None:
     arguments, rows = options.parse_args(), []
     for name in arguments.sets:
         benchmark = Benchmark(arguments.data / name, arguments.work)
-        run, epochs = benchmark.clean(), 6 if name == "clean" else arguments.epochs
+        run, epochs = benchmark.clean("-blind", BLIND), 6 if name == "clean" else arguments.epochs
         methods = {"CAPro on verdicts": {}} | ({} if name == "clean" else {"vanilla on web labels": VANILLA})
         for method, settings in methods.items():
             settings = FINETUNE | settings | {"train.epochs": epochs}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .classes import label_key
 from .errors import CaproError, did_you_mean
+from .frames import MemoryTable, is_in_memory
 from .spreadsheets import from_text, write_csv
 from .tables import Table, open_table, text_of
 
@@ -30,15 +31,18 @@ class Correction(NamedTuple):
     """Why `dedupe` had dropped the row, if it had. A `keep` overrules that reason and no other."""
 
 
-def open_corrections(path: Path, encoding: str = "utf-8") -> Table:
-    return open_table(path, ["id", *_ACTION_COLUMNS, "label"], encoding)
+def open_corrections(source: Any, encoding: str = "utf-8") -> Table:
+    """`source` is a path, or a table in memory."""
+    if is_in_memory(source):
+        return MemoryTable.open(source)
+    return open_table(Path(source).expanduser(), ["id", *_ACTION_COLUMNS, "label"], encoding)
 
 
 def read_corrections(table: Table) -> list[Correction]:
     """A row without an action says nothing, and is passed over."""
     corrections = []
     for line, cells in _cells(table):
-        correction, where = Correction(**cells), f"{table.path}, line {line}"
+        correction, where = Correction(**cells), table.place(line)
         action = correction.action.lower()
         if not action:
             continue
@@ -57,7 +61,8 @@ def _cells(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     if "pictures" not in columns:  # Only a run's own file has it. In any other, the rest mean something else.
         columns = {field: column for field, column in columns.items() if field in Correction._fields[:3]}
     for line, row in table.rows(columns.values()):
-        yield line, {field: from_text(text_of(row.get(column)).strip()) for field, column in columns.items()}
+        cells = {field: text_of(row.get(column)).strip() for field, column in columns.items()}
+        yield line, cells if isinstance(table, MemoryTable) else {f: from_text(x) for f, x in cells.items()}
 
 
 def write_corrections(path: Path, corrections: Iterable[Correction]) -> None:

@@ -66,6 +66,10 @@ class Table:
         """Each row with its place: the line of a text file, the 0-based row of a Parquet file."""
         raise NotImplementedError
 
+    def place(self, number: int) -> str:
+        """Where a row stands, for a message."""
+        return f"{self.path}, line {number}"
+
     def find(self, names: Collection[str]) -> str | None:
         """The first of these columns that the table has."""
         found = next((name for name in map(column_name, names) if name in self.columns), None)

@@ -57,7 +57,7 @@ class Collection:
 def folder_names(classes: Sequence[str]) -> dict[str, str]:
     """A plain, distinct folder name for each class, on any file system."""
     names: dict[str, str] = {}
-    taken = {"metadata.jsonl", "con", "nul", "prn", "aux"}
+    taken = {"metadata.jsonl", "readme.md", "con", "nul", "prn", "aux"}
     for name in classes:
         safe = (
             re.sub(r"[^\w .,'()+-]", "_", name).strip(" ._").encode()[:200].decode(errors="ignore") or "class"

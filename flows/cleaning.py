@@ -15,9 +15,10 @@ from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
-from ..stages import STAGES
+from ..stages import STAGES, verdict
 from ..stages.ingest import Scrape
 from ..stages.judge.settings import VerdictSettings
+from ..stages.report import notice
 from ..stages.verdict import store
 from .config import SECTIONS, check_destination, choose_inputs, remembered_with, sections
 
@@ -98,9 +99,6 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> lis
         for stage in stages:
             if stage is stages[0] or stage.name == forced or pipeline.why_stale(stage):
                 call(stage.name, partial(execute, stage))
-        for stage in stages:  # for answers that came in meanwhile
-            if stage.name in ("verdict", "report") and pipeline.why_stale(stage):
-                call(stage.name, partial(execute, stage))
 
     if pipeline.job.runtime.prefect:
         from .prefect_flow import run_as_flow
@@ -108,6 +106,9 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> lis
         run_as_flow(pipeline.job.run.path, run_stages)
     else:
         run_stages(lambda name, work: work())
+    if stages[-1].name in ("verdict", "report") and pipeline.why_stale(verdict.STAGE):
+        pipeline.execute(verdict.STAGE)  # for answers that came in meanwhile
+    notice.renew(pipeline.job.run)
     return ran
 
 

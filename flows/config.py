@@ -74,6 +74,7 @@ def check_destination(run: Run, data: Path | None) -> None:
         "stages",
         "cache",
         "models",
+        "audits",
         "manifest.parquet",
         "labels.parquet",
         "classes.parquet",

@@ -19,6 +19,7 @@ from ..pipeline import artifacts
 from ..pipeline.console import progress
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
+from .card import data_card
 
 
 def export_run(pipeline: Pipeline, to: Path, form: str) -> int:
@@ -34,6 +35,7 @@ def export_run(pipeline: Pipeline, to: Path, form: str) -> int:
             raise CaproError(f"The manifest is out of date ({stale}).\nRun: capro clean --run {run.path}")
         rows = _kept_rows(run)
         classes = artifacts.read_table(run.table("ingest/classes"))
+        card = data_card(run, artifacts.tally(pc.list_flatten(rows["labels"])), len(rows))
     collection = Collection(
         _items(rows), len(rows), classes["name"].to_pylist(), classes["multi_label"][0].as_py()
     )
@@ -42,6 +44,7 @@ def export_run(pipeline: Pipeline, to: Path, form: str) -> int:
     partial.mkdir(parents=True)
     try:
         WRITERS[form](collection, partial)
+        (partial / "README.md").write_text(card, encoding="utf-8")
         for entry in list(partial.iterdir()):
             entry.rename(to / entry.name)
     finally:

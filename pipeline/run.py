@@ -7,8 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from ..data.errors import CaproError
 from ..data.walking import RUN_MARKER
+from . import artifacts
 from .files import locked, read_versioned, write_json
 
 FORMAT = 1
@@ -53,6 +56,9 @@ class Run:
         """The file of an artifact such as `ingest/rows`."""
         return self.stage(f"{name}.parquet")
 
+    def read(self, name: str, columns: list[str]) -> pa.Table:
+        return artifacts.read_table(self.table(name), columns)
+
     def cache(self, name: str) -> Path:
         return self.path / "cache" / name
 
@@ -61,9 +67,9 @@ class Run:
             raise CaproError(f"'{name}' cannot name a model. Use letters, digits, '.', '-' and '_'.")
         return self.path / "models" / name
 
-    def lock(self) -> AbstractContextManager[None]:
-        """It waits long enough for an answer to be applied, and not for a cleaning."""
-        return locked(self.path / ".run.lock", f"The run {self.path}", patience=5)
+    def lock(self, patience: float = 5) -> AbstractContextManager[None]:
+        """By default it waits long enough for an answer to be applied, and not for a cleaning."""
+        return locked(self.path / ".run.lock", f"The run {self.path}", patience)
 
     def answers_lock(self) -> AbstractContextManager[None]:
         """For the files of a person's answers, which may be written while a cleaning goes on."""

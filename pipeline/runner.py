@@ -85,6 +85,26 @@ class Pipeline:
                 return f"{stage.name}: {reason}"
         return None
 
+    def why_not_ready(self, stage: Stage) -> str | None:
+        """What keeps a stage from running alone: a table that it reads is damaged, or from another cleaning.
+
+        It asks nothing of the user's files, so it is quick however many images there are.
+        """
+        for name in stage.needs:
+            for earlier in self._behind(name):
+                record = Record.read(self.job.run, earlier.name)
+                if record is None:
+                    return f"{earlier.name} has not run"
+                digests = self._digests(_columns_read(record))
+                if digests != _only(record.inputs, digests):
+                    return f"{earlier.name} is stale"
+        for artifact in stage.reads:
+            owner, _, table = artifact.partition("/")
+            record = Record.read(self.job.run, owner)
+            if record and (fault := record.files[f"{table}.parquet"].fault(self.job.run.table(artifact))):
+                return fault
+        return None
+
     def _behind(self, target: str) -> list[Stage]:
         """The target and the stages that its last result was made from."""
         wanted = {target}

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,6 +20,8 @@ import capro
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
 QUICK = {
     "images.model": "timm/resnet18.a1_in1k",
     "images.size": 64,

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zipfile
 
-from capro.flows.printing import settings_reference
+from capro.flows.cli.printing import settings_reference
 from capro.stages.judge.doubts import DOUBTS
 from capro.stages.verdict.manifest import REASONS
 from helpers import ROOT
@@ -25,7 +25,7 @@ def test_imports_run_one_way_and_only_flows_imports_prefect():
     for file in sources():
         own, *inner = file.relative_to(ROOT).parts
         for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(inner) + 1:
+            if isinstance(node, ast.ImportFrom) and node.level == len(inner) + 1 and node.module:
                 assert LEVELS[node.module.partition(".")[0]] < LEVELS[own], file
         assert own == "flows" or not re.search(r"(import|from) prefect", file.read_text()), file
 

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from ..numerics.vectors import blocks
+from ..numerics.vectors import blocks, groups
 from .evidence import Pairs
 from .settings import JudgeSettings
 from .spreading import Kernel
 
-_SUREST = 0.998
-"""No score is so sure that answers cannot move it."""
-
 
 @dataclass(frozen=True)
 class Answers:
-    """Whether each image belongs to each class, the latest last. No pair stands twice."""
+    """Whether each image belongs to each class. No pair stands twice."""
 
     image: np.ndarray
     label: np.ndarray
@@ -27,34 +24,51 @@ class Answers:
         return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, bool))
 
 
-def spread_answers(
-    pairs: Pairs, score: np.ndarray, looks: np.ndarray, answers: Answers, settings: JudgeSettings
-) -> np.ndarray:
-    """The pairs' scores, given the answers. An answered pair gets exactly 0 or 1.
+class Process:
+    """The Gaussian process over the judge's P pairs, given the answers about some of them."""
 
-    With m = tanh(log odds / unit) and answers y of 1 or -1, the process moves by K_*a (K_aa + noise I)^-1
-    (y - m_a). So an answer that the judge expected changes little, and a surprise much.
+    def __init__(self, pairs: Pairs, looks: np.ndarray, answers: Answers, settings: JudgeSettings) -> None:
+        self.pairs, self.settings = pairs, settings
+        self.kernel = Kernel(pairs, looks, settings.between_classes, settings)
+        places = pairs.find(answers.image, answers.label)
+        self.answered, self.belongs = places[places >= 0], answers.belongs[places >= 0]
+        self._heard = _fair_share(2 * pairs.label[self.answered] + self.belongs, settings.most_answers)
+        self._observed = self.answered[self._heard]
+
+    def scores(self, prior: np.ndarray) -> np.ndarray:
+        """The P scores, moved by the answers. An answered pair gets exactly 0 or 1.
+
+        With m = tanh(log odds / unit) and answers y of 1 or -1, the process moves by
+        K_*a (K_aa + noise I)^-1 (y - m_a). So an expected answer changes little, and a surprise much.
+        """
+        if not len(self.answered):
+            return prior
+        odds = logit(prior.clip(1 - self.settings.surest, self.settings.surest))
+        expected = np.tanh(odds[self._observed] / self.settings.answer_unit)
+        weights = self._solve(np.where(self.belongs[self._heard], 1, -1) - expected)
+        everyone = np.arange(len(self.pairs))
+        moves = [self.kernel(everyone[block], self._observed) @ weights for block in blocks(len(prior), 2048)]
+        scores = expit(odds + self.settings.answer_gain * np.concatenate(moves))
+        scores[self.answered] = self.belongs
+        return scores
+
+    def covariance(self, places: np.ndarray) -> np.ndarray:
+        """N x N, of the pairs at these places: K_** - K_*a (K_aa + noise I)^-1 K_a*."""
+        between = self.kernel(self._observed, places)
+        return self.kernel(places, places) - between.T @ self._solve(between)
+
+    def _solve(self, values: np.ndarray) -> np.ndarray:
+        noise = self.settings.answer_noise * np.eye(len(self._observed))
+        return np.linalg.solve(self.kernel(self._observed, self._observed) + noise, values).astype(np.float32)
+
+
+def _fair_share(kinds: np.ndarray, most: int) -> np.ndarray:
+    """The places of at most `most` answers, taken from each kind in turn.
+
+    So thousands of drops in one class do not crowd out the few answers in the others.
     """
-    places = pairs.find(answers.image, answers.label)
-    answered, belongs = places[places >= 0], answers.belongs[places >= 0]
-    if not len(answered):
-        return score
-    odds = logit(score.clip(1 - _SUREST, _SUREST))
-    latest = slice(-settings.most_answers, None)
-    observed = answered[latest]
-    surprise = np.where(belongs[latest], 1, -1) - np.tanh(odds[observed] / settings.answer_unit)
-
-    kernel = Kernel(pairs, looks, settings.between_classes, settings)
-    weights = np.linalg.solve(covariance(kernel, observed, settings), surprise).astype(np.float32)
-    everyone = np.arange(len(pairs))
-    moves = np.concatenate(
-        [kernel(everyone[block], observed) @ weights for block in blocks(len(pairs), 2048)]
-    )
-    updated = expit(odds + settings.answer_gain * moves)
-    updated[answered] = belongs
-    return updated
-
-
-def covariance(kernel: Kernel, observed: np.ndarray, settings: JudgeSettings) -> np.ndarray:
-    """Of the answers about the pairs at these places."""
-    return kernel(observed, observed) + settings.answer_noise * np.eye(len(observed))
+    shuffled = np.random.default_rng(0).permutation(len(kinds))
+    turn = np.empty(len(kinds), np.int64)
+    for members in groups(kinds[shuffled], kinds.max(initial=0) + 1):
+        turn[shuffled[members]] = np.arange(len(members))
+    return np.sort(np.argsort(turn, kind="stable")[:most])

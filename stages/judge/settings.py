@@ -108,12 +108,12 @@ class JudgeSettings:
     spreading_batch: int = 2000
 
     # Combining, in log odds
-    subject_bias: float = 3.9
+    subject_bias: float = 4.1
     subject_own: float = 1.2
     subject_spread: float = 3.2
     subject_fit: float = 1.25
     core_margin: float = 0.6
-    core_over_things: float = 0.37
+    core_over_things: float = 0.4
     """The better the model knows a class, by these two leads of its core, the more a miss counts."""
     form_weight: float = 6.3
     form_own: float = 3.0
@@ -150,6 +150,11 @@ class JudgeSettings:
     answer_noise: float = 0.15
     answer_gain: float = 4.0
     """Log odds for each unit by which the answers move that process."""
+    surest: float = 0.998
+    """No score is so sure that answers cannot move it."""
     most_answers: int = 1000
-    """The latest this many spread. Earlier ones still decide their own images."""
-    question_pool: int = 2000
+    """This many spread. The others still decide their own images."""
+    doubt_power: float = 0.5
+    """A pair's doubt is its chance of a wrong verdict to this power, since sure scores err too."""
+    question_pool: int = 1500
+    """Questions are chosen among this many pairs."""

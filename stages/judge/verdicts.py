@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..numerics.copies import first_by
-from .answers import Answers, spread_answers
+from .answers import Answers, Process
 from .evidence import Pairs
 from .outcomes import Objection, Outcome, has
 from .settings import JudgeSettings, VerdictSettings
@@ -56,7 +56,7 @@ class Verdicts:
 def decide(judge: Judge, answers: Answers, wanted: VerdictSettings, settings: JudgeSettings) -> Verdicts:
     """The same answers always give the same verdicts, which is what lets one be taken back exactly."""
     own = judge.pairs
-    score = spread_answers(own, judge.score, judge.looks, answers, settings)
+    score = Process(own, judge.looks, answers, settings).scores(judge.score)
     places = own.find(answers.image, answers.label)
     answered = np.isin(np.arange(len(own)), places)
     outranked = np.zeros(len(own), bool) if judge.multi_label else _outranked(judge, score, answered)

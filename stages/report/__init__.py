@@ -17,7 +17,7 @@ from ...pipeline.records import Record
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import graphs, match, verdict
 from ..judge.doubts import DOUBTS
-from ..verdict import manifest
+from ..verdict import audits, manifest
 from ..verdict.classes import by_need
 
 _EXAMPLES = 3
@@ -64,6 +64,7 @@ def _compute(context: Context) -> Counts:
         meanings=manifest.REASONS,
         warnings=_warnings(context.job),
         expected_precision=verdict.classes.expected_precision(classes),
+        unaudited=audits.UNAUDITED,
         classes=classes,
         multi_label=context.read("ingest/classes")["multi_label"][0].as_py(),
         pictures=pictures,

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ...pipeline import artifacts
 from ..judge import doubts
 from ..judge.settings import JudgeSettings
-from .manifest import GUESSES, VERDICTS
+from .manifest import GUESSES, VERDICTS, is_kept
 
 SCHEMA = pa.schema(
     [
@@ -30,7 +30,7 @@ def by_class(heard: pa.Table, rows: pa.Table, manifest: pa.Table, labels: pa.Tab
     """`heard` is `evidence/classes`, and `rows` has the known `labels` of each row of the manifest."""
     names = heard["name"]
     label, score = artifacts.positions(labels["label"], names), np.array(labels["score"], np.float64)
-    kept = np.array(pc.is_in(labels["verdict"], pa.array(["keep", "relabel"])))
+    kept = is_kept(labels["verdict"])
     judged = ~np.array(pc.is_in(labels["reason"], pa.array(GUESSES)))
 
     def total(chosen: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

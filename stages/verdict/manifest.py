@@ -69,6 +69,10 @@ REASONS = {
 }
 
 
+def is_kept(verdicts: pa.ChunkedArray) -> np.ndarray:
+    return np.array(pc.is_in(verdicts, pa.array(["keep", "relabel"])), bool)
+
+
 def meanings(reasons: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return pa.array(REASONS.values()).take(pc.index_in(reasons, pa.array(list(REASONS))))
 

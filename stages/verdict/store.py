@@ -2,29 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.corrections import Correction, open_corrections, read_corrections, write_corrections
+from ...data.errors import CaproError
 from ...pipeline import artifacts
-from ...pipeline.files import atomic
+from ...pipeline.files import atomic, digest
 from ...pipeline.records import Record
 from ...pipeline.run import Run
+from ..evidence.tables import Read
 
 
 def stored(run: Run) -> list[Correction]:
     return read_corrections(open_corrections(run.corrections)) if run.corrections.exists() else []
 
 
-def add(run: Run, given: Sequence[Correction]) -> None:
+def calls(answers: Sequence[Correction]) -> dict[str, list[Correction]]:
+    """The answers of each call, the last call last, under a key that no different call ever has.
+
+    Lines without a call, which an earlier release or a person wrote, are in none.
+    """
+    by_number = defaultdict(list)
+    for answer in filter(_number, answers):
+        by_number[_number(answer)].append(answer)
+    return {digest(by_number[number]): by_number[number] for number in sorted(by_number)}
+
+
+def add(run: Run, given: Sequence[Correction]) -> list[Correction]:
     """Store these, which `tied` has seen, as one call: all of them, or none."""
     with run.answers_lock():
         earlier = stored(run)
         call = str(1 + max(map(_number, earlier), default=0))
-        _write(run.corrections, earlier + [answer._replace(call=call) for answer in given])
+        numbered = [answer._replace(call=call) for answer in given]
+        _write(run.corrections, earlier + numbered)
+    return numbered
 
 
 def add_file(run: Run, given: Sequence[Correction], with_new_data: bool) -> None:
@@ -32,45 +46,50 @@ def add_file(run: Run, given: Sequence[Correction], with_new_data: bool) -> None
 
     Its ids are those of the manifest that the person saw. But the web labels are those of any new data.
     """
-    calls = [list(answers) for _, answers in groupby(stored(run), key=_number)]
-    same = [call for call in calls if [answer[:3] for answer in call] == [answer[:3] for answer in given]]
+    earlier = list(calls(stored(run)).values())
+    same = [call for call in earlier if [answer[:3] for answer in call] == [answer[:3] for answer in given]]
     if not same:
-        add(run, [answer._replace(web_labels="") if with_new_data else answer for answer in tied(run, given)])
-    elif same[-1] is not calls[-1]:
+        answers = _tied_if_possible(run, given)
+        add(run, [answer._replace(web_labels="") if with_new_data else answer for answer in answers])
+    elif same[-1] is not earlier[-1]:
         add(run, same[-1])
 
 
-def remove_last_call(run: Run) -> list[Correction]:
-    """Lines without a call, which an earlier release or a person wrote, are never removed."""
+def remove_call(run: Run, key: str | None = None) -> list[Correction]:
+    """By default the last. It returns the answers that it removed."""
     with run.answers_lock():
         answers = stored(run)
-        last = max(map(_number, answers), default=0)
-        if not last:
-            return []
-        _write(run.corrections, [answer for answer in answers if _number(answer) != last])
-        return [answer for answer in answers if _number(answer) == last]
+        found = calls(answers)
+        removed = found.get(key or next(reversed(found), ""))
+        if not removed:
+            raise CaproError("Those answers were taken back already." if key else "There is nothing to undo.")
+        _write(run.corrections, [answer for answer in answers if _number(answer) != _number(removed[0])])
+    return removed
 
 
 def tie_loose_answers(run: Run) -> None:
     """Tie those that have only an id to the pictures that the run now has under it."""
     with run.answers_lock():
         answers = stored(run)
-        if (renewed := tied(run, answers)) != answers:
+        if (renewed := _tied_if_possible(run, answers)) != answers:
             _write(run.corrections, renewed)
 
 
-def tied(run: Run, answers: Sequence[Correction]) -> list[Correction]:
+def _tied_if_possible(run: Run, answers: Sequence[Correction]) -> list[Correction]:
+    has_tables = Record.read(run, "ingest") and Record.read(run, "dedupe")
+    return tied(run.read, answers) if has_tables else list(answers)
+
+
+def tied(read: Read, answers: Sequence[Correction]) -> list[Correction]:
     """An answer that is tied already, or whose id has no readable picture, stays as it is."""
     loose = pa.array({answer.id for answer in answers if not answer.pictures}, pa.string())
-    if not len(loose) or not (Record.read(run, "ingest") and Record.read(run, "dedupe")):
-        return list(answers)
-    ties = _ties(run, loose)
+    ties = _ties(read, loose) if len(loose) else {}
     return [answer if answer.pictures else answer._replace(**ties.get(answer.id, {})) for answer in answers]
 
 
-def _ties(run: Run, ids: pa.Array) -> dict[str, dict[str, str]]:
-    rows = artifacts.read_table(run.table("ingest/rows"), ["id", "content", "labels"])
-    dropped = artifacts.read_table(run.table("dedupe/dropped"))
+def _ties(read: Read, ids: pa.Array) -> dict[str, dict[str, str]]:
+    rows = read("ingest/rows", ["id", "content", "labels"])
+    dropped = read("dedupe/dropped", ["id", "reason", "duplicate_of"])
     dropped = artifacts.rows_for(rows["id"], dropped)
     is_copy = pc.equal(dropped["reason"], "duplicate").fill_null(False)
     rows = rows.append_column("dropped_as", dropped["reason"].fill_null(""))

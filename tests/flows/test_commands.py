@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
-from capro.flows import printing
-from capro.flows.cli import app
+from capro.flows.cli import app, printing
 from capro.pipeline.console import out
 from capro.stages import STAGES
 from capro.stages.verdict.manifest import VERDICTS

@@ -1,14 +1,9 @@
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 
 import capro
 from capro.stages.report.classes import allowances
-from helpers import HOMONYMS, clean_vectors, manifest, vector_rows
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
+from helpers import CHROMIUM, HOMONYMS, MARKUP, clean_vectors, manifest, vector_rows
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

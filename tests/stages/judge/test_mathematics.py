@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from capro.stages.judge import combining, elsewhere, lookalikes, mixture, sampling, sight, spreading
-from capro.stages.judge.answers import Answers, spread_answers
+from capro.stages.judge.answers import Answers, Process
 from capro.stages.judge.evidence import Pairs
 from capro.stages.judge.settings import JudgeSettings
 from capro.stages.judge.verdicts import threshold_for
@@ -67,7 +67,7 @@ def test_answers_move_the_scores_as_a_gaussian_process_does():
     )
     slow = expit(logit(score) + SETTINGS.answer_gain * moves)
     slow[asked] = belongs
-    found = spread_answers(pairs, score, looks, Answers(asked, pairs.label[asked], belongs), SETTINGS)
+    found = Process(pairs, looks, Answers(asked, pairs.label[asked], belongs), SETTINGS).scores(score)
     np.testing.assert_allclose(found, slow, atol=1e-4)
 
 

@@ -1,16 +1,18 @@
 """The table that a cleaning ends with: the doubted classes first, and what to do about them."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
-from ..data.errors import some
-from ..pipeline import artifacts
-from ..pipeline.console import out
-from ..pipeline.records import Record
-from ..pipeline.run import Run
-from ..stages.judge.doubts import DOUBTS
-from ..stages.verdict.classes import by_need, expected_precision
-from ..stages.verdict.manifest import VERDICTS
+from ...data.errors import some
+from ...pipeline import artifacts
+from ...pipeline.console import out
+from ...pipeline.records import Record
+from ...pipeline.run import Run
+from ...stages.judge.doubts import DOUBTS
+from ...stages.verdict import audits
+from ...stages.verdict.classes import by_need, expected_precision
+from ...stages.verdict.manifest import VERDICTS
 from . import printing
 
 
@@ -38,11 +40,14 @@ def show(folder: Path) -> None:
     out.print(f"All {sum(total.values()):,} {unit}: {counts}")
 
     if (precision := expected_precision(classes)) is not None:
-        out.print(f"Expected precision: {precision:.2f}. That is an expectation until it is audited.")
+        out.print(f"Expected precision: {precision:.2f}. {audits.UNAUDITED}")
+    if audited := audits.latest_estimate(run):
+        out.print(audited)
     for code, doubt in DOUBTS.items():
         if names := [row["name"] for row in classes if code in row["doubts"]]:
             out.print(f"? {some(names)}: {doubt.title}. {doubt.advice}", style="yellow")
     out.print(f"Manifest: {folder / 'manifest.parquet'}\nReport:   {folder / 'report.html'}")
+    printing.next_command(f"capro review --run {shlex.quote(str(folder))}", "To fix and audit it")
 
 
 def _line(name: str, classes: list[dict[str, Any]]) -> list[Any]:

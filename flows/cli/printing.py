@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from rich import box
 from rich.table import Table
 
-from ..pipeline import artifacts
-from ..pipeline.console import out
-from ..pipeline.records import Record
-from ..pipeline.run import Run
-from ..train.folder import ModelFolder
-from .config import SECTIONS
+from ...pipeline import artifacts
+from ...pipeline.console import out
+from ...pipeline.records import Record
+from ...pipeline.run import Run
+from ...train.folder import ModelFolder
+from ..config import SECTIONS
 
 MOST_ROWS = 20
 
@@ -34,12 +34,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     out.print(grid)
 
 
-def next_command(command: str) -> None:
+def next_command(command: str, purpose: str = "Next") -> None:
     """Under `make`, the virtual environment is not on the PATH."""
     if not shutil.which("capro") and (script := Path(sys.argv[0])).name == "capro":
         script = script.relative_to(Path.cwd()) if script.is_relative_to(Path.cwd()) else script
         command = f"{script}{command.removeprefix('capro')}"
-    out.print(f"Next: {command}", style="bold")
+    out.print(f"{purpose}: {command}", style="bold")
 
 
 def training_summary(folder: Path) -> None:

@@ -1,0 +1,123 @@
+"""Asking a person, and taking their answers. Nothing here loads a model or starts a flow."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ..data.corrections import Correction, with_known_classes
+from ..data.errors import CaproError, some
+from ..pipeline import artifacts
+from ..pipeline.files import InUse
+from ..pipeline.run import Run
+from ..pipeline.runner import Pipeline
+from ..stages import verdict
+from ..stages.evidence.tables import Read, read_judge
+from ..stages.judge.questions import choose
+from ..stages.judge.settings import JudgeSettings
+from ..stages.report import notice
+from ..stages.verdict import answering, changes, store
+from .config import remembered_pipeline
+
+MOST_QUESTIONS = 1000
+WAITING = "The answers are stored, and take effect when the cleaning of this run has finished."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Effect:
+    answers: list[Correction]
+    """Those that were stored or taken back."""
+    changes: pa.Table
+    is_applied: bool = True
+
+
+def judged_pipeline(run: Run) -> Pipeline:
+    """The run's pipeline, if its stored judge is whole and fits its other tables."""
+    pipeline = remembered_pipeline(run.path)
+    if reason := pipeline.why_not_ready(verdict.STAGE):
+        raise CaproError(
+            f"The run has no judge that can take answers ({reason}).\nRun: capro clean --run {run.path}"
+        )
+    return pipeline
+
+
+@contextmanager
+def settled(run: Run, patience: float = 5) -> Iterator[None]:
+    """Hold the run's lock, with verdicts that reflect every stored answer."""
+    with run.lock(patience):
+        _apply(judged_pipeline(run))
+        yield
+
+
+def questions(run: Run, read: Read, count: int, skipped: Collection[tuple[str, str]] = ()) -> pa.Table:
+    """The `id` and `label` of the pairs to ask about. `skipped` has ids and labels too."""
+    if not 1 <= count <= MOST_QUESTIONS:
+        raise CaproError(f"Ask from 1 to {MOST_QUESTIONS:,} questions at a time, and not {count:,}.")
+    pairs = read("evidence/pairs", ["id", "label"])
+    answers = answering.resolve(store.stored(run), read).answers
+    judge = read_judge(read, with_looks=True)
+    passed_over = pa.Table.from_pylist([{"id": id_, "label": label} for id_, label in skipped], pairs.schema)
+    ids, names = read("evidence/looks", ["id"])["id"], read("evidence/classes", ["name"])["name"]
+    places = judge.pairs.find(*artifacts.pair_positions(passed_over, ids, names))
+    return pairs.take(choose(judge, answers, count, JudgeSettings(), places[places >= 0]))
+
+
+def checked(given: Sequence[Correction], read: Read, origin: object) -> list[Correction]:
+    """The answers tied to their pictures. If one cannot be used, all are refused."""
+    names = read("ingest/classes", ["name"])["name"].to_pylist()
+    answers = store.tied(read, with_known_classes(given, names, origin))
+    loose = [answer for answer in answers if not answer.pictures]
+    ids = pa.chunked_array([[answer.id for answer in loose]], pa.string())
+    is_known = artifacts.positions(ids, read("ingest/rows", ["id"])["id"]) >= 0
+    faults = {
+        "the run has no row with the id {}": [
+            a for a, known in zip(loose, is_known, strict=True) if not known
+        ],
+        "there is no readable image to keep under {}": [a for a in loose if a.action != "drop"],
+        "'keep' needs a class in the 'label' column for {}, which came with no known label": [
+            a for a in answers if a.action == "keep" and not (a.label or a.web_labels)
+        ],
+    }
+    for fault, culprits in faults.items():
+        if culprits:
+            named = some([f"'{answer.id}'" for answer in culprits])
+            raise CaproError(f"{origin}: {fault.format(named)}. No answer was stored.")
+    return [answer for answer in answers if answer.pictures]  # The others drop what is dropped already.
+
+
+def give(run: Run, answers: Sequence[Correction], patience: float = 5) -> Effect:
+    """Store answers that have been `checked`, as one call, and update the verdicts."""
+    return _change(run, lambda: store.add(run, answers) if answers else [], patience)
+
+
+def take_back(run: Run, call: str | None = None, patience: float = 5) -> Effect:
+    """`call` is a key of `store.calls`, and by default the last."""
+    return _change(run, lambda: store.remove_call(run, call), patience)
+
+
+def _change(run: Run, edit_store: Callable[[], list[Correction]], patience: float) -> Effect:
+    """A cleaning that holds the run, or has stopped half-way, must not cost a person their answers."""
+    nothing = changes.SCHEMA.empty_table()
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(run.lock(patience))
+        except InUse:
+            return Effect(edit_store(), nothing, is_applied=False)
+        answers, pipeline = edit_store(), remembered_pipeline(run.path)
+        if pipeline.why_not_ready(verdict.STAGE):
+            return Effect(answers, nothing, is_applied=False)
+        file = run.path / "labels.parquet"
+        before = artifacts.read_table(file, changes.COLUMNS) if file.exists() else None
+        _apply(pipeline)
+        after = artifacts.read_table(file, changes.COLUMNS)
+        return Effect(answers, changes.between(after[:0] if before is None else before, after))
+
+
+def _apply(pipeline: Pipeline) -> None:
+    if pipeline.why_stale(verdict.STAGE):
+        pipeline.execute(verdict.STAGE)
+        notice.renew(pipeline.job.run)

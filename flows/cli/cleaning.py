@@ -1,0 +1,108 @@
+"""The commands that clean a scrape, look into the run, and export it."""
+
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...data import wordnet
+from ...pipeline.console import out
+from ...pipeline.run import Run
+from ...pipeline.settings import parse_flags
+from ...stages.verdict import audits
+from .. import api
+from . import printing, summary
+from .options import Config, Flags, RunFolder, Val
+
+
+class Format(StrEnum):
+    imagefolder = "imagefolder"
+    webdataset = "webdataset"
+    parquet = "parquet"
+    csv = "csv"
+
+
+def clean(
+    run: RunFolder,
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[DATA]", help="By default the run's, or a demo set.")
+    ] = None,
+    classes: Annotated[Path | None, typer.Option(metavar="FILE", help="What each class means.")] = None,
+    val: Val = None,
+    corrections: Annotated[Path | None, typer.Option(metavar="FILE", help="Saved from the report.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="STAGE", help="Run only what this stage needs.")
+    ] = None,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Give every image a verdict. Only what is stale runs."""
+    ran = api.clean(
+        data,
+        run=run,
+        classes=classes,
+        val=val,
+        corrections=corrections,
+        until=until,
+        config=config,
+        settings=parse_flags(flags or []),
+    )
+    if not ran:
+        out.print("Nothing to do: every stage is fresh.")
+    if until is None:
+        summary.show(run)
+    printing.next_command(f"capro {'clean' if until else 'train'} --run {shlex.quote(str(run))}")
+
+
+def stage(
+    name: str,
+    run: RunFolder,
+    force: Annotated[bool, typer.Option("--force", help="Run it even if it is fresh.")] = False,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Run one stage, after any stale stage that it reads from."""
+    if not api.run_stage(name, run=run, force=force, config=config, settings=parse_flags(flags or [])):
+        out.print(f"Nothing to do: {name} is fresh. --force runs it all the same.")
+    if not all(found.fresh for found in api.status(run)):
+        printing.next_command(f"capro clean --run {shlex.quote(str(run))}")
+
+
+def status(run: RunFolder) -> None:
+    """Say which stages are fresh, why the others are not, and what the latest audit found."""
+    for found in api.status(run):
+        out.print(f"{found.name:<16} {'fresh' if found.fresh else f'stale: {found.why_stale}'}")
+    if audited := audits.latest_estimate(Run.at(run)):
+        out.print(audited)
+
+
+def show(name: str, run: RunFolder) -> None:
+    """Print the schema, counts and first rows of a stage, `manifest`, `labels` or STAGE/TABLE."""
+    files = api.show(name, run=run)
+    printing.stage_record(Run.at(run), name)
+    for path in files.values():
+        printing.artifact(path)
+
+
+def export(
+    run: RunFolder,
+    to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.imagefolder,
+) -> None:
+    """Write the kept and relabelled images, with their original bytes."""
+    out.print(f"Exported {api.export(run, to=to, format=form.value):,} images to {to}")
+
+
+def senses(word: str) -> None:
+    """List a word's senses, as lines to paste into a classes table."""
+    if found := api.senses(word):
+        out.print(f"{wordnet.PASTE_HEADER}\n{wordnet.pasteable(word, found)}")
+    else:
+        out.print(f"WordNet has no noun '{word}'. Write a definition for it in the classes table.")
+
+
+def settings() -> None:
+    """List every setting, with its default."""
+    out.print(printing.settings_reference())

@@ -1,0 +1,73 @@
+"""The commands that train a model and use it."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...data.errors import CaproError
+from ...pipeline.console import out
+from ...pipeline.run import Run
+from ...pipeline.settings import parse_flags
+from ...train import DEFAULT_NAME
+from .. import api
+from . import printing
+from .options import AsJson, Config, Data, Flags, ModelName, ModelPath, ModelRun, RunFolder, Val
+
+
+def train(
+    run: RunFolder,
+    name: ModelName = DEFAULT_NAME,
+    val: Val = None,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Train a classifier on a cleaned run, or go on with one that was stopped."""
+    api.fit(run, name=name, val=val, config=config, settings=parse_flags(flags or []))
+    folder = run / "models" / name
+    printing.training_summary(folder)
+    printing.next_command(f"capro predict IMAGES --model {shlex.quote(str(folder))} --to predictions.parquet")
+
+
+def predict(
+    data: Data,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="The Parquet file to write.")],
+    run: ModelRun = None,
+    name: ModelName = DEFAULT_NAME,
+    model: ModelPath = None,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Label new images. An image of none of the classes gets no label."""
+    api.write_predictions(data, _model(run, name, model), to, config, parse_flags(flags or []))
+    printing.prediction_summary(to)
+    out.print(f"Predictions: {to}")
+
+
+def evaluate(
+    data: Data,
+    run: ModelRun = None,
+    name: ModelName = DEFAULT_NAME,
+    model: ModelPath = None,
+    as_json: AsJson = False,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Measure a model on labelled images."""
+    found = api.evaluate(
+        data, model=_model(run, name, model), config=config, settings=parse_flags(flags or [])
+    )
+    if as_json:
+        out.print(json.dumps(found))
+    else:
+        printing.metrics(found)
+
+
+def _model(run: Path | None, name: str, model: Path | None) -> Path:
+    if model and not run:
+        return model
+    if run and not model:
+        return Run.existing(run).model(name)
+    raise CaproError("Say which model to use: either --run DIR (and --name MODEL), or --model DIR.")

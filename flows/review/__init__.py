@@ -1,0 +1,1 @@
+"""The review app: a server on loopback, and the page in `static`."""

@@ -1,0 +1,100 @@
+"""The routes of the review app. Each hands its work to another module."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from ...data.errors import CaproError
+from ...data.locations import BadImage
+from ...stages.verdict import store
+from .. import answers
+from . import browsing, details, fixing
+from .audit_routes import audit_routes
+from .desk import Desk
+from .guard import guard
+from .overview import overview
+
+_STATIC = Path(__file__).parent / "static"
+_PAGE, _QUESTIONS, _HISTORY = 120, 10, 50
+
+
+def create_app(desk: Desk) -> FastAPI:
+    app, run = FastAPI(openapi_url=None), desk.run
+    app.middleware("http")(guard)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    app.include_router(audit_routes(desk))
+
+    @app.exception_handler(CaproError)
+    @app.exception_handler(OSError)
+    def refuse(request: Request, error: Exception) -> Response:
+        return JSONResponse({"error": str(error)}, 400)
+
+    @app.get("/")
+    def page() -> Response:
+        return FileResponse(_STATIC / "index.html")
+
+    @app.get("/api/overview")
+    def whole_run() -> dict[str, Any]:
+        return overview(desk)
+
+    @app.get("/api/class")
+    def one_class(label: str) -> dict[str, Any]:
+        return browsing.facets(desk.current(), label)
+
+    @app.post("/api/images")
+    def images(view: browsing.View, page: Annotated[int, Body(ge=0)]) -> dict[str, Any]:
+        snapshot = desk.current()
+        found = browsing.matching(run, snapshot, view)
+        cards = browsing.cards(snapshot, found.slice(min(page * _PAGE, len(found)), _PAGE), view.label)
+        return {"total": len(found), "page_size": _PAGE, "version": snapshot.version, "cards": cards}
+
+    @app.get("/api/details")
+    def one_image(id: str, label: str) -> dict[str, Any]:
+        return details.describe(run, desk.current(), id, label)
+
+    @app.get("/api/picture")
+    def picture(id: str, side: Annotated[int, Query(ge=16, le=2048)] = 256) -> Response:
+        try:
+            data = details.jpeg(desk.snapshot.hearing, id, side)
+        except (BadImage, CaproError):
+            return JSONResponse({"error": "The run has no readable image with this id."}, 404)
+        # The page adds the picture's hash to the address, so what is cached cannot go stale.
+        return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
+
+    @app.post("/api/questions")
+    def questions(skipped: Annotated[list[tuple[str, str]], Body(embed=True)]) -> dict[str, Any]:
+        snapshot = desk.current()
+        pairs = answers.questions(run, snapshot.hearing.read, _QUESTIONS, skipped).to_pylist()
+        pictures = browsing.pictures_of(snapshot, [snapshot.hearing.row_of(pair["id"]) for pair in pairs])
+        return {
+            "questions": [picture | pair for picture, pair in zip(pictures, pairs, strict=True)],
+            "recent": None if desk.notice else fixing.recent_effect(run, snapshot),
+        }
+
+    @app.post("/api/preview")
+    def preview(action: fixing.Action) -> dict[str, Any]:
+        snapshot = desk.current()
+        given = fixing.answers_for(run, snapshot, action)
+        return fixing.summary(snapshot, given, fixing.preview(run, snapshot, given))
+
+    @app.post("/api/answers")
+    def give(action: fixing.Action) -> dict[str, Any]:
+        effect = desk.give(fixing.answers_for(run, desk.current(), action))
+        return told(effect) | {"call": next(iter(store.calls(effect.answers)), None)}
+
+    @app.post("/api/undo")
+    def undo(call: Annotated[str, Body(embed=True, min_length=1)]) -> dict[str, Any]:
+        return told(desk.take_back(call))
+
+    @app.get("/api/history")
+    def history() -> list[dict[str, Any]]:
+        return fixing.history(run, _HISTORY)
+
+    def told(effect: answers.Effect) -> dict[str, Any]:
+        waiting = None if effect.is_applied else answers.WAITING
+        return fixing.summary(desk.current(), effect.answers, effect.changes) | {"waiting": waiting}
+
+    return app

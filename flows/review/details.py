@@ -1,0 +1,69 @@
+"""All that the run knows of one image, and the image itself."""
+
+import io
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ...data.images import decode
+from ...data.locations import BadImage, locations_of
+from ...pipeline import artifacts
+from ...pipeline.run import Run
+from ...stages.encoding import read_unchanged
+from ...stages.evidence.tables import WITNESSES
+from .browsing import pictures_of
+from .snapshot import Hearing, Snapshot
+
+_MOST_RELATED = 12
+
+
+def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, Any]:
+    hearing = snapshot.hearing
+    row = hearing.row_of(id_)
+    pairs = hearing.read("evidence/pairs", ["id", "label", *WITNESSES])
+    heard = pairs.filter((pc.field("id") == id_) & (pc.field("label") == label)).select(WITNESSES).to_pylist()
+
+    def related(ids: list[str]) -> list[dict[str, Any]]:
+        rows = [hearing.row_of(other) for other in ids[:_MOST_RELATED]]
+        fates = snapshot.manifest.take(pa.array(rows, pa.int64())).to_pylist()
+        return [picture | fate for picture, fate in zip(pictures_of(snapshot, rows), fates, strict=True)]
+
+    return {
+        "kept_as": snapshot.manifest["labels"][row].as_py(),
+        "witnesses": heard[0] if heard else None,
+        "copies": related(_copies(hearing, id_)),
+        "neighbors": related(_neighbors(run, hearing, row)),
+    }
+
+
+def jpeg(hearing: Hearing, id_: str, side: int) -> bytes:
+    """The row's picture, encoded anew, so that no file is ever served as it is."""
+    row = hearing.rows.slice(hearing.row_of(id_), 1)
+    content = row["content"][0].as_py()
+    if content is None:
+        raise BadImage("unreadable")
+    image = decode(read_unchanged(next(locations_of(row)), content), side).image
+    image.thumbnail((side, side))
+    image.info.clear()
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=85)
+    return buffer.getvalue()
+
+
+def _copies(hearing: Hearing, id_: str) -> list[str]:
+    dropped = hearing.read("dedupe/dropped", ["id", "duplicate_of"])
+    stays = next(iter(dropped.filter(pc.field("id") == id_)["duplicate_of"].to_pylist()), None) or id_
+    copies = dropped.filter(pc.field("duplicate_of") == stays)["id"][: _MOST_RELATED + 1].to_pylist()
+    return [other for other in [stays, *copies] if other != id_]
+
+
+def _neighbors(run: Run, hearing: Hearing, row: int) -> list[str]:
+    """The table is large, so one group of its rows is read. A new cleaning may have replaced it."""
+    image = int(hearing.image_of_row[row])
+    if image < 0 or hearing.version != Hearing.stored_version(run):
+        return []
+    group, place = divmod(image, artifacts.ROW_GROUP)
+    with pq.ParquetFile(run.table("neighbors/neighbors")) as file:
+        return list(file.read_row_group(group, ["neighbors"])["neighbors"][place].as_py())

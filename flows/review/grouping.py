@@ -1,0 +1,47 @@
+"""A class's visual groups, which answers do not change."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ...pipeline import artifacts
+from ...stages.numerics.vectors import sample, unit
+from ...stages.report import themes
+from .snapshot import Hearing
+
+_SAMPLE, _EXAMPLES = 2000, 4
+
+
+@dataclass(frozen=True)
+class Groups:
+    hearing: Hearing
+    centres: np.ndarray
+    """G x D, in the space of the judge's `looks`."""
+    words: list[list[str]]
+    examples: list[list[int]]
+    """The most central rows of each."""
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The nearest group of each row, or -1 for one that was never judged."""
+        if not len(self.centres):
+            return np.full(len(rows), -1)
+        images = self.hearing.image_of_row[rows]
+        nearest = (self.hearing.looks[images].astype(np.float32) @ self.centres.T).argmax(axis=1)
+        return np.where(images >= 0, nearest, -1)
+
+
+@lru_cache(maxsize=8)
+def of_class(hearing: Hearing, label: str) -> Groups:
+    pairs = hearing.read("evidence/pairs", ["id", "label"])
+    ids = pairs["id"].filter(pc.equal(pairs["label"], label))
+    rows = artifacts.positions(ids.take(sample(len(ids), _SAMPLE)), hearing.rows["id"])
+    looks = hearing.looks[hearing.image_of_row[rows]].astype(np.float32)
+    members = themes.visual_groups(looks)
+    return Groups(
+        hearing,
+        centres=np.array([unit(looks[at].mean(axis=0)) for at in members]),
+        words=themes.typical_words(hearing.rows["caption"].take(rows).to_pylist(), members),
+        examples=[rows[at[:_EXAMPLES]].tolist() for at in members],
+    )

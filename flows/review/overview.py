@@ -1,0 +1,33 @@
+"""The run as a whole: its counts, its precision, and its classes by their need of attention."""
+
+from typing import Any
+
+import pyarrow.compute as pc
+
+from ...pipeline import artifacts
+from ...stages.judge.doubts import DOUBTS
+from ...stages.verdict import audits
+from ...stages.verdict.classes import by_need, expected_precision
+from ...stages.verdict.manifest import VERDICTS
+from .desk import Desk
+
+
+def overview(desk: Desk) -> dict[str, Any]:
+    snapshot = desk.current()
+    hearing, counts = snapshot.hearing, artifacts.tally(snapshot.manifest["verdict"])
+    classes = [
+        row | {"definition": definition, "separation": None}
+        for row, definition in zip(snapshot.classes, hearing.definitions, strict=True)
+    ]
+    return {
+        "name": desk.run.path.name,
+        "notice": desk.notice,
+        "verdicts": {verdict: counts.get(verdict, 0) for verdict in VERDICTS},
+        "expected_precision": expected_precision(classes),
+        "unaudited": audits.UNAUDITED,
+        "audited": audits.latest_estimate(desk.run),
+        "classes": by_need(classes),
+        "unlabelled": pc.sum(pc.equal(pc.list_value_length(hearing.rows["labels"]), 0)).as_py(),
+        "doubts": {code: doubt._asdict() for code, doubt in DOUBTS.items()},
+        "has_sight": hearing.has_sight,
+    }

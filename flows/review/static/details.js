@@ -1,0 +1,106 @@
+// One image, large, with all that the run knows of it.
+import { get } from "./api.js";
+import { STATUS, button, dialog, failure, fill, h, loading, onKeys, percent, picture } from "./dom.js";
+
+const WITNESSES = {
+  caption: "Do its caption and its neighbours' fit the definition?",
+  crowd: "Does it look like the class's anchors?",
+  sight: "Does the image-text model see the class in it?",
+};
+
+function witnesses(said) {
+  if (!said) return h("p.soft", {}, "No witness judged it under this class.");
+  const line = ([name, question]) =>
+    h(
+      "tr",
+      {},
+      h("td", {}, h("b", {}, name), " ", h("span.soft", {}, question)),
+      h("td.number", {}, said[name] == null ? "abstains" : percent(said[name])),
+    );
+  return h("table.witnesses", {}, Object.entries(WITNESSES).map(line));
+}
+
+function related(title, items) {
+  const figure = (item) =>
+    h(`figure.${item.verdict}`, { title: `${item.id}: ${item.labels.join(", ") || item.explanation}` }, picture(item));
+  return items.length > 0 && [h("h3", {}, title), h("div.strip", {}, items.map(figure))];
+}
+
+async function fillFacts(facts, card) {
+  try {
+    const known = await get("details", { id: card.id, label: card.label });
+    fill(
+      facts,
+      card.status !== "keep" && known.kept_as.length > 0 && h("p", {}, `It is kept as ${known.kept_as.join(", ")}.`),
+      h("h3", {}, "What the witnesses said"),
+      witnesses(known.witnesses),
+      related("Copies", known.copies),
+      related("Neighbours", known.neighbors),
+    );
+  } catch (error) {
+    fill(facts, failure(error, () => fillFacts(facts, card)));
+  }
+}
+
+/** `act` takes an action and some cards. The arrow keys go through the grid. */
+export function openDetails(grid, start, act) {
+  const body = h("div.columns");
+  const box = dialog("details", body);
+  let place = start;
+  let card;
+
+  async function go(step) {
+    const wanted = Math.min(Math.max(place + step, 0), grid.total - 1);
+    place = wanted;
+    const found = await grid.card(wanted);
+    if (!found || place !== wanted) return;
+    card = found;
+    const facts = h("div", {}, loading());
+    const score = card.score == null ? "" : `, score ${card.score.toFixed(2)}`;
+    fill(
+      body,
+      h("div.stage", {}, picture(card, 1024)),
+      h(
+        "div",
+        {},
+        h(
+          "div.row.spread",
+          {},
+          h(`h2.toned.${card.status}`, {}, STATUS[card.status], score),
+          h(
+            "div.row",
+            {},
+            button("←", () => go(-1), { ariaLabel: "Previous" }),
+            button("→", () => go(1), { ariaLabel: "Next" }),
+            button("×", () => box.close(), { ariaLabel: "Close" }),
+          ),
+        ),
+        h("p", {}, `Why: ${card.explanation}.`),
+        h("p.caption", { dir: "auto" }, card.caption || h("i.soft", {}, "It has no caption.")),
+        h("p.soft", {}, card.id),
+        h("div.row", {}, actionButtons(decide, card.label)),
+        facts,
+      ),
+    );
+    fillFacts(facts, card);
+  }
+
+  function decide(action) {
+    box.close();
+    act(action, [card]);
+  }
+  onKeys(box, { ArrowLeft: () => go(-1), ArrowRight: () => go(1), ...actionKeys(decide) });
+  go(0);
+}
+
+export function actionButtons(decide, label) {
+  return [
+    label !== "" && button("Keep", () => decide("keep"), { key: "K", kind: "keep" }),
+    button("Drop", () => decide("drop"), { key: "D", kind: "drop" }),
+    button("Move", () => decide("relabel"), { key: "M", kind: "relabel" }),
+  ];
+}
+
+export function actionKeys(decide) {
+  return { k: () => decide("keep"), d: () => decide("drop"), m: () => decide("relabel") };
+}

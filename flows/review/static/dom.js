@@ -1,0 +1,80 @@
+// Building the page. A string always becomes a text node, so no caption or class name can be markup.
+
+/** An element from "tag.class.class", its properties, and its children. */
+export function h(name, properties = {}, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes.filter(Boolean));
+  const { style = {}, ...others } = properties;
+  Object.assign(element.style, style);
+  Object.assign(element, others);
+  return fill(element, ...children);
+}
+
+/** Replace an element's children. Null, undefined and false stand for none. */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return element;
+}
+
+export const count = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const percent = (share) => (share == null ? "" : `${Math.round(100 * share)}%`);
+
+export const STATUS = {
+  keep: "Kept",
+  review: "For review",
+  drop: "Dropped",
+  moved: "In another class",
+  suggested: "Perhaps this class",
+};
+
+export function button(text, onclick, { key, kind = "", ...properties } = {}) {
+  return h(`button.${kind}`, { type: "button", onclick, ...properties }, text, key && h("kbd", {}, key));
+}
+
+/** A row's image, or its id where it has none. */
+export function picture(item, side = 256) {
+  const blank = (text) => h("span.picture.blank", {}, text);
+  if (!item.has_image) return blank(item.id);
+  const src = `/api/picture?${new URLSearchParams({ id: item.id, side, content: item.content })}`;
+  const onerror = ({ target }) => target.replaceWith(blank("The file is gone, or has changed."));
+  return h("img.picture", { src, alt: item.id, onerror, draggable: false });
+}
+
+export const loading = (text = "Loading…") => h("p.state.loading", {}, text);
+
+export function failure(error, retry) {
+  return h("div.state.error", { role: "alert" }, h("p", {}, error.message), button("Try again", retry));
+}
+
+/** A dialog that removes itself when it is closed. */
+export function dialog(kind, ...children) {
+  const box = h(`dialog.${kind}`, { onclose: () => box.remove() }, ...children);
+  box.addEventListener("click", ({ target }) => target === box && box.close());
+  document.body.append(box);
+  box.showModal();
+  return box;
+}
+
+/** Call the action of each key that is pressed outside a field, while `owner` is the topmost thing. */
+export function onKeys(owner, actions) {
+  function handle(event) {
+    if (!owner.isConnected) return removeEventListener("keydown", handle);
+    const top = [...document.querySelectorAll("dialog[open]")].at(-1);
+    if (top && top !== owner) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+    const action = actions[event.key.length === 1 ? event.key.toLowerCase() : event.key];
+    if (!action || (event.key === "Enter" && event.target.matches("main button, a"))) return;
+    event.preventDefault();
+    if (!event.repeat || event.key.startsWith("Arrow")) action();
+  }
+  addEventListener("keydown", handle);
+}
+
+/** A line at the foot of the page, until the next one or until it is closed. */
+export function toast(...children) {
+  const box = document.getElementById("toast");
+  const close = button("×", () => (box.hidden = true), { kind: "plain", ariaLabel: "Close" });
+  fill(box, children, close).hidden = false;
+}

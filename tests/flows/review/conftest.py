@@ -1,0 +1,29 @@
+import contextlib
+import socket
+import threading
+
+import pytest
+import uvicorn
+
+from capro.flows.review.app import create_app
+from capro.flows.review.desk import Desk
+from capro.pipeline.run import Run
+from helpers import wait_for
+
+
+@pytest.fixture
+def serve():
+    """A function that serves a run on loopback until the test ends, and returns its address."""
+    with contextlib.ExitStack() as ending:
+
+        def start(run):
+            listener = ending.enter_context(socket.create_server(("127.0.0.1", 0)))
+            server = uvicorn.Server(uvicorn.Config(create_app(Desk(Run.at(run))), log_config=None))
+            thread = threading.Thread(target=server.run, args=[[listener]])
+            thread.start()
+            ending.callback(thread.join)
+            ending.callback(setattr, server, "should_exit", True)
+            wait_for(lambda: server.started)
+            return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+        yield start

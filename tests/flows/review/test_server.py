@@ -1,0 +1,147 @@
+"""The review server, as its page and other programs meet it."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pandas as pd
+import pytest
+
+import capro
+from capro.pipeline.run import Run
+from helpers import BIN, HOMONYMS, background, clean_vectors, manifest, vector_rows
+
+
+@pytest.fixture
+def connect(serve):
+    return lambda run: httpx.Client(base_url=serve(run), trust_env=False, timeout=120)
+
+
+def cards(client, **view):
+    found = []
+    while page := client.post("/api/images", json={"view": view, "page": len(found)}).json()["cards"]:
+        found.append(page)
+    return [card for page in found for card in page]
+
+
+def dropping(card):
+    return {"action": "drop", "view": {"label": card["label"]}, "pictures": [card]}
+
+
+def test_the_counts_are_the_manifests_and_every_row_can_be_reached(run, connect):
+    client, found = connect(run), manifest(run)
+    overview = client.get("/api/overview").json()
+    assert {name: n for name, n in overview["verdicts"].items() if n} == dict(found["verdict"].value_counts())
+    reached = {card["id"] for card in cards(client, label="")}
+    for row in overview["classes"]:
+        shown = cards(client, label=row["name"])
+        reached |= {card["id"] for card in shown}
+        kept = {card["id"] for card in shown if card["status"] == "keep"}
+        assert kept == {name for name, labels in found["labels"].items() if row["name"] in labels}
+        assert len(kept) == row["kept"]
+        scores = [card["score"] for card in shown if card["score"] is not None]
+        assert scores == sorted(scores, reverse=True)
+    assert reached == set(found.index)
+
+
+def test_an_image_comes_with_its_witnesses_copies_and_neighbours(run, connect):
+    client, found = connect(run), manifest(run)
+    copy = found.query("reason == 'duplicate'").iloc[0]
+    asked = {"id": copy["duplicate_of"], "label": found["web_labels"][copy["duplicate_of"]][0]}
+    details = client.get("/api/details", params=asked).json()
+    assert copy.name in [other["id"] for other in details["copies"]] and len(details["neighbors"]) == 12
+    assert details["witnesses"]["sight"] is None and 0 <= details["witnesses"]["crowd"] <= 1
+
+
+def test_it_serves_only_the_runs_images_and_only_to_its_own_page(run, connect):
+    client, found = connect(run), manifest(run)
+    good, unreadable = found.query("verdict == 'keep'").iloc[0], found.query("reason == 'unreadable'").iloc[0]
+    assert client.get("/api/picture", params={"id": good.name}).content.startswith(b"\xff\xd8")
+    for name in (good["image"], "../run.json", unreadable.name):
+        assert client.get("/api/picture", params={"id": name}).status_code == 404
+    action = dropping(cards(client, label="crane")[0])
+    for headers in (
+        {"Host": "shop.example"},
+        {"Origin": "http://shop.example"},
+        {"Sec-Fetch-Site": "same-site"},
+    ):
+        assert client.get("/api/picture", params={"id": good.name}, headers=headers).status_code == 403
+        assert client.post("/api/answers", json=action, headers=headers).status_code == 403
+    assert not (run / "corrections.csv").exists()
+    assert client.get("/api/overview", headers={"Host": "localhost:9000"}).is_success
+
+
+def test_a_preview_stores_nothing_and_is_what_then_happens(homonym_run, connect):
+    client, view = connect(homonym_run), {"label": "crane", "text": "STEEL"}
+    first = client.post("/api/images", json={"view": view, "page": 0}).json()
+    assert first["total"] == manifest(homonym_run)["caption"].str.contains("steel").sum()
+    action = {"action": "keep", "view": view, "version": first["version"]}
+    preview = client.post("/api/preview", json=action).json()
+    assert preview["others"] > 0 and not (homonym_run / "corrections.csv").exists()
+    assert preview.items() <= client.post("/api/answers", json=action).json().items()
+    assert "have changed since" in client.post("/api/answers", json=action).json()["error"]
+
+
+def test_two_tabs_lose_no_answer_and_each_undoes_its_own(homonym_run, connect):
+    tabs = [connect(homonym_run), connect(homonym_run)]
+    shown = cards(tabs[0], label="iris")[:8]
+    with ThreadPoolExecutor(4) as pool:
+        sent = pool.map(lambda n: tabs[n % 2].post("/api/answers", json=dropping(shown[n])), range(8))
+        calls = [response.json()["call"] for response in sent]
+    tabs[1].post("/api/undo", json={"call": calls[0]})
+    assert "already" in tabs[0].post("/api/undo", json={"call": calls[0]}).json()["error"]
+    corrected = manifest(homonym_run).query("reason == 'corrected'").index
+    assert set(corrected) == {card["id"] for card in shown[1:]}
+
+
+def test_an_answer_waits_for_a_cleaning_and_never_lands_on_another_picture(tmp_path, connect):
+    rows, run = vector_rows(HOMONYMS).drop(columns="id"), tmp_path / "run"
+    ids = clean_vectors(tmp_path, rows).index
+    client = connect(run)
+    action = dropping(next(card for card in cards(client, label="crane") if card["id"] == ids[20]))
+    with Run.at(run).lock():
+        assert "stored" in client.post("/api/answers", json=action).json()["waiting"]
+        assert "being cleaned" in client.get("/api/overview").json()["notice"]
+    assert clean_vectors(tmp_path, rows[5:])["reason"].iloc[15] == "corrected"
+    assert "another picture" in client.post("/api/answers", json=action).json()["error"]
+    assert client.get("/api/overview").json()["notice"] is None
+
+
+def test_moving_one_label_of_several_leaves_the_others(multi_label_run, connect):
+    client = connect(multi_label_run)
+    card = cards(client, label="crane", text="bird+flower", status="keep")[0]
+    client.post("/api/answers", json=dropping(card) | {"action": "relabel", "to": "boxer"})
+    assert set(manifest(multi_label_run)["labels"][card["id"]]) == {"boxer", "iris"}
+
+
+def test_questions_say_when_answers_have_stopped_changing_anything(homonym_run, connect):
+    client = connect(homonym_run)
+
+    def recent():
+        return client.post("/api/questions", json={"skipped": []}).json()["recent"]
+
+    assert recent() is None
+    capro.correct(homonym_run, pd.DataFrame({"id": [f"bird-{n}" for n in range(20)], "action": "keep"}))
+    assert recent() == {"answers": 20, "others": 0}
+    capro.correct(
+        homonym_run, pd.DataFrame({"id": [f"machine-{n}" for n in range(50, 70)], "action": "keep"})
+    )
+    assert recent()["others"] > 30
+
+
+def test_a_description_orders_the_images_where_sight_is_on(sighted_run, homonym_run, connect):
+    view = {"label": "crane", "search": "description", "text": "a construction crane"}
+    assert all("machine" in card["id"] for card in cards(connect(sighted_run), **view)[:10])
+    assert "needs sight" in connect(homonym_run).post("/api/images", json={"view": view, "page": 0}).text
+
+
+def test_the_command_prints_its_address_and_the_tunnel(homonym_run):
+    options = {"stdout": subprocess.PIPE, "text": True, "env": os.environ | {"SSH_CONNECTION": "set"}}
+    with background(BIN / "capro", "review", "--run", homonym_run, "--port", 0, **options) as process:
+        address = process.stdout.readline().split()[1]
+        port = httpx.URL(address).port
+        assert f"ssh -L {port}:127.0.0.1:{port} " in process.stdout.readline() + process.stdout.readline()
+        assert "capro review" in httpx.get(address, trust_env=False, timeout=60).text
+        with pytest.raises(capro.CaproError, match="Give another --port"):
+            capro.review(homonym_run, port)
