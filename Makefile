@@ -7,6 +7,7 @@ FAISS = $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 # Set here, so that only the command line changes them, and not a variable of the environment.
 RUN = runs/default
 DATA =
+MORE =
 CLASSES =
 VAL =
 CORRECTIONS =
@@ -16,13 +17,14 @@ NAME =
 PORT =
 FORCE =
 ARGS =
-unexport RUN DATA CLASSES VAL CORRECTIONS CONFIG SET NAME PORT
+unexport RUN DATA MORE CLASSES VAL CORRECTIONS CONFIG SET NAME PORT
 
 quote = '$(subst ','\'',$(1))'
 flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
+PLACES = $(call flag,,DATA) $(foreach place,$(value MORE),$(call quote,$(place)))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
 PACKAGES = data pipeline stages train flows
-BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections speed scale)
+BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections inputs speed scale)
 
 .PHONY: help setup clean-data review train stage test lint example-clipart $(BENCHMARKS)
 .NOTPARALLEL:
@@ -40,15 +42,15 @@ $(READY): pyproject.toml
 	@$(BIN)/capro senses crane >/dev/null
 	@touch $@
 
-clean-data: $(READY) ## Clean a scrape: [DATA= CLASSES= VAL= CORRECTIONS= RUN= CONFIG= SET=]; no DATA: a demo set
-	@$(BIN)/capro clean $(call flag,,DATA) $(call flag,--classes,CLASSES) $(call flag,--val,VAL) \
+clean-data: $(READY) ## Clean a scrape: [DATA= MORE= CLASSES= VAL= CORRECTIONS= RUN= CONFIG= SET=]; no DATA: a demo set
+	@$(BIN)/capro clean $(PLACES) $(call flag,--classes,CLASSES) $(call flag,--val,VAL) \
 		$(call flag,--corrections,CORRECTIONS) $(COMMON)
 
 review: $(READY) ## See, fix and audit the cleaned run in a browser: [RUN= PORT=]
 	@$(BIN)/capro review $(call flag,--run,RUN) $(call flag,--port,PORT)
 
 train: $(READY) ## Train a classifier on the cleaned run: [RUN= VAL= NAME= CONFIG= SET=]
-	@$(if $(filter file,$(origin RUN)),test -e $(RUN)/run.json || $(BIN)/capro clean $(call flag,,DATA) \
+	@$(if $(filter file,$(origin RUN)),test -e $(RUN)/run.json || $(BIN)/capro clean $(PLACES) \
 		$(call flag,--classes,CLASSES) $(COMMON))
 	@$(BIN)/capro train $(call flag,--name,NAME) $(call flag,--val,VAL) $(COMMON)
 
@@ -82,6 +84,7 @@ bench-doubts: ## Measure small scrapes, and whether the classes that come out ba
 bench-ablation: ## Measure each of the paper's ablations
 bench-finetune: ## Measure fine-tuning
 bench-corrections: ## Measure the gain from answers, the audit, and the time of an answer: [ARGS=]
+bench-inputs: $(VENV)/img2dataset/.ready ## Measure fetching, the search for copies, and the sorting of an unlabelled pool: [ARGS=]
 bench-speed: ## Measure speed and memory beside bare baselines
 bench-scale: ## Measure each stage on a million made-up rows: [ARGS=]
 $(BENCHMARKS): $(READY)

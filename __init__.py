@@ -5,7 +5,19 @@ because `capro.train` is the trainer's package.
 """
 
 from .data.errors import CaproError
-from .flows.api import clean, evaluate, export, fit, load_model, predict, run_stage, senses, show, status
+from .flows.api import (
+    clean,
+    evaluate,
+    export,
+    fit,
+    inspect,
+    load_model,
+    predict,
+    run_stage,
+    senses,
+    show,
+    status,
+)
 from .flows.review_api import audit, correct, estimate, questions, review, undo
 
 __all__ = [
@@ -17,6 +29,7 @@ __all__ = [
     "evaluate",
     "export",
     "fit",
+    "inspect",
     "load_model",
     "predict",
     "questions",

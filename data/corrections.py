@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .classes import label_key
+from .classes.specs import label_key
 from .errors import CaproError, did_you_mean
-from .frames import MemoryTable, is_in_memory
-from .spreadsheets import from_text, write_csv
+from .spreadsheets import write_csv
 from .tables import Table, open_table, text_of
+from .tables.memory import MemoryTable, is_in_memory
 
 _ACTIONS = ("keep", "drop", "relabel")
 _ACTION_COLUMNS = ("action", "verdict", "correction")
@@ -61,8 +61,7 @@ def _cells(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     if "pictures" not in columns:  # Only a run's own file has it. In any other, the rest mean something else.
         columns = {field: column for field, column in columns.items() if field in Correction._fields[:3]}
     for line, row in table.rows(columns.values()):
-        cells = {field: text_of(row.get(column)).strip() for field, column in columns.items()}
-        yield line, cells if isinstance(table, MemoryTable) else {f: from_text(x) for f, x in cells.items()}
+        yield line, {field: text_of(row.get(column)).strip() for field, column in columns.items()}
 
 
 def write_corrections(path: Path, corrections: Iterable[Correction]) -> None:

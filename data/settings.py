@@ -1,9 +1,10 @@
 """The base of every settings section, and the section that says how to read DATA."""
 
 import re
+from collections.abc import Iterable
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
 
 class Section(BaseModel):
@@ -13,7 +14,9 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-LayoutName = Literal["auto", "table", "folders", "img2dataset", "webdataset", "webvision", "nus-wide"]
+LayoutName = Literal[
+    "auto", "table", "folders", "img2dataset", "webdataset", "archive", "webvision", "nus-wide"
+]
 
 
 class DataSettings(Section):
@@ -26,7 +29,7 @@ class DataSettings(Section):
     image_root: str | None = None
     """The folder that image paths are relative to, if not the table's."""
     image_column: str | None = None
-    """The column of image paths or bytes, if its name is not a common one."""
+    """The column of image paths, URLs or bytes, if its name is not a common one."""
     label_column: str | None = None
     """The column of labels, if its name is not a common one."""
     caption_columns: tuple[str, ...] = ()
@@ -34,11 +37,15 @@ class DataSettings(Section):
     id_column: str | None = None
     """The column of ids, if it is not called `id`."""
     encoding: str = "utf-8"
-    """The encoding of text tables that have no byte-order mark."""
+    """The encoding of text tables that are not UTF-8 and have no byte-order mark."""
+    unlabelled: Literal["drop", "mine"] = "drop"
+    """What becomes of rows without a label. `mine` sorts them into the classes, and drops what fits none."""
     multi_label: bool | None = None
     """Whether an image may belong to several classes. By default, yes if any row has several labels."""
     max_failures: float = Field(0.5, ge=0, le=1)
     """Stop early if a larger share of the images cannot be read."""
+
+    _inherited: frozenset[str] = PrivateAttr(frozenset())
 
     @field_validator("caption_columns", mode="before")
     @classmethod
@@ -47,4 +54,14 @@ class DataSettings(Section):
 
     def for_held_out(self) -> "DataSettings":
         """What carries over from a scrape to its validation set: names, but not places."""
-        return self.model_copy(update={"layout": "auto", "split": None, "image_root": None})
+        places = {"layout": "auto", "split": None, "image_root": None, "unlabelled": "drop"}
+        return self.model_copy(update=places).inheriting(self.model_fields_set)
+
+    def inheriting(self, names: Iterable[str]) -> "DataSettings":
+        """A copy in which these settings were chosen for other data, and so may not fit."""
+        copy = self.model_copy()
+        copy._inherited = frozenset(names)
+        return copy
+
+    def is_inherited(self, name: str) -> bool:
+        return name in self._inherited

@@ -25,5 +25,5 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 def print_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(header)
+    writer.writerow(map(as_text, header))
     writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)

@@ -12,7 +12,7 @@ RUN_MARKER = "run.json"
 """A folder that holds this is a run, and no part of the data around it."""
 
 _ENTRIES = pa.schema([("name", pa.large_binary()), ("is_folder", pa.bool_())])
-_BATCH = 8192
+BATCH = 8192
 
 
 def walk(root: Path, suffixes: Collection[str] | None = None, depth: int | None = None) -> Iterator[Path]:
@@ -35,7 +35,10 @@ def walk(root: Path, suffixes: Collection[str] | None = None, depth: int | None 
 
 
 def _is_run(folder: Path) -> bool:
-    return (folder / RUN_MARKER).is_file() and (folder / "stages").is_dir()
+    """Its lock is there from before its first file."""
+    return (folder / ".run.lock").exists() or (
+        (folder / RUN_MARKER).is_file() and (folder / "stages").is_dir()
+    )
 
 
 def _entries(folder: Path, endings: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
@@ -47,7 +50,7 @@ def _entries(folder: Path, endings: tuple[str, ...]) -> Iterator[tuple[str, bool
             for entry in visible
             if entry.name.lower().endswith(endings) or entry.is_dir()
         )
-        batches = (pa.RecordBatch.from_pylist(rows, _ENTRIES) for rows in batched(wanted, _BATCH))
+        batches = (pa.RecordBatch.from_pylist(rows, _ENTRIES) for rows in batched(wanted, BATCH))
         table = pa.Table.from_batches(batches, _ENTRIES)
-    for batch in table.sort_by("name").to_batches(_BATCH):
+    for batch in table.sort_by("name").to_batches(BATCH):
         yield from ((os.fsdecode(entry["name"]), entry["is_folder"]) for entry in batch.to_pylist())

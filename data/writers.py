@@ -33,6 +33,8 @@ class Item(NamedTuple):
     caption: str | None
     labels: list[str]
     score: float | None
+    own: dict[str, Any]
+    """The user's own columns."""
 
     @property
     def file_name(self) -> str:
@@ -45,10 +47,11 @@ class Collection:
     count: int
     classes: Sequence[str]
     multi_label: bool
+    own: pa.Schema
 
     def describe(self, item: Item) -> dict[str, Any]:
         label = {"labels": item.labels} if self.multi_label else {"label": item.labels[0]}
-        return {"id": item.id, **label, "caption": item.caption or "", "score": item.score}
+        return {"id": item.id, **label, "caption": item.caption or "", "score": item.score, **item.own}
 
     def shards(self) -> Iterator[Iterable[Item]]:
         return (chain([first], islice(self.items, _SHARD - 1)) for first in self.items)
@@ -81,7 +84,7 @@ def imagefolder(collection: Collection, to: Path) -> None:
         for item in collection.items:
             name = f"{folders[item.labels[0]]}/{item.file_name}"
             _put(to / name, item.data)
-            metadata.write(json.dumps({"file_name": name, **collection.describe(item)}) + "\n")
+            metadata.write(json.dumps({"file_name": name, **collection.describe(item)}, default=str) + "\n")
             unusual |= {item.suffix}.difference(_TORCHVISION_READS)
     if unusual:
         log.warning(
@@ -94,7 +97,10 @@ def webdataset(collection: Collection, to: Path) -> None:
     for shard, items in enumerate(collection.shards()):
         with tarfile.open(to / f"train-{shard:05d}.tar", "w") as tar:
             for item in items:
-                texts = {"json": json.dumps(collection.describe(item)), "txt": item.caption or ""}
+                texts = {
+                    "json": json.dumps(collection.describe(item), default=str),
+                    "txt": item.caption or "",
+                }
                 if not collection.multi_label:
                     texts["cls"] = str(numbers[item.labels[0]])
                 for suffix, data in {
@@ -121,6 +127,7 @@ def parquet(collection: Collection, to: Path) -> None:
             "id": pa.string(),
             "caption": pa.string(),
             "score": pa.float32(),
+            **{field.name: field.type for field in collection.own},
         },
         {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}, column: label}}})},
     )
@@ -146,9 +153,9 @@ def csv(collection: Collection, to: Path) -> None:
         for item in collection.items:
             name = f"images/{item.key[:-4]}/{item.file_name}"
             _put(to / name, item.data)
-            yield [item.id, name, "|".join(item.labels), item.caption, item.score]
+            yield [item.id, name, "|".join(item.labels), item.caption, item.score, *item.own.values()]
 
-    write_csv(to / "data.csv", ["id", "image", "label", "caption", "score"], rows())
+    write_csv(to / "data.csv", ["id", "image", "label", "caption", "score", *collection.own.names], rows())
 
 
 WRITERS: dict[str, Callable[[Collection, Path], None]] = {

@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from capro.data.debian import unpack_packages
+from capro.data.classes.debian import unpack_packages
 from capro.data.spreadsheets import write_csv
 
 CLASSES = {

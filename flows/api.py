@@ -3,43 +3,71 @@
 Imports stand inside the functions, so that `import capro` loads nothing that a caller does not use.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..data.errors import CaproError, did_you_mean, some
 from ..train import DEFAULT_NAME
+from .given import Given, PathLike, as_file, as_places
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..data.wordnet import Sense
+    from ..data.classes.wordnet import Sense
     from ..pipeline.runner import StageStatus
     from ..pipeline.runtime import RuntimeSettings
     from ..train.classifier import Classifier
     from ..train.heldout import HeldOut
+    from .inspection import Inspection
 
-PathLike = str | Path
 Settings = Mapping[str, Any]
 """Values under names such as `match.top_k`."""
 
 
 def clean(
-    data: PathLike | None = None,
+    data: Given | Sequence[Given] | None = None,
     *,
     run: PathLike,
-    classes: PathLike | None = None,
-    val: PathLike | None = None,
-    corrections: PathLike | None = None,
+    classes: Given | None = None,
+    val: Given | None = None,
+    corrections: Given | None = None,
     until: str | None = None,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> list[str]:
-    """Clean `data` into the folder `run`, and return the names of the stages that had to run."""
+    """Clean `data`, one place or several, into the folder `run`, and return the stages that had to run."""
     from .cleaning import update
 
-    files = (None if path is None else _absolute(path) for path in (data, classes, val, corrections))
-    return update(run, *files, target=until, config=config, settings=settings)
+    return update(
+        run,
+        [] if data is None else as_places(data, run),
+        None if classes is None else as_file(classes, "classes", run),
+        None if val is None else as_file(val, "val", run),
+        corrections,
+        target=until,
+        config=config,
+        settings=settings,
+    )
+
+
+def inspect(
+    data: Given | Sequence[Given],
+    *,
+    classes: Given | None = None,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> "Inspection":
+    """What a cleaning would read of `data`, and what it would leave out."""
+    from ..data.settings import DataSettings
+    from ..pipeline.settings import build, choose, merge
+    from . import inspection
+    from .config import sections
+
+    chosen = choose(config, settings)
+    sections(chosen)
+    table = None if classes is None else as_file(classes, "classes")
+    return inspection.inspect(as_places(data), table, build(DataSettings, merge(chosen)))
 
 
 def run_stage(
@@ -100,7 +128,7 @@ def fit(
     run: PathLike,
     *,
     name: str = DEFAULT_NAME,
-    val: PathLike | None = None,
+    val: Given | None = None,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> Path:
@@ -111,7 +139,7 @@ def fit(
 
     pipeline, chosen = remembered_pipeline(run), choose(config, settings)
     warn_of_stale_cleaning(pipeline, chosen)
-    return train_model(pipeline.job.run, name, None if val is None else _absolute(val), chosen).path
+    return train_model(pipeline.job.run, name, None if val is None else as_file(val, "val"), chosen).path
 
 
 def load_model(model: PathLike) -> "Classifier":
@@ -122,7 +150,7 @@ def load_model(model: PathLike) -> "Classifier":
 
 
 def predict(
-    data: PathLike,
+    data: Given,
     *,
     model: PathLike,
     to: PathLike | None = None,
@@ -142,7 +170,7 @@ def predict(
 
 
 def write_predictions(
-    data: PathLike, model: PathLike, to: Path, config: PathLike | None, settings: Settings | None
+    data: Given, model: PathLike, to: Path, config: PathLike | None, settings: Settings | None
 ) -> None:
     """The command's `predict`, which needs no DataFrame."""
     from ..train import prediction
@@ -152,7 +180,7 @@ def write_predictions(
 
 
 def evaluate(
-    data: PathLike, *, model: PathLike, config: PathLike | None = None, settings: Settings | None = None
+    data: Given, *, model: PathLike, config: PathLike | None = None, settings: Settings | None = None
 ) -> dict[str, float]:
     """The model's metrics on labelled data."""
     from ..train import prediction
@@ -172,20 +200,15 @@ def export(
 
 def senses(word: str) -> "list[Sense]":
     """WordNet's noun senses of a word, each with its `id`, `name`, `lemmas` and `definition`."""
-    from ..data import wordnet
+    from ..data.classes import wordnet
 
     return wordnet.senses(word)
 
 
-def _absolute(path: PathLike) -> Path:
-    """A link to a file stays a link, since a table's images lie beside the name that was given."""
-    given = Path(path).expanduser()
-    return given.resolve() if given.is_dir() else given.parent.resolve() / given.name
-
-
 def _trial(
-    data: PathLike, model: PathLike, config: PathLike | None, settings: Settings | None
+    data: Given, model: PathLike, config: PathLike | None, settings: Settings | None
 ) -> "tuple[Classifier, HeldOut, RuntimeSettings]":
+    from ..data.fetching import FetchSettings
     from ..data.settings import DataSettings
     from ..pipeline.runtime import RuntimeSettings
     from ..pipeline.settings import build, choose, merge
@@ -195,6 +218,8 @@ def _trial(
 
     chosen = choose(config, settings)
     sections(chosen)
-    merged = merge({"data": ModelFolder(Path(model)).finished_card().reading}, chosen)
-    held_out = HeldOut.read(_absolute(data), build(DataSettings, merged))
+    card = ModelFolder(Path(model)).finished_card()
+    merged = merge({"data": card.reading}, chosen)
+    reading = build(DataSettings, merged).inheriting(card.reading.keys() - chosen.get("data", {}).keys())
+    held_out = HeldOut.read(as_file(data, "data"), reading, card.classes, build(FetchSettings, merged))
     return load_model(model), held_out, build(RuntimeSettings, merged)

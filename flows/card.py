@@ -3,6 +3,7 @@
 import json
 import re
 
+from ..data.readers.inventory import CARD_TITLE
 from ..pipeline import artifacts
 from ..pipeline.run import Run
 from ..stages import prototypes
@@ -16,7 +17,7 @@ def data_card(run: Run, counts: dict[str, int], images: int) -> str:
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in artifacts.tally(verdicts).items())
     definitions = prototypes.definition_rows(run.read("prototypes/prototypes", ["label", "role", "text"]))
     lines = [
-        "# A data set cleaned by capro",
+        CARD_TITLE,
         "",
         f"It holds {images:,} images from a scrape of {len(verdicts):,} rows ({tally}).",
         "The labels are the scrape's keywords, as filtered by models and by any corrections.",

@@ -16,21 +16,23 @@ from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
 from ..stages import STAGES, verdict
-from ..stages.ingest import Scrape
 from ..stages.judge.settings import VerdictSettings
 from ..stages.report import notice
+from ..stages.scrape import Scrape
 from ..stages.verdict import store
+from . import growth
 from .config import SECTIONS, check_destination, choose_inputs, remembered_with, sections
+from .given import Given
 
 log = logging.getLogger(__name__)
 
 
 def update(
     folder: str | Path,
-    data: Path | None = None,
+    places: Sequence[Path] = (),
     classes: Path | None = None,
     val: Path | None = None,
-    corrections: Path | None = None,
+    corrections: Given | None = None,
     *,
     target: str | None,
     force: bool = False,
@@ -40,17 +42,17 @@ def update(
     """Run what is stale on the way to `target`, and return the names of the stages that ran."""
     run, given = Run.at(folder), choose(config, settings)
     check_names(given, SECTIONS)
-    check_destination(run, data)
+    check_destination(run, places)
     with run.lock():
         chosen = remembered_with(run, given)
-        job = Job(run, choose_inputs(run, data, classes, val), sections(chosen))
+        job = Job(run, choose_inputs(run, places, classes, val), sections(chosen))
         job.settings(VerdictSettings).check()
         pipeline, forced = Pipeline(STAGES, job), target if force else None
         stages = _from_first_stale(pipeline, target, forced)
         prepared = pipeline.prepare(stages[0]) if stages else None
         for stage in stages:
             pipeline.check(stage)
-        answers = _checked_answers(job, corrections, prepared) if corrections else []
+        answers = _checked_answers(job, corrections, prepared) if corrections is not None else []
 
         # Only what has passed those checks is remembered, so a mistyped flag does not stick.
         run.remember(job.inputs, chosen)
@@ -61,6 +63,8 @@ def update(
         if answers:
             store.add_file(run, answers, with_new_data=prepared is not None)
             stages = stages or _from_first_stale(pipeline, target, forced)
+        if stages and stages[0].name != "report":
+            growth.remember(run)
         return _run(pipeline, stages, forced) if stages else []
 
 
@@ -71,7 +75,7 @@ def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None
     return stages
 
 
-def _checked_answers(job: Job, file: Path, scrape: Scrape | None) -> list[Correction]:
+def _checked_answers(job: Job, file: Given, scrape: Scrape | None) -> list[Correction]:
     """`scrape` is what `ingest` is about to store, if it is stale."""
     table = correction_files.open_corrections(file, job.settings(DataSettings).encoding)
     answers = correction_files.read_corrections(table)
@@ -79,7 +83,7 @@ def _checked_answers(job: Job, file: Path, scrape: Scrape | None) -> list[Correc
         names = [spec.name for spec in scrape.classes]
     else:
         names = artifacts.read_table(job.run.table("ingest/classes"), ["name"])["name"].to_pylist()
-    return correction_files.with_known_classes(answers, names, file)
+    return correction_files.with_known_classes(answers, names, table.path)
 
 
 def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> list[str]:
@@ -106,8 +110,10 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> lis
         run_as_flow(pipeline.job.run.path, run_stages)
     else:
         run_stages(lambda name, work: work())
-    if stages[-1].name in ("verdict", "report") and pipeline.why_stale(verdict.STAGE):
-        pipeline.execute(verdict.STAGE)  # for answers that came in meanwhile
+    if stages[-1].name in ("verdict", "report"):
+        if pipeline.why_stale(verdict.STAGE):
+            pipeline.execute(verdict.STAGE)  # for answers that came in meanwhile
+        growth.report(pipeline.job.run)
     notice.renew(pipeline.job.run)
     return ran
 

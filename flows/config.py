@@ -1,6 +1,7 @@
 """Every settings section, and the job that a run folder and a command's arguments make."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,8 +41,9 @@ def remembered_with(run: Run, given: Chosen) -> Chosen:
     return merge(remembered, given)
 
 
-def choose_inputs(run: Run, data: Path | None, classes: Path | None, val: Path | None) -> Inputs:
+def choose_inputs(run: Run, places: Sequence[Path], classes: Path | None, val: Path | None) -> Inputs:
     """What is not given is remembered, unless it came with the demo set and that is now replaced."""
+    data = places[0] if places else None
     if run.exists() and not (data and run.inputs().data.is_relative_to(_demo_folder(run))):
         inputs = run.inputs()
     elif data:
@@ -55,6 +57,7 @@ def choose_inputs(run: Run, data: Path | None, classes: Path | None, val: Path |
     inputs = replace(
         inputs, data=data or inputs.data, classes=classes or inputs.classes, val=val or inputs.val
     )
+    inputs = replace(inputs, more=tuple(places[1:])) if places else inputs
     if inputs.classes == run.path / "classes.parquet":
         raise CaproError(f"The run writes its own {inputs.classes}. Move yours, and give it with --classes.")
     return inputs
@@ -64,12 +67,12 @@ def _demo_folder(run: Run) -> Path:
     return run.path / "demo"
 
 
-def check_destination(run: Run, data: Path | None) -> None:
+def check_destination(run: Run, places: Sequence[Path]) -> None:
     """A run's files would replace those of the same names in a folder that is something else."""
     if run.path.is_file():
         raise CaproError(f"{run.path} is a file. Give a folder for the run.")
-    if run.path == data:
-        raise CaproError(f"{data} holds the data, so it cannot be the run too. Give another folder.")
+    if run.path in places:
+        raise CaproError(f"{run.path} holds the data, so it cannot be the run too. Give another folder.")
     ours = (
         "stages",
         "cache",
@@ -78,6 +81,9 @@ def check_destination(run: Run, data: Path | None) -> None:
         "manifest.parquet",
         "labels.parquet",
         "classes.parquet",
+        "keywords.parquet",
+        "changes.parquet",
+        "downloads",
         "report.html",
         "corrections.csv",
     )

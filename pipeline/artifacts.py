@@ -61,13 +61,20 @@ def each_row(table: pa.Table) -> Iterator[dict[str, Any]]:
 def column_digests(path: Path) -> dict[str, str]:
     """A digest of each column's stored pages, so that a stage depends on just what it reads."""
     metadata = pq.read_metadata(path)
-    hashers = {name: hashlib.sha256() for name in metadata.schema.to_arrow_schema().names}
+    schema = metadata.schema.to_arrow_schema()
+    hashers = {name: hashlib.sha256() for name in schema.names}
+    owners = [field.name for field in schema for _ in range(_leaves(field.type))]
     with path.open("rb") as file:
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            for chunk in map(group.column, range(group.num_columns)):
+            for owner, chunk in zip(owners, map(group.column, range(group.num_columns)), strict=True):
                 file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
-                hashers[chunk.path_in_schema.partition(".")[0]].update(file.read(chunk.total_compressed_size))
+                hashers[owner].update(file.read(chunk.total_compressed_size))
     return {name: hasher.hexdigest()[:20] for name, hasher in hashers.items()}
+
+
+def _leaves(kind: pa.DataType) -> int:
+    """The number of Parquet columns in which a type is stored."""
+    return sum(_leaves(kind.field(place).type) for place in range(kind.num_fields)) or 1
 
 
 def positions(wanted: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:

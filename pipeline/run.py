@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,12 @@ class Inputs:
     data: Path
     classes: Path | None = None
     val: Path | None = None
+    more: tuple[Path, ...] = ()
+    """Further places with data."""
+
+    @property
+    def places(self) -> list[Path]:
+        return [self.data, *self.more]
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,20 @@ class Run:
     def corrections(self) -> Path:
         """Every correction that the run has been given."""
         return self.path / "corrections.csv"
+
+    @property
+    def downloads(self) -> Path:
+        return self.path / "downloads"
+
+    @property
+    def unpacked(self) -> Path:
+        """The contents of archives."""
+        return self.path / "unpacked"
+
+    @property
+    def given(self) -> Path:
+        """Tables that were given in memory."""
+        return self.path / "given"
 
     def exists(self) -> bool:
         return (self.path / RUN_MARKER).exists()
@@ -76,11 +96,19 @@ class Run:
         return locked(self.path / ".answers.lock", f"{self.corrections}", patience=60)
 
     def remember(self, inputs: Inputs, settings: dict[str, Any]) -> None:
-        places = {name: self._pack(path) for name, path in asdict(inputs).items() if path}
-        write_json(self.path / RUN_MARKER, {"format": FORMAT, "inputs": places, "settings": settings})
+        files = {"data": inputs.data, "classes": inputs.classes, "val": inputs.val}
+        stored = {
+            "format": FORMAT,
+            "inputs": {name: self._pack(path) for name, path in files.items() if path},
+            "more_data": [self._pack(path) for path in inputs.more],
+            "settings": settings,
+        }
+        write_json(self.path / RUN_MARKER, stored)
 
     def inputs(self) -> Inputs:
-        return Inputs(**{name: self._unpack(places) for name, places in self._stored()["inputs"].items()})
+        stored = self._stored()
+        files = {name: self._unpack(places) for name, places in stored["inputs"].items()}
+        return Inputs(**files, more=tuple(map(self._unpack, stored.get("more_data", []))))
 
     def settings(self) -> dict[str, Any]:
         """Those that the user chose, by section."""

@@ -62,7 +62,8 @@ class Pipeline:
         if record is None:
             return "has not run"
         try:
-            return self._changes(stage, record, self._settings(stage), self._inputs(stage))
+            changes = self._changes(stage, record, self._settings(stage), self._inputs(stage))
+            return changes or stage.unfinished(self.job)
         except CaproError as error:
             return str(error).splitlines()[0]
 

@@ -24,6 +24,8 @@ class Job:
     run: Run
     inputs: Inputs
     sections: Mapping[str, Section]
+    memo: dict[str, Any] = field(default_factory=dict, compare=False)
+    """What one stage has worked out from the user's files, and the next needs too."""
 
     def settings(self, kind: type[S]) -> S:
         found = self.sections[kind.section]
@@ -49,6 +51,8 @@ class Stage:
     """The same for the revisions of its models. Finding one may need the network."""
     outdated: Callable[[Job], str | None] = lambda job: None
     """A reason to run again that only its own last result can reveal."""
+    unfinished: Callable[[Job], str | None] = lambda job: None
+    """A reason to run again that leaves its last result good for use."""
     prepare: Callable[[Job], Any] = lambda job: None
     """Checks the user's input before anything slow starts. The result is `Context.prepared`."""
     publishes: Sequence[str] = ()

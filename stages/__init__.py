@@ -6,8 +6,10 @@ from . import (
     encode_images,
     enhance,
     evidence,
+    fetch,
     ingest,
     match,
+    mine,
     neighbors,
     prototypes,
     report,
@@ -17,6 +19,7 @@ from . import (
 )
 
 STAGES = [
+    fetch.STAGE,
     ingest.STAGE,
     encode_images.STAGE,
     encode_captions.STAGE,
@@ -25,6 +28,7 @@ STAGES = [
     rerank.STAGE,
     enhance.STAGE,
     prototypes.STAGE,
+    mine.STAGE,
     match.STAGE,
     sight.STAGE,
     evidence.STAGE,

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.captions import plain_text
-from ..data.listing import content_hash
+from ..data.images.locations import content_hash
 from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.files import digest

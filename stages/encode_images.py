@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from ..data.locations import LOCATION_COLUMNS, locations_of
+from ..data.images.locations import LOCATION_COLUMNS, locations_of
 from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.files import digest
@@ -37,8 +37,16 @@ def _compute(context: Context) -> Counts:
         context.write_parts(
             "vectors", artifacts.VECTORS, encoding.brought(context, "image", rows["id"], wanted)
         )
+        context.write_parts("validation", artifacts.VECTORS, [])
         return {"brought": int(wanted.sum())}
 
+    encoded = _encode(context, rows, "vectors")
+    _encode(context, context.read("ingest/validation"), "validation")  # in which `dedupe` looks for copies
+    return {"images": len(rows) - rows["content"].null_count, "encoded": encoded}
+
+
+def _encode(context: Context, rows: pa.Table, table: str) -> int:
+    """Write the vectors of the readable images among these rows, and return how many were new."""
     settings, runtime = context.settings(ImageSettings), context.job.runtime
     model = find_model(settings.model)
     store = Store(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision, settings.size]))
@@ -46,9 +54,9 @@ def _compute(context: Context) -> Counts:
     encode = partial(_encode_shard, model, settings.size, runtime)
     encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime)
     context.write_parts(
-        "vectors", artifacts.VECTORS, encoding.stored(context, store, rows["id"], rows["content"])
+        table, artifacts.VECTORS, encoding.stored(context, store, rows["id"], rows["content"])
     )
-    return {"images": len(rows) - rows["content"].null_count, "encoded": encoded}
+    return encoded
 
 
 def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
@@ -72,6 +80,9 @@ STAGE = Stage(
     "encode-images",
     _compute,
     settings=[ImageSettings],
-    reads={"ingest/rows": ["id", "content", "image_vector", *LOCATION_COLUMNS]},
+    reads={
+        "ingest/rows": ["id", "content", "image_vector", *LOCATION_COLUMNS],
+        "ingest/validation": ["id", "content", *LOCATION_COLUMNS],
+    },
     models=_models,
 )

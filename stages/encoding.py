@@ -6,14 +6,13 @@ from itertools import compress, islice
 import numpy as np
 import pyarrow as pa
 
-from ..data.listing import brought_vectors, content_hash
-from ..data.locations import BadImage, Location
-from ..data.readers import Source
-from ..data.settings import DataSettings
+from ..data.images.locations import BadImage, Location, content_hash
+from ..data.listing.vectors import brought_vectors
 from ..pipeline import artifacts, matrices
 from ..pipeline.shards import Store
 from ..pipeline.stage import Context
 from .numerics.vectors import BLOCK, blocks
+from .sources import data_sources
 
 KEYED = pa.schema([("key", pa.string()), ("vector", artifacts.FLOATS)])
 
@@ -36,8 +35,7 @@ def stored(context: Context, store: Store, ids: pa.ChunkedArray, keys: pa.Chunke
 
 def brought(context: Context, kind: str, ids: pa.ChunkedArray, wanted: np.ndarray) -> Iterator[pa.Table]:
     """The wanted rows, with the vectors of the data's own `image_embedding` or `text_embedding`."""
-    source = Source(context.job.inputs.data, context.job.settings(DataSettings))
-    vectors = brought_vectors(source, kind)
+    vectors = brought_vectors(data_sources(context.job), kind)
     for block in blocks(len(ids)):
         if rows := list(compress(islice(vectors, BLOCK), wanted[block])):
             yield artifacts.vector_table(ids[block].filter(wanted[block]), np.array(rows))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from ..data import rivals
+from ..data.classes import rivals
 from ..data.errors import CaproError, some
 from ..data.settings import Section
 from ..pipeline import artifacts
@@ -118,7 +118,7 @@ def _compute(context: Context) -> Counts:
 
 def _candidates(context: Context, ids: pa.ChunkedArray) -> pa.Table:
     """Each node under each of its web labels and its copies'."""
-    images = context.read("dedupe/images")
+    images = context.read("mine/images")
     rows, labels = artifacts.flatten(images["labels"])
     table = pa.table({"id": images["id"].take(rows), "label": labels})
     return table.filter(pc.is_in(table["id"], value_set=ids)).combine_chunks()
@@ -215,7 +215,7 @@ STAGE = Stage(
     reads={
         "ingest/rows": ["id", "caption"],
         "ingest/classes": ["multi_label"],
-        "dedupe/images": ["id", "labels"],
+        "mine/images": ["id", "labels"],
         "encode-images/vectors": ["id", "vector"],
         "encode-captions/vectors": ["id", "vector"],
         "enhance/vectors": ["id", "vector"],

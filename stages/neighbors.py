@@ -25,7 +25,6 @@ from .numerics import search
 from .numerics.vectors import blocks, sample
 
 SCHEMA = pa.schema([("id", pa.string()), ("neighbors", artifacts.STRINGS), ("cosine", artifacts.FLOATS)])
-_EXACT_UP_TO = 50_000
 _TOO_FEW_TO_INDEX = 100
 _RECALL_SAMPLE = 1000
 
@@ -51,10 +50,7 @@ def _compute(context: Context) -> Counts:
     ids = context.read("dedupe/images")["id"]
     ids = ids.filter(pc.is_in(ids, value_set=context.read("encode-images/vectors", ["id"])["id"]))
     if not len(ids):
-        raise CaproError(
-            f"{context.job.inputs.data}: no image is left once copies of validation images and "
-            "placeholders are dropped.\nGive a validation set that is apart from the data."
-        )
+        raise CaproError(f"{context.job.inputs.data}: no image has a vector. Check its files and columns.")
     k = min(max(4 * settings.k, settings.k1), len(ids) - 1)
     approximate = _is_approximate(settings, len(ids), runtime.device)
     with tempfile.TemporaryDirectory(dir=context.out) as scratch:  # in the run, where workers can read it
@@ -72,7 +68,7 @@ def _compute(context: Context) -> Counts:
 
 def _is_approximate(settings: NeighborSettings, count: int, device: str) -> bool:
     if settings.search == "auto":
-        return count > _EXACT_UP_TO and search.has_faiss() and pick_device(device) == "cpu"
+        return search.wants_index(count, pick_device(device))
     if settings.search == "approximate" and not search.has_faiss():
         raise CaproError("neighbors.search=approximate needs faiss. Install it: pip install faiss-cpu")
     return settings.search == "approximate" and count > _TOO_FEW_TO_INDEX

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data import definitions, rivals
-from ..data.classes import ClassSpec
+from ..data.classes import definitions, rivals
+from ..data.classes.specs import ClassSpec
 from ..data.settings import Section
 from ..pipeline import artifacts
 from ..pipeline.stage import Context, Counts, Stage

@@ -66,6 +66,7 @@ class Planted:
             hearing.objection,
             hearing.anchor,
             own,
+            ~own,
             *guesses,
             False,
             case.looks,

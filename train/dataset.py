@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.classes import ClassSpec
+from ..data.classes.specs import ClassSpec
 from ..data.errors import CaproError, some
-from ..data.locations import LOCATION_COLUMNS
+from ..data.images.locations import LOCATION_COLUMNS
 from ..pipeline import artifacts
 from ..pipeline.run import Run
 from .labels import ANCHOR, MASKED, PRESENT, Labels
@@ -71,10 +71,16 @@ def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
     return TrainingSet(
         ids,
         artifacts.rows_for(ids, tables["rows"]).select(LOCATION_COLUMNS).combine_chunks(),
-        [ClassSpec(row["name"], row["synset"]) for row in tables["classes"].to_pylist()],
+        _classes(run),
         labels,
         (worst[0][worst[0] >= 0], worst[1][worst[0] >= 0]),
     )
+
+
+def _classes(run: Run) -> list[ClassSpec]:
+    """With their queries, which a test set may use as labels. A run of format 1 may have none."""
+    rows = artifacts.read_table(run.table("ingest/classes")).to_pylist()
+    return [ClassSpec(row["name"], row["synset"], queries=tuple(row.get("queries", ()))) for row in rows]
 
 
 def _web_labels(images: pa.Table, rows: pa.Table) -> pa.Table:

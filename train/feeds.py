@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ..data.images import load
-from ..data.locations import BadImage, locations_of
+from ..data.images.decoding import load
+from ..data.images.locations import BadImage, locations_of
 from ..pipeline.backbones import Transform
 
 Views = tuple[Tensor, Tensor, Tensor]

@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError, safe_open
 
+from ..data.fetching import FetchSettings
 from ..data.settings import DataSettings
 from ..pipeline import artifacts
 from ..pipeline.backbones import save_tensors
 from ..pipeline.run import Run
 from ..pipeline.runtime import RuntimeSettings
+from ..pipeline.settings import build
 from . import metrics, networks, report
 from .calibration import calibrate
 from .classifier import Classifier
@@ -38,8 +40,9 @@ class Fitting:
         self, run: Run, card: Card, val: Path | None, runtime: RuntimeSettings, world: World
     ) -> None:
         settings = TrainSettings(**card.settings)
-        held_out = HeldOut.read(val, DataSettings(**card.reading)) if val else None
         data = read_training_set(run, settings)
+        reading, fetching = DataSettings(**card.reading).for_held_out(), build(FetchSettings, run.settings())
+        held_out = HeldOut.read(val, reading, data.classes, fetching, run.downloads) if val else None
         if settings.mode == "frozen":
             network, backbone, feed = networks.frozen(run, data, settings)
         else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from ..data.classes import ClassSpec
+from ..data.classes.specs import ClassSpec
 from ..data.errors import CaproError
 from ..pipeline.files import read_versioned, write_json
 

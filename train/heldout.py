@@ -8,16 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from ..data.batching import batched
-from ..data.classes import ClassSpec
+from ..data.classes.specs import ClassSpec
 from ..data.errors import CaproError
-from ..data.listing import Listing, brought_vectors, read_listing
-from ..data.locations import Location, locations_of
+from ..data.fetching import FetchSettings
+from ..data.images.locations import Location, locations_of
+from ..data.listing import Listing, read_listing
+from ..data.listing.vectors import brought_vectors
 from ..data.readers import Source
+from ..data.readers.archives import temporary_folder
 from ..data.settings import DataSettings
-from ..pipeline import artifacts
+from ..pipeline import artifacts, downloads
 from ..pipeline.backbones import Backbone
 from ..pipeline.console import progress
 from ..pipeline.encoders import ImageEncoder
@@ -36,9 +40,25 @@ class HeldOut:
     listing: Listing
 
     @classmethod
-    def read(cls, path: str | Path, settings: DataSettings) -> "HeldOut":
-        source = Source(Path(path).expanduser().absolute(), settings, held_out=True)
-        return cls(source, read_listing(source))
+    def read(
+        cls,
+        path: str | Path,
+        settings: DataSettings,
+        classes: Sequence[ClassSpec] = (),
+        fetching: FetchSettings | None = None,
+        folder: Path | None = None,
+    ) -> "HeldOut":
+        """Any URLs are fetched into `folder`, which by default ends with the process."""
+        known = frozenset(key for spec in classes for key in spec.keys)
+        source = Source(Path(path).expanduser().absolute(), settings, held_out=True, known=known)
+        listing = read_listing(source)
+        listing.accounts[0].announce()
+        if listing.brings("url"):
+            urls, folder = pc.unique(listing.rows["url"]).drop_null(), folder or temporary_folder()
+            failures = downloads.fetch(urls, folder, fetching or FetchSettings())
+            downloads.warn_of(failures, len(urls))
+            listing = listing.with_downloads(folder, failures)
+        return cls(source, listing)
 
     def truth(self, classes: Sequence[ClassSpec]) -> sparse.csr_array:
         rows, labels = artifacts.flatten(self.listing.labels_among(classes))
@@ -54,8 +74,13 @@ class HeldOut:
         """Shard by shard. Without a backbone, the data must bring them."""
         count, problems = len(self.listing.rows), Counter[str]()
         shards = self._brought(width) if backbone is None else self._encoded(backbone, runtime)
+        known = self.listing.rows["problem"]
         with progress("encoding images", count) as advance:
             for vectors, reasons in shards:
+                listed, known = known[: len(reasons)].to_pylist(), known[len(reasons) :]
+                reasons = [
+                    reason and (cause or reason) for reason, cause in zip(reasons, listed, strict=True)
+                ]
                 problems.update(filter(None, reasons))
                 advance(len(vectors))
                 yield vectors, reasons
@@ -82,7 +107,7 @@ class HeldOut:
                 f"{self.source.path} has no image_embedding column, which this model takes.\n"
                 "Add the column, made by the same encoder."
             )
-        for shard in batched(brought_vectors(self.source, "image"), 1024):
+        for shard in batched(brought_vectors([self.source], "image"), 1024):
             if wrong := [len(vector) for vector in shard if vector is not None and len(vector) != width]:
                 raise CaproError(
                     f"{self.source.path}: image_embedding is {wrong[0]} wide; the model takes {width}."

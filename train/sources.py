@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..data.errors import CaproError
-from ..data.locations import LOCATION_COLUMNS
+from ..data.images.locations import LOCATION_COLUMNS
 from ..pipeline.files import digest
 from ..pipeline.records import FileRecord, Record
 from ..pipeline.run import Run

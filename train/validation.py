@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 
 from ..data.errors import CaproError
-from ..data.locations import LOCATION_COLUMNS
+from ..data.images.locations import LOCATION_COLUMNS
 from ..pipeline import artifacts, matrices
 from ..pipeline.files import digest_lines, stamp
 from ..pipeline.run import Run

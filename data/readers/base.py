@@ -1,30 +1,33 @@
 """What every reader takes and gives."""
 
-import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..classes import ClassSpec
+from ..captions import MAX_CAPTION
+from ..classes.specs import ClassSpec
 from ..errors import CaproError
-from ..locations import Location
+from ..images.locations import Location
 from ..settings import DataSettings
-from ..tables import column_name, parts_of, text_of
+from ..tables import column_name, labels_of, text_of
+from . import splits
+from .inventory import Inventory
+from .tree import Tree
 
 IMAGE_COLUMNS = (
     *("image", "file_name", "filename", "image_path", "path", "file_path", "filepath", "file", "img"),
     *("jpg", "png", "webp"),
 )
+URL_COLUMNS = ("image_url", "img_url", "photo_url", "url", "src", "link")
 LABEL_COLUMNS = ("label", "labels", "keyword", "query", "class", "class_name", "category", "cls")
 CAPTION_COLUMNS = ("caption", "text", "title", "description", "tags", "alt", "alt_text")
 ID_COLUMNS = ("id", "image_id")
 
-_HELD_OUT = ("val", "valid", "validation", "dev", "test")
-_TRAIN = ("train", "training")
-
-log = logging.getLogger(__name__)
+OTHER_SPLIT = "it is in another split, which data.split can choose"
 
 
 class Sample(NamedTuple):
@@ -39,6 +42,29 @@ class Sample(NamedTuple):
     problem: str | None = None
     image_vector: Any = None
     text_vector: Any = None
+    url: str | None = None
+    """Where to fetch an image that has no location yet."""
+    cause: str | None = None
+    """More about the problem."""
+    own: Mapping[str, Any] = {}
+    """The user's other columns, by their headings."""
+
+
+@dataclass
+class Notes:
+    """What a reader says of its choices while it reads."""
+
+    columns: dict[str, str] = field(default_factory=dict)
+    """For each role, such as `label`, what fills it."""
+    splits: list[str] = field(default_factory=list)
+    split: str | None = None
+    by_column: bool = False
+    """Whether a column tells the splits apart, and not the names of files."""
+    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """Files and members, under the reason that they have no row."""
+    skipped_folders: dict[Path, str] = field(default_factory=dict)
+    used: set[Path] = field(default_factory=set)
+    """The tables and archives that were read."""
 
 
 @dataclass(frozen=True)
@@ -49,72 +75,117 @@ class Source:
     settings: DataSettings = field(default_factory=DataSettings)
     held_out: bool = False
     """Whether it is for validation or prediction, which prefer another split and need no labels."""
+    known: frozenset[str] = frozenset()
+    """The `label_key` of every class and query, if there is a classes table. They settle what a name is."""
+    scratch: Path | None = None
+    """Where archives are unpacked. By default it is a folder that ends with the process."""
+    notes: Notes = field(default_factory=Notes, compare=False)
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(self.path)
+
+    @cached_property
+    def tree(self) -> Tree:
+        return self.tree_of(self.inventory.folders)
+
+    def tree_of(self, folders: Mapping[tuple[str, ...], int]) -> Tree:
+        return Tree.of(folders, self.known, self.is_mined)
+
+    def for_counting(self) -> "Source":
+        """The same files in all their splits, read without demands and without notes."""
+        settings = self.settings.model_copy(update={"split": None})
+        twin = replace(self, settings=settings, held_out=True, notes=Notes())
+        vars(twin).update(inventory=self.inventory, tree=self.tree)
+        return twin
+
+    @property
+    def needs_labels(self) -> bool:
+        return not self.held_out and not self.is_mined
+
+    @property
+    def is_mined(self) -> bool:
+        return not self.held_out and self.settings.unlabelled == "mine"
 
     def image_root(self, default: Path) -> Path:
         return Path(self.settings.image_root or default)
 
     def label_columns(self) -> list[str]:
-        return self._preferring(self.settings.label_column, LABEL_COLUMNS)
+        return self._preferring("label_column", LABEL_COLUMNS)
 
     def image_columns(self) -> list[str]:
-        return self._preferring(self.settings.image_column, IMAGE_COLUMNS)
+        return self._preferring("image_column", (*IMAGE_COLUMNS, *URL_COLUMNS))
 
     def id_columns(self) -> list[str]:
-        return self._preferring(self.settings.id_column, ID_COLUMNS)
+        return self._preferring("id_column", ID_COLUMNS)
 
     def caption_columns(self) -> list[str]:
         return [column_name(name) for name in self.settings.caption_columns or CAPTION_COLUMNS]
 
-    def _preferring(self, named: str | None, common: Sequence[str]) -> list[str]:
+    def _preferring(self, setting: str, common: Sequence[str]) -> list[str]:
+        """A name that only carries over from the scrape need not hold for other data."""
+        named = getattr(self.settings, setting)
         if named is None:
             return list(common)
-        return [column_name(named), *(common if self.held_out else ())]
+        return [column_name(named), *(common if self.settings.is_inherited(setting) else ())]
 
-    def describe(self, metadata: Any) -> tuple[list[str], str]:
-        """The labels and the caption in a JSON object that stands beside an image."""
-        cells = {column_name(k): v for k, v in metadata.items()} if isinstance(metadata, dict) else {}
-        label = next((cells[name] for name in self.label_columns() if name in cells), None)
-        return parts_of(label), join_caption(cells.get(name) for name in self.caption_columns())
-
-    def in_split(self, files: Sequence[Path]) -> list[Path]:
-        """The shards of the wanted split, where folders or file names tell splits apart."""
-        found = [_split_of(file.relative_to(self.path)) for file in files]
-        wanted = self.wanted_split(set(found))
-        return [file for file, split in zip(files, found, strict=True) if split == wanted]
+    def describe(self, metadata: Any) -> tuple[list[str], str, dict[str, Any]]:
+        """The labels, the caption and the user's other fields in an image's JSON sidecar."""
+        if not isinstance(metadata, dict):
+            return [], "", {}
+        cells = {column_name(key): value for key, value in metadata.items()}
+        label = next((name for name in self.label_columns() if name in cells), "")
+        captions = self.caption_columns()
+        own = {key: value for key, value in metadata.items() if column_name(key) not in (label, *captions)}
+        return labels_of(cells.get(label)), join_caption(map(cells.get, captions)), own
 
     def wanted_split(self, found: Collection[str | None]) -> str | None:
-        """Which of these to read. None stands for files in no split."""
-        splits = sorted(filter(None, found))
-        if not splits:
+        """Which of these to read. None stands for what is in no split."""
+        named = sorted(filter(None, found))
+        if not named:
             return None
-        preferred = (*_HELD_OUT, None, *_TRAIN) if self.held_out else (*_TRAIN, None, *_HELD_OUT)
-        wanted = self.settings.split or next(split for split in preferred if split in found)
-        if wanted not in found:
-            raise CaproError(f"data.split: {self.path} has no '{wanted}', only {', '.join(splits)}.")
-        if len(found) > 1 and not self.settings.split:
-            others = ", ".join(sorted(split or "unsplit" for split in found if split != wanted))
-            log.info(f"{self.path}: leaving out its {others} files; data.split chooses others.")
+        if asked := self.settings.split:
+            wanted = splits.named(asked, named)
+            if wanted is None:
+                raise CaproError(f"data.split: {self.path} has no '{asked}', only {', '.join(named)}.")
+        else:
+            wanted = splits.preferred(found, self.held_out)
+        self.notes.splits, self.notes.split = named, wanted
         return wanted
 
+    def in_split(self, split_of: Mapping[Path, str | None]) -> list[Path]:
+        """The shards of the wanted split."""
+        wanted = self.wanted_split(set(split_of.values()))
+        self.notes.used.update(split_of)
+        for file, split in split_of.items():
+            if split != wanted:
+                self.notes.left_out[OTHER_SPLIT if split else "it is in no split"].append(str(file))
+        return [file for file, split in split_of.items() if split == wanted]
 
-class Layout(NamedTuple):
-    recognises: Callable[[Source], bool]
-    samples: Callable[[Source], Iterator[Sample]]
-    classes: Callable[[Source], list[ClassSpec]] = lambda source: []
+
+class Reading(NamedTuple):
+    """One way to read a source."""
+
+    layout: str
+    source: Source
+    samples: Callable[[], Iterator[Sample]]
+    classes: Callable[[], list[ClassSpec]] = list
     """The classes that the data set itself declares, in its order."""
-
-
-def is_split(name: str) -> bool:
-    return name.lower() in _TRAIN + _HELD_OUT
-
-
-def _split_of(relative: Path) -> str | None:
-    names = [*relative.parts[:-1], *re.split(r"[-_. ]", relative.name)]
-    return next((name.lower() for name in names if is_split(name)), None)
+    explains: Callable[[], int] = lambda: 0
+    """How many labelled images it accounts for, in all splits. It is asked only if there is a rival."""
+    files: Sequence[Path] = ()
+    """The tables or archives that it rests on."""
+    outer: Source | None = None
+    """What was given, if `source` was unpacked from it."""
 
 
 def join_caption(cells: Iterable[Any]) -> str:
-    return ". ".join(dict.fromkeys(text for text in map(text_of, cells) if text.strip()))
+    texts = (text_of(cell[:MAX_CAPTION] if isinstance(cell, str) else cell) for cell in cells)
+    return ". ".join(dict.fromkeys(text for text in texts if text.strip()))
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", text))
 
 
 def text_lines(path: Path) -> Iterator[str]:

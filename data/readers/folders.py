@@ -1,48 +1,40 @@
 """Images in class folders, in one flat folder, or a single image."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import os
+from collections.abc import Callable, Iterator
 
-from ..captions import MAX_CAPTION
-from ..images import image_suffixes
-from ..locations import Location
-from ..walking import walk
-from .base import Layout, Sample, Source, is_split
-from .tars import parse_json
+from ..images.locations import Location
+from . import sidecars
+from .base import OTHER_SPLIT, Reading, Sample, Source
+from .tree import Folder
 
 
-def _beside(image: Path, suffix: str) -> str:
-    try:
-        with image.with_suffix(suffix).open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(100 * MAX_CAPTION).strip()
-    except OSError:
-        return ""
+def readings(source: Source) -> list[Reading]:
+    if not source.inventory.folders:
+        return []
+    explained = source.inventory.folders.total() if source.is_mined else source.tree.labelled
+    return [Reading("folders", source, lambda: samples(source), explains=lambda: explained)]
 
 
-def _images(source: Source) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """Each with the parts of its path within the data."""
-    above = len((source.path if source.path.is_dir() else source.path.parent).parts)
-    return ((image, image.parts[above:]) for image in walk(source.path, image_suffixes()))
+def samples(source: Source, wanted: Callable[[Folder], bool] = lambda folder: True) -> Iterator[Sample]:
+    inventory, tree = source.inventory, source.tree
+    split = source.wanted_split(tree.splits)
+    if tree.class_level is not None:
+        source.notes.columns.setdefault("label", "the folder's name")
+    source.notes.columns.setdefault("caption", "a sidecar, or else the file's name")
+    for image in inventory.each_image():
+        folder = inventory.folder_of(image)
+        if tree.split(folder) != split:
+            why = OTHER_SPLIT if tree.split(folder) else "it is in no split"
+            source.notes.skipped_folders[image.parent] = why
+        elif wanted(folder):
+            stems = [str(image), str(image.parent / image.stem)] if inventory.has_sidecars else []
+            labels, caption, own = sidecars.describe(source, stems, _file)
+            name = "/".join((*folder, image.name))
+            yield Sample(
+                name, Location(str(image)), tree.labels(folder, labels), caption or image.stem, own=own
+            )
 
 
-def _splits(source: Source) -> set[str]:
-    """Vehicles may have a class called "train": splits are splits only if nothing else stands beside them."""
-    found = set()
-    for _, (top, *_) in _images(source):
-        if not is_split(top):
-            return set()
-        found.add(top.lower())
-    return found
-
-
-def _samples(source: Source) -> Iterator[Sample]:
-    split = source.wanted_split(_splits(source))
-    for image, parts in _images(source):
-        if split in (None, parts[0].lower()):
-            folders = parts[1 if split else 0 : -1]
-            labels, caption = source.describe(parse_json(_beside(image, ".json")))
-            caption = _beside(image, ".txt") or caption or image.stem
-            yield Sample("/".join(parts), Location(str(image)), folders[:1] or labels, caption)
-
-
-LAYOUT = Layout(lambda source: any(_images(source)), _samples)
+def _file(path: str) -> Location | None:
+    return Location(path) if os.path.isfile(path) else None  # noqa: PTH113 (asked several times an image)

@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from ..errors import CaproError, some
-from ..locations import Location
-from ..tables import ParquetTable, parts_of, text_of
-from .base import Layout, Sample, Source, join_caption
-from .tars import members
+from ..images.locations import Location
+from ..tables import ParquetTable
+from .base import Reading, Sample, Source
+from .columns import MINE, Columns
+from .tar_members import members
 
 _FORMATS = ("jpg", "png", "webp")
+_BOOKKEEPING = (
+    *("key", "status", "error_message", "exif", "sha256", "md5"),
+    *("width", "height", "original_width", "original_height"),
+)
 
 log = logging.getLogger(__name__)
 
@@ -39,26 +44,30 @@ def _samples(source: Source) -> Iterator[Sample]:
     if unfinished := [shard.name for shard in shards if not _finished(shard)]:
         log.warning(f"img2dataset has not finished {some(unfinished)}; those rows are left out.")
     for shard in filter(_finished, shards):
-        table = ParquetTable.open(shard)
-        label = table.find(source.label_columns())
-        if not source.held_out:
-            table.require(source.label_columns(), ": img2dataset keeps it with --save_additional_columns")
-        given_id, inside = table.find(source.id_columns()), table.find(_FORMATS)
-        captions = [name for name in source.caption_columns() if table.find([name])]
-        beside = {} if inside else _images_beside(shard)
-        rows = table.rows(dict.fromkeys(filter(None, ("key", "status", label, given_id, *captions))))
-        # Rows stand in the order in which downloads ended; keys are in the order of the URL list.
-        for number, row in sorted(rows, key=lambda numbered: numbered[1]["key"]):
-            downloaded = row["status"] == "success"
-            location = Location.in_parquet(shard, inside, number) if inside else beside.get(row["key"])
-            yield Sample(
-                row["key"],
-                location if downloaded else None,
-                parts_of(row.get(label or "")),
-                join_caption(row[column] for column in captions),
-                text_of(row.get(given_id or "")).strip(),
-                None if downloaded else "not_downloaded",
-            )
+        source.notes.used |= {shard, shard.with_suffix(".tar")}
+        yield from _shard_samples(ParquetTable.open(shard), source)
 
 
-LAYOUT = Layout(lambda source: any(map(_finished, _shards(source))), _samples)
+def _shard_samples(table: ParquetTable, source: Source) -> Iterator[Sample]:
+    columns = Columns.of(table, source, ignored=_BOOKKEEPING)
+    if source.needs_labels and not columns.has_labels:
+        table.require(source.label_columns(), f": img2dataset keeps it with --save_additional_columns{MINE}")
+    columns.note(source)
+    inside = table.find(_FORMATS)
+    beside = {} if inside else _images_beside(table.path)
+    rows = table.rows([*columns.read(), *filter(None, ("key", "status", table.find(["error_message"])))])
+    # Rows stand in the order in which downloads ended; keys are in the order of the URL list.
+    for number, row in sorted(rows, key=lambda numbered: numbered[1]["key"]):
+        location = Location.in_parquet(table.path, inside, number) if inside else beside.get(row["key"])
+        sample = columns.sample(row, row["key"], location)
+        if row["status"] != "success":
+            sample = sample._replace(location=None, problem="not_downloaded", cause=row.get("error_message"))
+        yield sample
+
+
+def is_marked(source: Source) -> bool:
+    return any(map(_finished, _shards(source)))
+
+
+def reading(source: Source) -> Reading:
+    return Reading("img2dataset", source, lambda: _samples(source))

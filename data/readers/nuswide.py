@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..classes import ClassSpec
+from ..classes.specs import ClassSpec
 from ..errors import CaproError
-from ..locations import Location
-from .base import Layout, Sample, Source, text_lines
+from ..images.locations import Location
+from .base import Reading, Sample, Source, text_lines
 
 _LISTS = {"train": "TrainImagelist.txt", "test": "TestImagelist.txt", "all": "Imagelist.txt"}
 
@@ -37,6 +37,7 @@ def _samples(source: Source) -> Iterator[Sample]:
     split = source.settings.split or ("test" if source.held_out else "train")
     if split not in _LISTS:
         raise CaproError(f"data.split: NUS-WIDE has {', '.join(_LISTS)}, but no '{split}'.")
+    source.notes.splits, source.notes.split = list(_LISTS), split
     root, names = source.path, [spec.name for spec in _classes(source)]
     every, chosen = (root / "ImageList" / _LISTS[name] for name in ("all", split))
     wanted = np.array(pc.is_in(*(pa.array(text_lines(path), pa.string()) for path in (every, chosen))))
@@ -54,4 +55,9 @@ def _samples(source: Source) -> Iterator[Sample]:
         yield Sample(name, Location(str(images / name)), labels, ", ".join(tag_line.split()[1:]))
 
 
-LAYOUT = Layout(lambda source: (source.path / "Concepts81.txt").exists(), _samples, _classes)
+def is_marked(source: Source) -> bool:
+    return (source.path / "Concepts81.txt").exists()
+
+
+def reading(source: Source) -> Reading:
+    return Reading("nus-wide", source, lambda: _samples(source), lambda: _classes(source))

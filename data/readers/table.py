@@ -1,140 +1,161 @@
-"""Tables of images: one file or a folder of shards, which covers Hugging Face's two layouts."""
+"""Tables of images: one file, or those in a folder, which covers Hugging Face's two layouts."""
 
-import json
-import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from .. import tables
-from ..classes import ClassSpec, class_of_label
+from ..classes.specs import ClassSpec, class_of_label, label_key
 from ..errors import CaproError
-from ..locations import Location
-from ..tables import ParquetTable, Table, parts_of, text_of
-from ..walking import walk
-from .base import Layout, Sample, Source, is_split, join_caption
-from .tars import TarMembers
-
-IMAGE_VECTOR, TEXT_VECTOR = "image_embedding", "text_embedding"
-
-
-def open_table(file: Path, source: Source) -> Table:
-    known = [*source.image_columns(), *source.label_columns(), *source.caption_columns(), "id", IMAGE_VECTOR]
-    return tables.open_table(file, known, source.settings.encoding)
+from ..images.locations import Location
+from ..tables import Table
+from . import folders, splits, table_rows
+from .base import Reading, Sample, Source
+from .columns import IMAGE_VECTOR
+from .tree import Folder
 
 
-def _lists_images(file: Path, source: Source) -> bool:
-    """A folder may hold other tables too, such as the classes."""
-    return open_table(file, source).find([*source.image_columns(), IMAGE_VECTOR]) is not None
-
-
-def _shards(source: Source) -> list[Path]:
+def readings(source: Source) -> list[Reading]:
+    """In a folder, the `metadata` files are one reading and the other tables another."""
     if source.path.is_file():
-        return [source.path]
-    files = list(walk(source.path, tables.SUFFIXES, depth=2))
-    metadata = [file for file in files if file.stem == "metadata"]
-    return [file for file in metadata or files if _lists_images(file, source)]
+        return [_reading(source, [table_rows.open_table(source.path, source)])]
+    found = _tables_of_images(source)
+    metadata = [table for table in found if _stem(table.path) == "metadata"]
+    others = [table for table in found if table not in metadata]
+    labelled = [table for table in others if table_rows.columns_of(table, source).has_labels]
+    return [_reading(source, tables) for tables in (metadata, _one_kind(labelled, others, source)) if tables]
 
 
-def _tables(source: Source) -> Iterator[Table]:
-    files = _shards(source)
-    if not files:
-        raise CaproError(f"{source.path} holds no table with an 'image' column. Name it: data.image_column.")
-    for file in source.in_split(files) if source.path.is_dir() else files:
-        yield open_table(file, source)
+def _tables_of_images(source: Source) -> list[Table]:
+    """A folder may hold other tables too, such as the classes or an empty log."""
+    found, damaged = [], {}
+    for file in source.inventory.tables:
+        try:
+            table = table_rows.open_table(file, source)
+            if table.find([*source.image_columns(), IMAGE_VECTOR]):
+                found.append(table)
+        except CaproError as error:
+            damaged[file] = error
+    kinds = {table.path.suffix for table in found}
+    for file, fault in damaged.items():
+        is_a_shard = file.suffix in kinds and file.stat().st_size > 0
+        if is_a_shard or not (found or source.inventory.folders or source.inventory.tars):
+            raise fault
+        source.notes.left_out["it is a table that is empty or cannot be read"].append(str(file))
+    return found
 
 
-def _label_names(table: Table, column: str | None) -> list[str]:
-    """Hugging Face stores labels as integers, and their names in the schema."""
-    if not isinstance(table, ParquetTable) or column is None:
-        return []
-    stored = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}"))
-    feature = stored.get("info", {}).get("features", {}).get(table.field(column).name, {})
-    feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-    return [str(name) for name in feature.get("names", [])]
+def _one_kind(labelled: list[Table], tables: list[Table], source: Source) -> list[Table]:
+    """Beside tables with labels, one without is a stray, unless it is a split or is named after a class."""
+    if not labelled:
+        return tables
+    return [
+        t for t in tables if t in labelled or _split_of(t, source) or label_key(_stem(t.path)) in source.known
+    ]
 
 
-def _classes(source: Source) -> list[ClassSpec]:
-    table = next(_tables(source))
-    names = _label_names(table, table.find(source.label_columns()))
-    return [class_of_label(name) for name in dict.fromkeys(names)]
+def _reading(source: Source, tables: Sequence[Table]) -> Reading:
+    def wanted() -> list[Table]:
+        are_classes = not any(table_rows.columns_of(table, source).has_labels for table in tables)
+        are_classes = (
+            are_classes and not source.tree.splits and all(_class_named_by(t, tables, source) for t in tables)
+        )
+        files = set(source.in_split({t.path: None if are_classes else _split_of(t, source) for t in tables}))
+        return [table for table in tables if table.path in files]
+
+    def classes() -> list[ClassSpec]:
+        names = table_rows.columns_of(tables[0], source).label_names.values()
+        return [class_of_label(name) for name in dict.fromkeys(names)]
+
+    def explains() -> int:
+        lenient = source.for_counting()
+        return sum(map(_has_image, _samples(lenient, tables, tables)))
+
+    files = [table.path for table in tables]
+    return Reading("table", source, lambda: _samples(source, wanted(), tables), classes, explains, files)
 
 
-def _samples(source: Source) -> Iterator[Sample]:
-    for table in _tables(source):
-        yield from _table_samples(table, source)
+def _samples(source: Source, wanted: Sequence[Table], tables: Sequence[Table]) -> Iterator[Sample]:
+    for table in wanted:
+        yield from table_rows.samples(table, source, _labeller(table, tables, source))
+    if source.path.is_dir() and (level := source.tree.class_level) is not None:
+        # Where each class's folder has a table of its own, a class that lacks one is read as a folder.
+        with_table = {source.inventory.folder_of(table.path)[: level + 1] for table in tables}
+        if all(len(folder) > level for folder in with_table) and source.tree.labelled:
+            yield from folders.samples(source, partial(_lacks_table, with_table, level))
 
 
-def _table_samples(table: Table, source: Source) -> Iterator[Sample]:
-    settings = source.settings
-    vectors = [name for name in (IMAGE_VECTOR, TEXT_VECTOR) if table.find([name])]
-    image, label, given_id = (
-        table.find(names) for names in (source.image_columns(), source.label_columns(), source.id_columns())
+def _lacks_table(with_table: set[Folder], level: int, folder: Folder) -> bool:
+    return len(folder) > level and folder[: level + 1] not in with_table
+
+
+def _has_image(sample: Sample) -> bool:
+    return (
+        Path(sample.location.file).is_file()
+        if sample.location
+        else bool(sample.url) or sample.image_vector is not None
     )
-    captions = [name for name in source.caption_columns() if table.find([name])]
-    by_folder = label is None and table.path.stem == "metadata"  # imagefolder, with class folders
-    if IMAGE_VECTOR not in vectors:
-        table.require(source.image_columns(), ", or set data.image_column")
-    if not source.held_out:
-        if not by_folder:
-            table.require(source.label_columns(), ", or set data.label_column")
-        for name in filter(None, (settings.id_column, *settings.caption_columns)):
-            table.require([name], ", or correct the setting that names it")
-    table.warn_of_misspelt([] if captions else ["caption"])
 
-    names = {str(number): name for number, name in enumerate(_label_names(table, label))}
-    place = _Placer(table, image, source)
-    for number, row in table.rows(dict.fromkeys(filter(None, (image, label, given_id, *captions, *vectors)))):
-        name, location = place(number, row.get(image or ""))
-        labels = parts_of(row.get(label or ""))
-        if names:
-            labels = [names.get(part, part) for part in labels if part != "-1"]
-        if by_folder and location:
-            folder = Path(location.file).parent
-            labels = [] if folder == source.path or is_split(folder.name) else [folder.name]
-        yield Sample(
-            name,
-            location,
-            labels,
-            join_caption(row[column] for column in captions),
-            text_of(row.get(given_id or "")).strip(),
-            image_vector=row.get(IMAGE_VECTOR),
-            text_vector=row.get(TEXT_VECTOR),
+
+def _labeller(
+    table: Table, tables: Sequence[Table], source: Source
+) -> Callable[[Location | None], list[str]] | None:
+    """Where a table has no labels, they may be the table's own name or its images' folders."""
+    if name := _class_named_by(table, tables, source):
+        source.notes.columns.setdefault("label", "the table's name")
+        return lambda location: [name]
+    is_metadata = _stem(table.path) == "metadata"
+    around = replace(source, path=table.path.parent) if is_metadata and source.path.is_file() else source
+    if not around.path.is_dir() or not (is_metadata or around.tree.labelled):
+        return None
+
+    def by_folder(location: Location | None) -> list[str]:
+        inside = location is not None and Path(location.file).is_relative_to(around.path)
+        return (
+            around.tree.labels(around.inventory.folder_of(Path(location.file)), [])
+            if location and inside
+            else []
         )
 
-
-class _Placer:
-    """Turns an image cell, which holds a path, bytes or both, into a name and a location."""
-
-    def __init__(self, table: Table, column: str | None, source: Source) -> None:
-        self.file = table.path
-        self.stored = table.field(column).name if column and isinstance(table, ParquetTable) else None
-        self.root = str(source.image_root(table.path.parent))
-        self.shard = table.path.relative_to(source.path if source.path.is_dir() else source.path.parent)
-        self.tars = TarMembers()
-
-    def __call__(self, number: int, cell: Any) -> tuple[str, Location | None]:
-        data, path = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (None, cell)
-        if self.stored and (data is not None or isinstance(path, bytes)):
-            return f"{self.shard}#{number}", Location.in_parquet(self.file, self.stored, number)
-        written = text_of(path).strip().replace("\\", "/")
-        if not written:
-            return f"{self.shard}#{number}", None
-        full = os.path.join(self.root, written)  # noqa: PTH118 (a Path for each row is ten times as slow)
-        if ".." in written:
-            full = os.path.realpath(os.path.dirname(full)) + os.sep + os.path.basename(full)  # noqa: PTH119, PTH120
-        return str(self.shard.parent / written) if self.shard.parent.name else written, self._locate(full)
-
-    def _locate(self, path: str) -> Location:
-        """A manifest writes FILE#MEMBER, so a table made from one must read it."""
-        file, found, member = path.partition(".tar#")
-        if found:
-            return self.tars.locate(file + ".tar", member) or Location(path)
-        file, found, member = path.partition(".parquet#")
-        column, _, row = member.rpartition("/")
-        if found and row.isdigit():
-            return Location.in_parquet(Path(file + ".parquet"), column, int(row))
-        return Location(path)
+    source.notes.columns.setdefault("label", "the folder's name")
+    return by_folder
 
 
-LAYOUT = Layout(lambda source: bool(_shards(source)), _samples, _classes)
+def _class_named_by(table: Table, tables: Sequence[Table], source: Source) -> str | None:
+    names = [_stem(table.path), *reversed(source.inventory.folder_of(table.path))]
+    if known := [name for name in names if label_key(name) in source.known]:
+        return known[0] if source.path.is_dir() else None
+    stems = [_stem(other.path) for other in tables]
+    are_plain_words = not any(re.search(r"\d", stem) for stem in stems) and not splits.among(stems)
+    is_one_of_several = len(tables) > 1 and len(set(stems)) == len(stems)
+    return names[0] if is_one_of_several and are_plain_words and source.needs_labels else None
+
+
+def _split_of(table: Table, source: Source) -> str | None:
+    """A table or folder that is named after a class, such as "steam train", is no split."""
+    if source.path.is_file():
+        return None
+    folder = source.inventory.folder_of(table.path)
+    if split := source.tree.split(folder):
+        return split
+    stems = {_stem(file) for file in source.inventory.tables}
+    is_paired = _stem(table.path) in splits.among(stems)  # as train.csv and test.csv, whatever the classes
+    if is_paired:
+        return splits.word_in(_stem(table.path))
+    names = [name for name in (*folder, _stem(table.path)) if splits.word_in(name)]
+    classes = {*source.known, *map(label_key, _first_labels(table, source))} if names else set()
+    if source.tree.labelled:
+        classes.add(label_key(source.tree.label(folder) or ""))
+    return next((splits.word_in(name) for name in names if label_key(name) not in classes), None)
+
+
+def _first_labels(table: Table, source: Source) -> list[str]:
+    columns = table_rows.columns_of(table, source)
+    return (
+        next((columns.labels(row) for _, row in table.rows(columns.read())), []) if columns.has_labels else []
+    )
+
+
+def _stem(file: Path) -> str:
+    return file.name.partition(".")[0]

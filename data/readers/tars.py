@@ -1,113 +1,148 @@
-"""WebDataset: tar members grouped by their base name, and read in place."""
+"""Tars, read in place: WebDataset's samples, or class folders."""
 
-import hashlib
-import json
-import logging
-import tarfile
+from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ..captions import MAX_CAPTION
-from ..errors import CaproError
-from ..images import image_suffixes
-from ..locations import Location
-from ..tables import parts_of, text_of
-from ..walking import walk
-from .base import Layout, Sample, Source
+from .. import tables, walking
+from ..batching import batched
+from ..classes.specs import label_key
+from ..images.decoding import is_image
+from ..images.locations import Location
+from . import sidecars, splits
+from .base import OTHER_SPLIT, Reading, Sample, Source
+from .tar_members import members
+from .tree import DEEPEST, Folder, Tree
 
-_MAX_METADATA = 100 * MAX_CAPTION
-_COMPRESSED = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".zip")
-_LISTED = np.dtype([("name", "S16"), ("place", np.int64, 2)])
-
-log = logging.getLogger(__name__)
-
-
-def members(path: Path) -> Iterator[Location]:
-    """The files of a tar, up to the place where it may be cut short."""
-    size, end, count = path.stat().st_size, 0, 0
-    try:
-        with tarfile.open(path, "r:") as tar:
-            while member := tar.next():
-                tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
-                end = member.offset_data + member.size
-                if member.isfile():
-                    count += 1
-                    yield Location(str(path), text_of(member.name), member.offset_data, member.size)
-            tar.fileobj.seek(tar.offset)
-            whole = tar.fileobj.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
-    except tarfile.TarError:
-        whole = False
-    if not whole or end > size:
-        log.warning(f"{path} is cut short or damaged: only its first {count:,} files can be read.")
-
-
-class TarMembers:
-    """Finds members by name. It lists each tar once, and keeps only a digest and a place for each member."""
-
-    def __init__(self) -> None:
-        self._tars: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-
-    def locate(self, file: str, member: str) -> Location | None:
-        if file not in self._tars:
-            found = members(Path(file)) if Path(file).is_file() else ()
-            listed = np.fromiter(((_digest(m.member or ""), (m.offset, m.length)) for m in found), _LISTED)
-            listed = listed[np.argsort(listed["name"], kind="stable")]
-            self._tars[file] = listed["name"].copy(), listed["place"].copy()
-        (names, places), name = self._tars[file], _digest(member)
-        first, end = names.searchsorted(name), names.searchsorted(name, "right")
-        # Of members with one name, the last counts.
-        return Location(str(Path(file)), member, *places[end - 1].tolist()) if end > first else None
+_MEMBERS = pa.schema(
+    {
+        "key": pa.string(),
+        "name": pa.string(),
+        "offset": pa.int64(),
+        "length": pa.int64(),
+        "is_image": pa.bool_(),
+    }
+)
+_LAYERS = {
+    "depth",
+    "mask",
+    "masks",
+    "seg",
+    "segmentation",
+    "normal",
+    "normals",
+    "alpha",
+    "thumb",
+    "thumbnail",
+}
+"""What `KEY.WORD.png` is called when it is not the sample's picture."""
 
 
-def _digest(name: str) -> bytes:
-    return hashlib.sha256(name.encode(errors="replace")).digest()[:16]
+def readings(source: Source) -> list[Reading]:
+    tars = source.inventory.tars
+    if not tars:
+        return []
+
+    @cache
+    def folders() -> Counter[Folder]:
+        return sum((_folders(_listed(tar)) for tar in tars), Counter())
+
+    def samples() -> Iterator[Sample]:
+        by_name = {tar: _split_of(tar, source) for tar in tars}
+        # Shards of WebDataset are many, and flat. Only tars with folders are worth listing twice.
+        tree = source.tree_of(folders() if any(_folders(_listed(tars[0]))) else {})
+        split = None if any(by_name.values()) else source.wanted_split(tree.splits)
+        source.notes.columns |= {"label": "the folder, .json or .cls", "caption": ".txt or .json"}
+        for tar in source.in_split(by_name):
+            yield from _tar_samples(tar, source, tree, split)
+
+    return [Reading("webdataset", source, samples, explains=lambda: folders().total(), files=tars)]
 
 
-def _key_and_suffix(member: Location) -> tuple[str, str]:
-    path = PurePosixPath(member.member or "")
-    stem, _, suffix = path.name.partition(".")
-    return str(path.parent / stem), suffix.lower()
-
-
-def _text(member: Location | None) -> str:
-    if member is None:
-        return ""
-    return (
-        member._replace(length=min(member.length or 0, _MAX_METADATA)).read().decode("utf-8-sig", "replace")
+def holds_table(tar: Path) -> bool:
+    names = (member.member or "" for member in members(tar))
+    return any(
+        name.lower().endswith(tables.SUFFIXES) and not name.lower().endswith(".json") for name in names
     )
 
 
-def parse_json(text: str) -> object:
-    """A sample's metadata. If it is damaged, the image still has its worth."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+def _split_of(tar: Path, source: Source) -> str | None:
+    names = [*source.inventory.folder_of(tar), tar.stem] if source.path.is_dir() else []
+    return next(filter(None, (splits.word_in(n) for n in names if label_key(n) not in source.known)), None)
 
 
-def _tars(source: Source) -> list[Path]:
-    if source.path.name.lower().endswith(_COMPRESSED):
-        raise CaproError(f"{source.path} is compressed, so its images cannot be read in place. Unpack it.")
-    return list(walk(source.path, [".tar"], depth=1))
+def _listed(tar: Path) -> pa.Table:
+    """Its visible members, with those of one key together wherever they stand."""
+
+    def rows() -> Iterator[dict[str, object]]:
+        for member in members(tar):
+            folder, slash, base = (member.member or "").rpartition("/")
+            if not base.startswith(".") and "__MACOSX" not in folder:
+                key = f"{folder}{slash}{base.partition('.')[0]}".removeprefix("./")
+                yield dict(zip(_MEMBERS.names, (key, *member[1:], is_image(member)), strict=True))
+
+    batches = (pa.RecordBatch.from_pylist(batch, _MEMBERS) for batch in batched(rows(), walking.BATCH))
+    table = pa.Table.from_batches(batches, _MEMBERS)
+    return table.take(pc.sort_indices(pc.index_in(table["key"], table["key"])))
 
 
-def _samples(source: Source) -> Iterator[Sample]:
-    tars = source.in_split(_tars(source)) if source.path.is_dir() else _tars(source)
-    for tar in tars:
-        visible = (m for m in members(tar) if not PurePosixPath(m.member or "").name.startswith("."))
-        for key, group in groupby(visible, lambda member: _key_and_suffix(member)[0]):
-            parts = {_key_and_suffix(member)[1]: member for member in group}
-            images = (m for suffix, m in parts.items() if "." + suffix.split(".")[-1] in image_suffixes())
-            labels, caption = source.describe(parse_json(_text(parts.get("json"))))
-            yield Sample(
-                key,
-                next(images, None),
-                labels or parts_of(_text(parts.get("cls"))),
-                _text(parts.get("txt")).strip() or caption,
-            )
+def _rows(table: pa.Table) -> Iterator[dict]:
+    return (row for batch in table.to_batches(walking.BATCH) for row in batch.to_pylist())
 
 
-LAYOUT = Layout(lambda source: bool(_tars(source)), _samples)
+def _folders(listed: pa.Table) -> Counter[Folder]:
+    return Counter(_folder(row["key"])[:DEEPEST] for row in _rows(listed.filter(listed["is_image"])))
+
+
+def _folder(key: str) -> Folder:
+    return tuple(part for part in key.split("/")[:-1] if part not in ("", ".", ".."))
+
+
+def _tar_samples(tar: Path, source: Source, tree: Tree, split: str | None) -> Iterator[Sample]:
+    own_name = [tar.stem] if label_key(tar.stem) in source.known else []
+    for key, group in groupby(_rows(_listed(tar)), lambda row: row["key"]):
+        rows = list(group)
+        files = {row["name"]: Location(str(tar), row["name"], row["offset"], row["length"]) for row in rows}
+        images = list(dict.fromkeys(row["name"] for row in rows if row["is_image"]))
+        if split and tree.split(_folder(key)) != split:
+            source.notes.left_out[OTHER_SPLIT] += [str(files[name]) for name in images]
+            continue
+        pictures = _pictures(images)
+        for layer in sorted(set(images) - set(pictures)):
+            source.notes.left_out["it is a mask or another layer of a picture"].append(str(files[layer]))
+        for name in pictures or list(files)[:1]:  # A labelled sample without an image is a row too.
+            labels, caption, own = sidecars.describe(source, _stems(name), files.get)
+            is_row = name in pictures or bool(labels)
+            labels = _labels(tree, _folder(key), labels) or own_name
+            if is_row:
+                id_ = key if len(pictures) < 2 else name.removeprefix("./")
+                yield Sample(id_, files[name] if name in pictures else None, labels, caption, own=own)
+
+
+def _labels(tree: Tree, folder: Folder, beside: list[str]) -> list[str]:
+    """In WebDataset a key may have folders that mean nothing, so a sidecar comes first."""
+    return (
+        beside
+        if beside and label_key(tree.label(folder) or "") not in tree.known
+        else tree.labels(folder, beside)
+    )
+
+
+def _stems(name: str) -> list[str]:
+    """`a/1.0.jpg` gives itself, `a/1.0` and `a/1`."""
+    folder, slash, base = name.rpartition("/")
+    parts = base.split(".")
+    return [folder + slash + ".".join(parts[:count]) for count in range(len(parts), 0, -1)]
+
+
+def _pictures(images: list[str]) -> list[str]:
+    """The images of one key, but for those that are only a layer of another."""
+    pictures = [
+        name for name in images if _LAYERS.isdisjoint(name.rpartition("/")[2].lower().split(".")[1:-1])
+    ]
+    return pictures or images

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
-from ..classes import ClassSpec
+from ..classes.specs import ClassSpec
 from ..errors import CaproError
-from ..locations import Location
-from .base import Layout, Sample, Source, text_lines
-from .tars import parse_json
+from ..images.locations import Location
+from .base import Reading, Sample, Source, text_lines
+from .sidecars import parse_json
 
 _LISTS = {
     "train": ("train_filelist_google.txt", "train_filelist_flickr.txt"),
@@ -36,6 +36,7 @@ def _samples(source: Source) -> Iterator[Sample]:
     split = source.settings.split or ("val" if source.held_out else "train")
     if split not in _LISTS:
         raise CaproError(f"data.split: WebVision has {', '.join(_LISTS)}, but no '{split}'.")
+    source.notes.splits, source.notes.split = list(_LISTS), split
     lists = [path for name in _LISTS[split] if (path := source.path / "info" / name).exists()]
     if not lists:
         raise CaproError(f"{source.path / 'info'} lacks {_LISTS[split][0]}. Unpack WebVision's info there.")
@@ -59,4 +60,9 @@ def _samples(source: Source) -> Iterator[Sample]:
             yield Sample(name, Location(str(Path(root, name))), [names.get(label, label)], caption)
 
 
-LAYOUT = Layout(lambda source: (source.path / "info" / "synsets.txt").exists(), _samples, _classes)
+def is_marked(source: Source) -> bool:
+    return (source.path / "info" / "synsets.txt").exists()
+
+
+def reading(source: Source) -> Reading:
+    return Reading("webvision", source, lambda: _samples(source), lambda: _classes(source))

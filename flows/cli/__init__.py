@@ -16,6 +16,7 @@ app = typer.Typer(
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Clean": [
+        cleaning.inspect,
         cleaning.clean,
         cleaning.status,
         cleaning.show,

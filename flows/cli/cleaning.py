@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from ...data import wordnet
+from ...data.classes import wordnet
 from ...pipeline.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import parse_flags
 from ...stages.verdict import audits
 from .. import api
 from . import printing, summary
-from .options import Config, Flags, RunFolder, Val
+from .options import Classes, Config, Flags, RunFolder, Val
 
 
 class Format(StrEnum):
@@ -27,9 +27,9 @@ class Format(StrEnum):
 def clean(
     run: RunFolder,
     data: Annotated[
-        Path | None, typer.Argument(metavar="[DATA]", help="By default the run's, or a demo set.")
+        list[Path] | None, typer.Argument(metavar="[DATA]...", help="By default the run's, or a demo set.")
     ] = None,
-    classes: Annotated[Path | None, typer.Option(metavar="FILE", help="What each class means.")] = None,
+    classes: Classes = None,
     val: Val = None,
     corrections: Annotated[Path | None, typer.Option(metavar="FILE", help="Saved from the report.")] = None,
     until: Annotated[
@@ -40,7 +40,7 @@ def clean(
 ) -> None:
     """Give every image a verdict. Only what is stale runs."""
     ran = api.clean(
-        data,
+        data or None,
         run=run,
         classes=classes,
         val=val,
@@ -54,6 +54,18 @@ def clean(
     if until is None:
         summary.show(run)
     printing.next_command(f"capro {'clean' if until else 'train'} --run {shlex.quote(str(run))}")
+
+
+def inspect(
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="A table, a folder or an archive.")],
+    classes: Classes = None,
+    whole: Annotated[bool, typer.Option("--all", help="List every class, and all that is left out.")] = False,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Say what a cleaning would read, and what it would leave out. It loads no model."""
+    found = api.inspect(data, classes=classes, config=config, settings=parse_flags(flags or []))
+    out.print(found.describe(whole))
 
 
 def stage(

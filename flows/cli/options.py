@@ -10,6 +10,7 @@ RunFolder = Annotated[Path, typer.Option("--run", metavar="DIR", help="The run f
 ModelRun = Annotated[Path | None, typer.Option("--run", metavar="DIR", help="The run that holds the model.")]
 ModelName = Annotated[str, typer.Option("--name", metavar="MODEL", help="The model's name in the run.")]
 ModelPath = Annotated[Path | None, typer.Option("--model", metavar="DIR", help="A model's folder.")]
+Classes = Annotated[Path | None, typer.Option("--classes", metavar="FILE", help="What each class means.")]
 Val = Annotated[Path | None, typer.Option("--val", metavar="DATA", help="Labelled images to measure on.")]
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings.")]
 Flags = Annotated[

@@ -10,7 +10,7 @@ from ...pipeline.console import out
 from ...pipeline.records import Record
 from ...pipeline.run import Run
 from ...stages.judge.doubts import DOUBTS
-from ...stages.verdict import audits
+from ...stages.verdict import audits, keywords
 from ...stages.verdict.classes import by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
 from . import printing
@@ -39,6 +39,7 @@ def show(folder: Path) -> None:
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in total.items() if count)
     out.print(f"All {sum(total.values()):,} {unit}: {counts}")
 
+    _show_keywords(run)
     if (precision := expected_precision(classes)) is not None:
         out.print(f"Expected precision: {precision:.2f}. {audits.UNAUDITED}")
     if audited := audits.latest_estimate(run):
@@ -48,6 +49,17 @@ def show(folder: Path) -> None:
             out.print(f"? {some(names)}: {doubt.title}. {doubt.advice}", style="yellow")
     out.print(f"Manifest: {folder / 'manifest.parquet'}\nReport:   {folder / 'report.html'}")
     printing.next_command(f"capro review --run {shlex.quote(str(folder))}", "To fix and audit it")
+
+
+def _show_keywords(run: Run) -> None:
+    file = run.path / "keywords.parquet"
+    if rows := keywords.worth_showing(artifacts.read_table(file)):
+        lines = [
+            [f"{row['class']}: {row['keyword']}", row["images"], row["kept"], f"{row['yield']:.0%}"]
+            for row in rows
+        ]
+        printing.table(["keyword", "images", "kept", "yield"], lines[: printing.MOST_ROWS])
+        out.print(f"Scrape more of the keywords with a high yield. All are in {file}.")
 
 
 def _line(name: str, classes: list[dict[str, Any]]) -> list[Any]:

@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from ...data.errors import CaproError
-from ...data.locations import BadImage
+from ...data.images.locations import BadImage
 from ...stages.verdict import store
 from .. import answers
 from . import browsing, details, fixing

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...data.images import decode
-from ...data.locations import BadImage, locations_of
+from ...data.images.decoding import decode
+from ...data.images.locations import BadImage, locations_of
 from ...pipeline import artifacts
 from ...pipeline.run import Run
 from ...stages.encoding import read_unchanged

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ...data.errors import CaproError
-from ...data.locations import LOCATION_COLUMNS
+from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts
 from ...pipeline.records import Record
 from ...pipeline.run import Run
@@ -18,7 +18,7 @@ from ...stages.evidence import tables
 _TABLES = {
     "ingest/rows": ["id", "caption", "content", "labels", *LOCATION_COLUMNS],
     "ingest/classes": ["name", "multi_label"],
-    "dedupe/images": ["id", "labels"],
+    "mine/images": ["id", "labels"],
     "dedupe/dropped": ["id", "reason", "duplicate_of"],
     "prototypes/prototypes": ["role", "text"],
     "sight/vectors": ["id"],

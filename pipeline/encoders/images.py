@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ...data.batching import batched
-from ...data.images import decode
-from ...data.locations import BadImage
+from ...data.images.decoding import decode
+from ...data.images.locations import BadImage
 from ..backbones import Backbone, load_backbone
 from ..hub import ModelRef
 from ..runtime import pick_device

@@ -86,6 +86,7 @@ STAGE = Stage(
         "encode-captions/vectors": ["id", "vector"],
         **graphs.RERANKED,
         "prototypes/prototypes": ["role", "vector"],
+        "mine/images": ["id", "is_mined"],
         "match/matches": [name for name in match.MATCHES.names if name not in ("rank", "anchor")],
         "match/rivals": ["label", "rival", "active"],
         "sight/sightings": sight.SIGHTINGS.names,

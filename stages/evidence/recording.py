@@ -41,6 +41,9 @@ class Recorder:
             "rival": self._rivals(),
             "anchor": hearing.anchor,
             "own_label": self._own_labels(),
+            "is_mined": artifacts.rows_for(self.ids, self.context.read("mine/images"))["is_mined"].take(
+                pairs.image
+            ),
         }
 
     def guesses(self) -> dict[str, Any]:

@@ -21,6 +21,7 @@ PAIRS = pa.schema(
         ("rival", pa.string()),
         ("anchor", pa.bool_()),
         ("own_label", pa.bool_()),
+        ("is_mined", pa.bool_()),
     ]
 )
 GUESSES = pa.schema([*_PAIR, ("captions_agree", pa.bool_())])
@@ -35,7 +36,17 @@ CLASSES = pa.schema(
 )
 OBJECTIONS = pa.array([objection.name.lower() for objection in Objection])
 READS = {
-    "evidence/pairs": ["id", "label", "image", "score", "objection", "rival", "anchor", "own_label"],
+    "evidence/pairs": [
+        "id",
+        "label",
+        "image",
+        "score",
+        "objection",
+        "rival",
+        "anchor",
+        "own_label",
+        "is_mined",
+    ],
     "evidence/guesses": GUESSES.names,
     "evidence/classes": CLASSES.names,
     "evidence/looks": ["id", "looks"],
@@ -61,7 +72,7 @@ def read_looks(read: Read) -> np.ndarray:
 
 def read_judge(read: Read, with_looks: bool) -> Judge:
     classes = read("evidence/classes", ["name", "multi_label"])
-    own = read("evidence/pairs", ["label", "image", "score", "objection", "anchor", "own_label"])
+    own = read("evidence/pairs", ["label", "image", "score", "objection", "anchor", "own_label", "is_mined"])
     guesses = read("evidence/guesses", ["label", "image", "score", "captions_agree"])
 
     def pairs(table: pa.Table) -> Pairs:
@@ -75,6 +86,7 @@ def read_judge(read: Read, with_looks: bool) -> Judge:
         objection=artifacts.positions(own["objection"], OBJECTIONS),
         anchor=np.array(own["anchor"]),
         own_label=np.array(own["own_label"]),
+        is_mined=np.array(own["is_mined"]),
         guesses=pairs(guesses),
         guess_score=np.array(guesses["score"], np.float64),
         captions_agree=np.array(guesses["captions_agree"], bool),

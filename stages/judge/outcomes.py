@@ -27,6 +27,7 @@ class Outcome(IntEnum):
     KEEP_CORRECTED = auto()
     RELABEL_CORRECTED = auto()
     RELABEL_LABEL_OF_COPY = auto()
+    RELABEL_MINED = auto()
     RELABEL_TEXT_AND_IMAGE = auto()
     REVIEW_BORDERLINE = auto()
     REVIEW_NO_CLEAR_SPLIT = auto()

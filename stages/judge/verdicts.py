@@ -28,7 +28,9 @@ class Judge:
     objection: np.ndarray
     anchor: np.ndarray
     own_label: np.ndarray
-    """False where only a copy of the image came with the label."""
+    """False where only a copy of the image came with the label, or nothing did."""
+    is_mined: np.ndarray
+    """True where nothing did."""
     guesses: Pairs
     guess_score: np.ndarray
     captions_agree: np.ndarray
@@ -113,6 +115,7 @@ def _outcomes(
         Outcome.KEEP_CORRECTED: confirmed,
         Outcome.DROP_CORRECTED: answered,
         Outcome.DROP_OTHER_LABEL: high & outranked,
+        Outcome.RELABEL_MINED: high & judge.is_mined,
         Outcome.RELABEL_LABEL_OF_COPY: high & ~judge.own_label,
         Outcome.KEEP_LIKE_ANSWERS: high & moved,
         Outcome.KEEP_UNJUDGED: high & unjudged,

@@ -7,12 +7,19 @@ import numpy as np
 
 from .vectors import blocks
 
+_EXACT_UP_TO = 50_000
+
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 """From queries and k to the similarities and rows of the k nearest, best first. -1 is no row."""
 
 
 def has_faiss() -> bool:
     return importlib.util.find_spec("faiss") is not None
+
+
+def wants_index(count: int, device: str) -> bool:
+    """Whether an exact search among this many vectors would take too long."""
+    return count > _EXACT_UP_TO and has_faiss() and device == "cpu"
 
 
 def torch_search(vectors: np.ndarray, device: str = "cpu") -> Search:

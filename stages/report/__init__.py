@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from ...data.locations import LOCATION_COLUMNS
+from ...data.images.locations import LOCATION_COLUMNS
 from ...data.settings import Section
 from ...pipeline import artifacts
 from ...pipeline.console import progress
@@ -17,11 +17,11 @@ from ...pipeline.records import Record
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import graphs, match, verdict
 from ..judge.doubts import DOUBTS
-from ..verdict import audits, manifest
+from ..verdict import audits, keywords, manifest
 from ..verdict.classes import by_need
 
 _EXAMPLES = 3
-_WARNING_STAGES = ("ingest", "encode-captions", "match", "sight", "evidence", "verdict")
+_WARNING_STAGES = ("fetch", "ingest", "encode-captions", "dedupe", "match", "sight", "evidence", "verdict")
 
 
 class ReportSettings(Section):
@@ -65,6 +65,7 @@ def _compute(context: Context) -> Counts:
         warnings=_warnings(context.job),
         expected_precision=verdict.classes.expected_precision(classes),
         unaudited=audits.UNAUDITED,
+        keywords=keywords.worth_showing(context.read("verdict/keywords")),
         classes=classes,
         multi_label=context.read("ingest/classes")["multi_label"][0].as_py(),
         pictures=pictures,
@@ -108,6 +109,7 @@ STAGE = Stage(
         "match/rivals": match.RIVALS.names,
         "verdict/manifest": ["id", "verdict", "reason", "score", "explanation"],
         "verdict/labels": manifest.LABELS.names,
+        "verdict/keywords": keywords.SCHEMA.names,
         "verdict/classes": verdict.classes.SCHEMA.names,
     },
     outside=lambda job: {"the warnings": digest(_warnings(job))},

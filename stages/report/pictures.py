@@ -6,8 +6,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from ...data.images import load
-from ...data.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
+from ...data.images.decoding import load
+from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
 from ...pipeline import artifacts
 from ...pipeline.pages import data_url
 from ...pipeline.shards import run_shards

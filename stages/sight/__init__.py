@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...data.classes import ClassSpec
+from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError
-from ...data.locations import LOCATION_COLUMNS
+from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts
 from ...pipeline.files import digest
 from ...pipeline.hub import find_model
@@ -75,7 +75,7 @@ class _Looking:
 
 
 def _compute(context: Context) -> Counts:
-    settings, images = context.settings(SightSettings), context.read("dedupe/images")
+    settings, images = context.settings(SightSettings), context.read("mine/images")
     if not settings.is_on:
         return _abstain(context)
     if context.read("ingest/rows", ["file"])["file"].drop_null().length() == 0:
@@ -140,14 +140,14 @@ def judge_revision(job: Job) -> dict[str, Any]:
     return {"the judge": digest(asdict(JudgeSettings()))}
 
 
-def _models(job: Job) -> dict[str, Any]:
+def model_revision(job: Job) -> dict[str, Any]:
     """Data without image files needs no model, and only `ingest` can tell whether it has them."""
     settings, ingested = job.settings(SightSettings), Record.read(job.run, "ingest")
     needed = "files" in ingested.counts if ingested else "model" in settings.model_fields_set
     if not (settings.is_on and needed):
         return {}
     try:
-        return {"the model": find_model(settings.model).revision, **judge_revision(job)}
+        return {"the model": find_model(settings.model).revision}
     except CaproError as error:
         raise CaproError(f"{error}\nTo clean without it, use --set sight.model=none.") from None
 
@@ -159,8 +159,8 @@ STAGE = Stage(
     reads={
         "ingest/rows": ["id", "content", *LOCATION_COLUMNS],
         "ingest/classes": ["name", "synset", "definition", "unlike", "multi_label"],
-        "dedupe/images": ["id", "labels"],
+        "mine/images": ["id", "labels"],
         "encode-images/vectors": ["id", "vector"],
     },
-    models=_models,
+    models=lambda job: model_revision(job) | judge_revision(job),
 )

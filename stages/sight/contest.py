@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...data.classes import ClassSpec
-from ...data.rivals import Rival
-from ...data.vocabulary import FORMS
+from ...data.classes.rivals import Rival
+from ...data.classes.specs import ClassSpec
+from ...data.classes.vocabulary import FORMS
 from ..judge import sight
 from ..judge.settings import JudgeSettings
 from . import prompts
@@ -47,7 +47,7 @@ class Contest:
         self.all_things = self._field(prompts.things([]))
         self.plain = encode([prompts.PLAIN])[0]
         self.bare_forms = encode([form.name for form in FORMS])
-        self.own = np.stack([_mean_of_same_length(encode(subject.texts)) for subject in self.subjects])
+        self.own = np.stack([subject.vector(encode) for subject in self.subjects])
 
     def _all_texts(self) -> list[str]:
         texts = []
@@ -129,11 +129,6 @@ class Contest:
             self.settings,
         )
         return fit + leads.max(axis=1), [FORMS[place].name for place in leads.argmax(axis=1)]
-
-
-def _mean_of_same_length(vectors: np.ndarray) -> np.ndarray:
-    mean = vectors.mean(axis=0)
-    return mean * np.linalg.norm(vectors[0]) / np.linalg.norm(mean)
 
 
 def _best(images: np.ndarray, fields: Sequence[_Field]) -> tuple[np.ndarray, list[str | None]]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data import rivals, vocabulary, wordnet
-from ...data.classes import ClassSpec
-from ...data.rivals import Rival
-from ...data.vocabulary import Form
-from ...data.wordnet import Sense
+from ...data.classes import rivals, vocabulary, wordnet
+from ...data.classes.rivals import Rival
+from ...data.classes.specs import ClassSpec
+from ...data.classes.vocabulary import Form
+from ...data.classes.wordnet import Sense
 
 PLAIN = "a photo"
 FAMILY_SIZE = 250
@@ -48,8 +48,14 @@ class Subject:
 
     @property
     def texts(self) -> list[str]:
-        """The mean of their vectors stands for the class. WordNet's glosses would only blur it."""
+        """WordNet's glosses would only blur them."""
         return [photo_of(self.noun), *([f"{PLAIN} of {self.meaning}"] if self.spec.definition else [])]
+
+    def vector(self, encode: Encode) -> np.ndarray:
+        """The mean of its texts' vectors, as long as one of them."""
+        vectors = encode(self.texts)
+        mean = vectors.mean(axis=0)
+        return mean * np.linalg.norm(vectors[0]) / np.linalg.norm(mean)
 
     @property
     def gloss(self) -> str:

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.batching import batched
-from ...data.images import decode
-from ...data.listing import content_hash
-from ...data.locations import LOCATION_COLUMNS, BadImage, locations_of
+from ...data.images.decoding import decode
+from ...data.images.locations import LOCATION_COLUMNS, BadImage, content_hash, locations_of
 from ...pipeline import artifacts
 from ...pipeline.files import digest
 from ...pipeline.hub import ModelRef, find_model

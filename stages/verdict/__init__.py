@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...data.classes.specs import ClassSpec
 from ...data.corrections import Correction
 from ...pipeline import artifacts
 from ...pipeline.files import digest_file
@@ -18,10 +19,10 @@ from ..evidence.tables import Read
 from ..judge.outcomes import REASON_OF, VERDICT_OF, Outcome
 from ..judge.settings import JudgeSettings, VerdictSettings
 from ..judge.verdicts import Verdicts, decide
-from . import answering, classes, manifest, store
+from . import answering, classes, keywords, manifest, store
 
 _NAME_THEIR_RIVAL = [Outcome.DROP_OTHER_SUBJECT, Outcome.DROP_OTHER_FORM, Outcome.DROP_LOOK_ALIKE]
-_ROWS = ["id", "image", "caption", "web_labels", "labels", "problem"]
+_ROWS = ["id", "image", "caption", "web_labels", "labels", "keywords", "problem", "cause", "own"]
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +32,24 @@ def _compute(context: Context) -> Counts:
     labels = labels_given(store.stored(context.job.run), context.read, wanted)
     summary = manifest.summarise(rows, context.read("dedupe/dropped"), labels)
     context.write("labels", manifest.LABELS, labels)
-    context.write("manifest", manifest.MANIFEST, summary)
     context.write(
-        "classes", classes.SCHEMA, classes.by_class(context.read("evidence/classes"), rows, summary, labels)
+        "manifest", pa.schema([*manifest.MANIFEST, *list(summary.schema)[len(manifest.MANIFEST) :]]), summary
     )
+    by_class = classes.by_class(context.read("evidence/classes"), _with_mined(rows, context), summary, labels)
+    context.write("classes", classes.SCHEMA, by_class)
+    specs = [ClassSpec(**row) for row in context.read("ingest/classes").to_pylist()]
+    context.write("keywords", keywords.SCHEMA, keywords.yields(specs, rows, summary))
     counts = artifacts.tally(summary["verdict"])
     if wanted.precision and "keep" not in counts:
         log.warning(f"No image is sure enough for verdict.precision={wanted.precision}, so none is kept.")
     return counts
+
+
+def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
+    """Each row's `id` and `labels`. A row that was mined counts under the class that it was sorted into."""
+    images = context.read("mine/images")
+    mined = artifacts.rows_for(rows["id"], images.filter(images["is_mined"]))["labels"]
+    return pa.table({"id": rows["id"], "labels": pc.if_else(mined.is_valid(), mined, rows["labels"])})
 
 
 def labels_given(answers: Sequence[Correction], read: Read, wanted: VerdictSettings) -> pa.Table:
@@ -94,10 +105,16 @@ STAGE = Stage(
     "verdict",
     _compute,
     settings=[VerdictSettings],
-    reads={**tables.READS, **answering.READS, "ingest/rows": [*_ROWS, "content"]},
+    reads={
+        **tables.READS,
+        **answering.READS,
+        "ingest/rows": [*_ROWS, "content"],
+        "ingest/classes": ["name", "queries"],
+        "mine/images": ["id", "labels", "is_mined"],
+    },
     outside=_outside,
     models=sight.judge_revision,
     prepare=lambda job: store.tie_loose_answers(job.run),
-    publishes=["manifest.parquet", "labels.parquet", "classes.parquet"],
+    publishes=["manifest.parquet", "labels.parquet", "classes.parquet", "keywords.parquet"],
     version=2,
 )

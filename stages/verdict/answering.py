@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...data import corrections
-from ...data.classes import label_key
+from ...data.classes.specs import label_key
 from ...data.corrections import Correction
 from ...data.errors import some
 from ...pipeline import artifacts
@@ -19,7 +19,7 @@ from ..judge.answers import Answers
 
 READS = {
     "ingest/rows": ["id", "content", "labels"],
-    "dedupe/images": ["id", "labels"],
+    "mine/images": ["id", "labels"],
     "dedupe/dropped": ["id", "reason", "duplicate_of"],
 }
 _DECISIONS = pa.schema([("id", pa.string()), ("label", pa.string()), ("belongs", pa.bool_())])
@@ -47,7 +47,7 @@ def resolve(stored: Sequence[Correction], read: Read) -> Decisions:
 
     ids = pa.chunked_array([list(actions)], pa.string())
     own, pooled = (
-        artifacts.rows_for(ids, read(name, ["id", "labels"])) for name in ("ingest/rows", "dedupe/images")
+        artifacts.rows_for(ids, read(name, ["id", "labels"])) for name in ("ingest/rows", "mine/images")
     )
     labels = [
         theirs or ours

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...data.listing.own_columns import named_apart
 from ...pipeline import artifacts
 from ...pipeline.artifacts import STRINGS
 from ..numerics.copies import first_by
@@ -34,6 +35,8 @@ MANIFEST = pa.schema(
         ("explanation", pa.string()),
     ]
 )
+_IN_EXPORTS = ("label", "file_name", "file_names")
+"""Further names that the user's own columns, which follow the manifest's, must keep clear of."""
 VERDICTS = ("keep", "relabel", "review", "drop")
 GUESSES = ("like_other_class", "maybe_missing")
 """The reasons of pairs that neither a web label nor a decision stands behind."""
@@ -45,6 +48,7 @@ REASONS = {
     "unjudged": "the class gives too little to judge by, so the web label stands",
     "corrected": "a person said so",
     "label_of_copy": "a copy of it had this label, which fits",
+    "mined": "it came with no label, and fits this class",
     "text_and_image": "its caption and its looks both say another class",
     "borderline": "it is neither clearly right nor clearly wrong",
     "no_clear_split": "it scores low, but this class looks much like the others",
@@ -61,7 +65,7 @@ REASONS = {
     "no_label": "its label is empty",
     "unknown_label": "its label is not in the classes table",
     "missing_file": "there is no such image",
-    "not_downloaded": "img2dataset could not fetch it",
+    "not_downloaded": "it could not be fetched",
     "unreadable": "the file is cut off, or is no image",
     "too_large": "it is past the limit on pixels or bytes",
     "too_small": "a side is under 8 pixels",
@@ -95,6 +99,7 @@ def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
     copied, judged = artifacts.rows_for(rows["id"], copies), spoken["id"].is_valid()
     kept, anchor = verdict >= 2, np.array(labels["anchor"])
     reason = pc.coalesce(spoken["reason"], rows["problem"], copied["reason"], pa.scalar("no_vector"))
+    with_cause = pc.binary_join_element_wise(meanings(reason), rows["cause"], ": ")
     return pa.table(
         {
             **{name: rows[name] for name in ("id", "image", "caption", "web_labels")},
@@ -104,6 +109,7 @@ def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
             "score": pa.array(best, from_pandas=True),
             "anchor_for": artifacts.nest(row[anchor], labels["label"].filter(anchor), count),
             "duplicate_of": pc.if_else(judged, None, copied["duplicate_of"]),
-            "explanation": pc.coalesce(spoken["explanation"], meanings(reason)),
+            "explanation": pc.coalesce(spoken["explanation"], with_cause, meanings(reason)),
+            **named_apart(rows["own"], [*MANIFEST.names, *_IN_EXPORTS]),
         }
     )

@@ -2,14 +2,14 @@ import pyarrow.compute as pc
 import pytest
 
 from capro import CaproError
-from capro.data import definitions, rivals, wordnet
-from capro.data.classes import ClassSpec, match_labels, read_classes
+from capro.data.classes import definitions, draft, rivals, wordnet
+from capro.data.classes.specs import ClassSpec, match_labels, read_classes
 from capro.data.corrections import decide
 from helpers import put
 
 
 def resolve(*classes):
-    return definitions.resolve(classes, "classes.csv", lambda name, senses: senses)
+    return definitions.resolve(classes, "classes.csv")
 
 
 def test_a_classes_table_as_people_save_it(tmp_path):
@@ -34,12 +34,27 @@ def test_one_sense_needs_nothing_and_no_sense_warns(caplog):
     assert "WordNet lacks zorblat" in caplog.text
 
 
-def test_several_senses_are_listed_ready_to_paste(tmp_path):
-    with pytest.raises(CaproError, match="can mean several things") as stop:
-        resolve(ClassSpec("crane"))
-    line = next(line for line in str(stop.value).splitlines() if "wading bird" in line)
-    pasted = read_classes(put(tmp_path / "c.csv", f"{wordnet.PASTE_HEADER}\n{line}\n"))
-    assert resolve(*pasted)[0].synset == "n02012849"
+def test_a_draft_has_every_name_with_its_likeliest_sense_and_spares_an_edited_one(tmp_path):
+    classes = resolve(*map(ClassSpec, ["squash", "kale", "crane", "leek"]), ClassSpec("okra", None, "a pod"))
+    captions = {"crane": ["crane wading in the marsh", "a crane, my favourite bird"]}
+    assert "classes-draft.csv" in str(draft.refusal(classes, captions, "data", tmp_path))
+    file = tmp_path / "classes-draft.csv"
+    drafted = resolve(*read_classes(file))
+    assert [spec.name for spec in drafted] == [spec.name for spec in classes]
+    assert {wordnet.sort_of(spec.synset) for spec in drafted[:2]} <= {"noun.plant", "noun.food"}
+    assert drafted[2].synset == "n02012849" and drafted[4].definition == "a pod"
+    assert "crane.n.04: lifts and moves" in file.read_text()
+    file.write_text("edited")
+    assert "classes-draft-2.csv" in str(draft.refusal(classes, captions, "data", tmp_path))
+    assert file.read_text() == "edited"
+
+
+def test_queries_and_a_column_of_codes_stand_for_a_class(tmp_path):
+    classes = read_classes(put(tmp_path / "c.csv", "label,name,queries\n2,dog,puppy|Hound\n1,cat,\n"))
+    found = match_labels(["1", "2", "hound", "cat", "0"], [], classes)
+    assert found == {"1": "cat", "2": "dog", "hound": "dog", "cat": "cat"}
+    with pytest.raises(CaproError, match="'pet' stands for both dog and cat"):
+        read_classes(put(tmp_path / "c.csv", "name,queries\ndog,pet\ncat,Pet\n"))
 
 
 @pytest.mark.parametrize(

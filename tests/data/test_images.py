@@ -4,12 +4,13 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
-from capro.data.images import decode
-from capro.data.locations import MAX_BYTES, BadImage, Location
+from capro.data.images.decoding import decode, formats
+from capro.data.images.locations import MAX_BYTES, BadImage, Location
 from helpers import encoded, picture, put
 
+formats()  # which lets Pillow write HEIC too
 PHOTO = picture(1, (96, 64))
 GREY = PHOTO.convert("L")
 LEVELS = np.asarray(GREY)
@@ -22,7 +23,7 @@ def gap(data, plain):
 @pytest.mark.parametrize(
     ("image", "form", "plain"),
     [
-        *((PHOTO, form, PHOTO) for form in ("BMP", "WEBP", "TIFF", "PPM", "TGA", "JPEG2000", "AVIF")),
+        *((PHOTO, form, PHOTO) for form in ("BMP", "WEBP", "TIFF", "PPM", "TGA", "JPEG2000", "AVIF", "HEIF")),
         (PHOTO.quantize(), "GIF", PHOTO.quantize()),
         (PHOTO.convert("CMYK"), "JPEG", PHOTO),
         (PHOTO.convert("YCbCr"), "TIFF", PHOTO),
@@ -48,13 +49,13 @@ def test_transparency_is_composed_on_white(mode, form):
     assert gap(encoded(Image.new(mode, (16, 16)), form, **options), Image.new("L", (16, 16), 255)) == 0
 
 
-@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_rotation_is_applied_once(form, orientation):
     tagged = PHOTO.copy()
     tagged.getexif()[0x0112] = orientation
     upright = ImageOps.exif_transpose(tagged)
-    data = encoded(PHOTO, form, exif=tagged.getexif())
+    data = encoded(PHOTO, form, exif=tagged.getexif().tobytes())
     assert gap(data, upright) < 6
     assert decode(data)[1:] == upright.size
 
@@ -62,6 +63,17 @@ def test_exif_rotation_is_applied_once(form, orientation):
 @pytest.mark.parametrize("metadata", [{"xmp": b"<x:xmpmeta>\xa8"}, {"exif": b"Exif\0\0broken"}])
 def test_damaged_metadata_does_not_spoil_the_pixels(metadata):
     assert gap(encoded(PHOTO, **metadata), PHOTO) < 6
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_that_lacks_only_its_end_marker_is_whole(progressive):
+    assert gap(encoded(PHOTO, progressive=progressive)[:-2], PHOTO) < 6
+
+
+def test_a_png_may_have_a_long_text_and_a_large_profile():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("history", "edit " * 500_000, zip=True)
+    assert gap(encoded(PHOTO, "PNG", pnginfo=notes, icc_profile=bytes(2_000_000)), PHOTO) == 0
 
 
 def test_a_large_jpeg_decodes_at_reduced_size():
@@ -83,6 +95,9 @@ def png_claiming(side):
         (b"<!doctype html>", "unreadable"),
         (b"", "unreadable"),
         (encoded(PHOTO, "EPS"), "unreadable"),
+        (encoded(PHOTO)[:-12], "unreadable"),
+        (encoded(PHOTO, progressive=True)[:-12], "unreadable"),
+        (png_claiming(11_000), "too_large"),
         (png_claiming(17_000), "too_large"),
         (png_claiming(100_000), "too_large"),
         (encoded(Image.new("RGB", (500, 1))), "too_small"),

@@ -9,10 +9,10 @@ import datasets
 import pytest
 import webdataset
 
-from capro.data.classes import ClassSpec
-from capro.data.images import decode
+from capro.data.classes.specs import ClassSpec
+from capro.data.images.decoding import decode
+from capro.data.images.locations import locations_of
 from capro.data.listing import read_listing
-from capro.data.locations import locations_of
 from capro.data.readers import Source
 from capro.data.settings import DataSettings
 from helpers import BIN, encoded, picture, put, write_table

@@ -86,8 +86,13 @@ def test_settings_name_columns_and_the_encoding(tmp_path):
         ("t.csv", "image,label\n", "has no rows"),
         ("t.jsonl", '{"image": "a", "label": "x"}\n{"image', "line 2"),
         ("t.parquet", "PAR1", "not a whole Parquet file"),
-        ("t.xlsx", "PK", "is a spreadsheet"),
-        ("t.tar.gz", "", "is compressed"),
+        ("t.xlsx", "PK", "not a whole Excel workbook"),
+        ("t.xls", "", "Save it as .xlsx"),
+        ("t.csv.gz", "image", "cut short or damaged"),
+        ("t.json", '[{"image": "a"', "not whole JSON"),
+        ("t.tsv", 'image\tlabel\tcaption\na\tx\t"Best\nb\tx\t8x10"\n', "line 2: a double quote opens here"),
+        ("t.csv", 'image,caption,label\na.jpg,"Best,x\nb.jpg,8x10",x\n', "line 2: a double quote opens here"),
+        ("t.tar.gz", "", "cannot be unpacked"),
         ("t.csv", 'label,image_embedding\nx,"[1, 2]"\nx,[1]\n', "has 1 values, where the rows above have 2"),
         ("t.csv", 'label,image_embedding\nx,"[1, NaN]"\n', "not finite"),
     ],
@@ -95,6 +100,19 @@ def test_settings_name_columns_and_the_encoding(tmp_path):
 def test_a_fault_is_named(tmp_path, name, content, message):
     with pytest.raises(CaproError, match=message):
         read(put(tmp_path / name, content))
+
+
+def test_a_caption_of_several_lines_is_no_lost_row(tmp_path):
+    table = put(tmp_path / "t.csv", 'image,label,caption\na.jpg,x,"one, two\nthree, four, five"\n')
+    assert [row[3] for row in read(table)] == ["one, two\nthree, four, five"]
+
+
+@pytest.mark.parametrize("quote", ["", '"\n'])
+def test_a_row_past_the_limit_is_refused_by_its_line(tmp_path, quote):
+    piece = "word " * 1000 + quote[1:]
+    table = put(tmp_path / "t.csv", f"image,label,caption\na,x,b\nc,x,{quote}{piece * 8000}\n")
+    with pytest.raises(CaproError, match=r"line 3: this row is over 16 MiB"):
+        read(table)
 
 
 def test_a_long_caption_is_only_cut(tmp_path):

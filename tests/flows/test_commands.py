@@ -28,7 +28,7 @@ def invoke(*arguments):
 def test_first_contact_with_the_default_models_and_no_prefect_server(_first_contact, tmp_path):
     run, done = _first_contact
     assert f"capro train --run {run}" in done.stdout and "sailboat" in done.stdout
-    ours = (*(stage.name for stage in STAGES), "Warning:", "  ")
+    ours = (*(stage.name for stage in STAGES), "Warning:", "Reading", "  ")
     assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
     found = manifest(run)
     right = found.index.str.contains("bird|rodent|palm_tree|sailboat")

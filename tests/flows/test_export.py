@@ -7,8 +7,8 @@ import webdataset
 from torchvision.datasets import ImageFolder
 
 import capro
+from capro.data.images.locations import locations_of
 from capro.data.listing import read_listing
-from capro.data.locations import locations_of
 from capro.data.readers import Source
 from helpers import manifest, put
 

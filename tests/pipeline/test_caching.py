@@ -29,7 +29,7 @@ def counts(run, stage):
 def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
     for stage in STAGES[:-1]:
         for path in capro.show(stage.name, run=run).values():
-            assert {"id", "label", "name", "file"} & set(pd.read_parquet(path).columns)
+            assert {"id", "label", "name", "file", "url", "keyword"} & set(pd.read_parquet(path).columns)
     assert stale(run) == {}
     assert capro.clean(run=run, settings={"runtime.batch_size": 5, "train.epochs": 3}) == []
 
@@ -56,7 +56,17 @@ def test_an_edited_caption_reruns_no_graph_and_encodes_one_text(run):
 
 def test_an_edited_class_reruns_only_what_reads_it(run):
     edit(run / "scrape/classes.csv", "crane.n.05", "crane.n.04")
-    assert capro.clean(run=run) == ["ingest", "prototypes", "match", "sight", "evidence", "verdict", "report"]
+    assert capro.clean(run=run) == [
+        "fetch",
+        "ingest",
+        "prototypes",
+        "mine",
+        "match",
+        "sight",
+        "evidence",
+        "verdict",
+        "report",
+    ]
     assert manifest(run).loc["images/tower_crane-0.jpg", "verdict"] == "keep"
 
 

@@ -4,6 +4,7 @@ import io
 import tarfile
 import time
 import tracemalloc
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -14,8 +15,8 @@ from hypothesis import strategies as st
 
 import capro
 from capro.data import walking
-from capro.data.readers import Source, layout_of
-from capro.data.readers.tars import TarMembers
+from capro.data.readers import Source, survey
+from capro.data.readers.tar_members import TarMembers
 from capro.pipeline import artifacts, matrices
 from capro.pipeline.threads import side_by_side
 from helpers import assert_same_manifest, put
@@ -69,13 +70,13 @@ def write_folder(path, names):
 
 @pytest.mark.parametrize(("write", "name"), [(write_tar, "all.tar"), (write_folder, "all")])
 def test_a_reader_holds_no_object_for_each_row(tmp_path, monkeypatch, write, name):
-    monkeypatch.setattr(walking, "_BATCH", 50)
+    monkeypatch.setattr(walking, "BATCH", 50)
     source = Source(write(tmp_path / name, [f"dog/{n}.jpg" for n in range(4000)]))
-    names = [sample.name for sample in layout_of(source).samples(source)]
+    names = [sample.name for sample in survey(source).samples()]
     assert len(names) == 4000 and (write is write_tar or names == sorted(names))
     tracemalloc.start()
     try:
-        peak = max(tracemalloc.get_traced_memory()[0] for _ in layout_of(source).samples(source))
+        peak = max(tracemalloc.get_traced_memory()[0] for _ in survey(replace(source)).samples())
     finally:
         tracemalloc.stop()
     assert peak < 40 * len(names)

@@ -8,8 +8,8 @@ import pytest
 import transformers
 
 import capro
-from capro.data.classes import ClassSpec
-from capro.data.vocabulary import FORMS
+from capro.data.classes.specs import ClassSpec
+from capro.data.classes.vocabulary import FORMS
 from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from capro.stages.sight import prompts

@@ -46,6 +46,9 @@ def test_the_counts_are_the_manifests_and_every_row_can_be_reached(run, connect)
 
 
 def test_an_image_comes_with_its_witnesses_copies_and_neighbours(run, connect):
+    table = run / "scrape/scrape.csv"
+    table.write_text(table.read_text() + "images/bird-0.jpg,crane,\n")
+    capro.clean(run=run, until="verdict")
     client, found = connect(run), manifest(run)
     copy = found.query("reason == 'duplicate'").iloc[0]
     asked = {"id": copy["duplicate_of"], "label": found["web_labels"][copy["duplicate_of"]][0]}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from . import wordnet
-from .classes import ClassSpec
+from .specs import ClassSpec
 from .wordnet import Sense
 
 _ARTICLE = re.compile(r"^(?:an?|the)\s+", re.IGNORECASE)

@@ -2,15 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import field_validator
 
-from .errors import CaproError
-from .settings import Section
-from .tables import open_table, parts_of, text_of
+from ..errors import CaproError
+from ..settings import Section
+from ..tables import Table, labels_of, open_table, parts_of, text_of
 
 SYNSET_ID = re.compile(r"n\d{8}")
 _NAME_COLUMNS = ("name", "class", "class_name", "label", "keyword")
@@ -18,7 +18,11 @@ _OTHER_COLUMNS = {
     "synset": ("synset", "wnid", "synset_id"),
     "definition": ("definition", "description"),
     "unlike": ("unlike",),
+    "queries": ("queries", "keywords"),
 }
+_CODE_COLUMNS = ("label", "keyword", "query", "class", "class_id", "cls", "id", "index")
+"""Beside the name, one of these may hold what the data calls the class, such as a number."""
+_JOINERS = r"[,;/+&]"
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class ClassSpec:
     synset: str | None = None
     definition: str | None = None
     unlike: tuple[str, ...] = ()
+    queries: tuple[str, ...] = ()
+    """Other labels that stand for it."""
+
+    @property
+    def keys(self) -> list[str]:
+        return [label_key(label) for label in (self.name, *self.queries)]
 
 
 class ClassSettings(Section):
@@ -63,6 +73,7 @@ def read_classes(path: Path, encoding: str = "utf-8") -> list[ClassSpec]:
         if found := table.find(names):
             columns[field] = found
     table.warn_of_misspelt(set(_OTHER_COLUMNS) - set(columns))
+    codes = _codes(table, columns["name"])
 
     classes: dict[str, ClassSpec] = {}
     for line, row in table.rows(columns.values()):
@@ -79,22 +90,75 @@ def read_classes(path: Path, encoding: str = "utf-8") -> list[ClassSpec]:
             synset or class_of_label(name).synset,
             definition or None,
             tuple(parts_of(cells.get("unlike"))),
+            tuple(dict.fromkeys([*labels_of(cells.get("queries")), *codes.get(line, [])])),
         )
     if not classes:
         raise CaproError(f"{path} lists no classes. Add a row for each one.")
+    _check_queries(path, classes.values())
     return list(classes.values())
+
+
+def known_labels(path: Path | None, encoding: str) -> frozenset[str]:
+    """The keys of all that a classes table names, if there is one."""
+    return (
+        frozenset(key for spec in read_classes(path, encoding) for key in spec.keys) if path else frozenset()
+    )
+
+
+def _codes(table: Table, name_column: str) -> dict[int, list[str]]:
+    """By line, from the first such column that tells all the classes apart."""
+    for column in (name for name in _CODE_COLUMNS if name != name_column and table.find([name])):
+        rows = dict(table.rows([name_column, column]))
+        codes = {line: text_of(row[column]).strip() for line, row in rows.items()}
+        names = {label_key(text_of(row[name_column])): line for line, row in rows.items()}
+        are_apart = len(set(map(label_key, codes.values())) - {""}) == len(codes)
+        if are_apart and all(names.get(label_key(code), line) == line for line, code in codes.items()):
+            return {line: [code] for line, code in codes.items()}
+    return {}
+
+
+def _check_queries(path: Path, classes: Iterable[ClassSpec]) -> None:
+    owners: dict[str, str] = {}
+    for spec in classes:
+        for key in spec.keys:
+            if owners.setdefault(key, spec.name) != spec.name:
+                raise CaproError(
+                    f"{path}: '{key}' stands for both {owners[key]} and {spec.name}. Keep it under one."
+                )
+
+
+def split_label(label: str, known: Collection[str], at_spaces: bool) -> list[str]:
+    """The labels that one joins, as "boxer, iris" does, if the key of each is known. Otherwise nothing."""
+    parts = list(filter(None, map(label_key, re.split(_JOINERS, label[:1000]))))
+    found = [
+        [part] if part in known else _split_at_spaces(part.split(), known) if at_spaces else []
+        for part in parts
+    ]
+    return [key for keys in found for key in keys] if all(found) else []
+
+
+def _split_at_spaces(words: list[str], known: Collection[str]) -> list[str]:
+    """The longest name first, since "hot dog" is no "dog"."""
+    found = []
+    while words:
+        length = next((n for n in range(len(words), 0, -1) if " ".join(words[:n]) in known), 0)
+        if not length:
+            return []
+        found.append(" ".join(words[:length]))
+        words = words[length:]
+    return found
 
 
 def match_labels(
     labels: Iterable[str], theirs: Sequence[ClassSpec], ours: Sequence[ClassSpec]
 ) -> dict[str, str]:
-    """Map a data set's labels to our class names: by synset, else by name.
+    """Map a data set's labels to our class names: by synset, else by name or query.
 
     `theirs` are the classes that the data set declares. A label that finds no class is left out,
     and so is a namesake that is known to be another synset.
     """
     declared = {label_key(spec.name): spec for spec in theirs}
-    by_name = {label_key(spec.name): spec for spec in ours}
+    by_name = {key: spec for spec in ours for key in spec.keys}
     by_synset = {spec.synset: spec for spec in reversed(ours) if spec.synset}
     matches = {}
     for label in labels:

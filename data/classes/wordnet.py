@@ -10,8 +10,8 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from .classes import SYNSET_ID
-from .errors import CaproError, did_you_mean
+from ..errors import CaproError, did_you_mean
+from .specs import SYNSET_ID
 
 PASTE_HEADER = "name,synset,definition"
 _SYNSET_NAME = re.compile(r"(.+)\.n\.(\d+)")
@@ -91,6 +91,11 @@ def cousins(synset: str, family_size: int) -> list[Sense]:
 
 def is_kind_of(synset: str, other: str) -> bool:
     return _synset(other) in _lineage(synset)
+
+
+def ancestors(synset: str) -> set[str]:
+    """The ids of all that it is a kind of, and its own."""
+    return {sense.id for sense in _senses(_lineage(synset))}
 
 
 def sort_of(synset: str) -> str:

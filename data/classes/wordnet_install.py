@@ -11,8 +11,8 @@ import nltk
 from filelock import FileLock
 from nltk.data import PathPointer
 
+from ..errors import CaproError
 from .debian import unpack_packages
-from .errors import CaproError
 
 _DEBIAN_PACKAGES = ("wordnet-base", "wordnet-sense-index")
 _DEBIAN_FOLDER = Path("usr/share/wordnet")

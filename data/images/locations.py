@@ -1,5 +1,6 @@
 """Where an image's bytes lie: in a file of their own, in a tar, or in a Parquet cell."""
 
+import hashlib
 import stat
 import threading
 from collections.abc import Iterator
@@ -47,6 +48,13 @@ class Location(NamedTuple):
 
     def read(self) -> bytes:
         """The image's original bytes."""
+        return self._read(None)
+
+    def start(self, most: int) -> bytes:
+        """At most this many of its first bytes, however large it is."""
+        return self._read(most)
+
+    def _read(self, most: int | None) -> bytes:
         if not self.file:
             raise BadImage("missing_file")
         try:
@@ -58,6 +66,7 @@ class Location(NamedTuple):
                 _check_size(len(data))
                 return data
             length = status.st_size if self.length is None else self.length
+            length = length if most is None else min(length, most)
             _check_size(length)
             with Path(self.file).open("rb") as file:
                 file.seek(self.offset or 0)
@@ -66,6 +75,10 @@ class Location(NamedTuple):
             raise BadImage("missing_file") from None
         except (OSError, ValueError, pa.ArrowException):
             raise BadImage("unreadable") from None
+
+
+def content_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def locations_of(table: pa.Table) -> Iterator[Location]:

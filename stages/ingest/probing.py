@@ -8,16 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data import fingerprints
-from ..data.errors import CaproError
-from ..data.images import decode
-from ..data.listing import content_hash
-from ..data.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
-from ..pipeline import artifacts
-from ..pipeline.files import stamp
-from ..pipeline.runtime import RuntimeSettings
-from ..pipeline.shards import Store
-from .numerics.vectors import sample
+from ...data.errors import CaproError
+from ...data.images import fingerprints
+from ...data.images.decoding import decode
+from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
+from ...pipeline import artifacts
+from ...pipeline.files import stamp
+from ...pipeline.runtime import RuntimeSettings
+from ...pipeline.shards import Store
+from ..numerics.vectors import sample
 
 FIELDS = [
     ("problem", pa.string()),
@@ -63,7 +62,7 @@ def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
     usable = pc.and_(rows["problem"].is_null(), rows["file"].is_valid())
     candidates = rows.select(["image", *LOCATION_COLUMNS]).filter(usable)
     trial = candidates.take(sample(len(candidates), _TRIAL))
-    problems = {place: _probe(location)["problem"] for place, location in enumerate(locations_of(trial))}
+    problems = {place: problem_of(location) for place, location in enumerate(locations_of(trial))}
     failed = [place for place, problem in problems.items() if problem]
     if len(failed) > limit * len(trial):
         reasons, counts = np.unique([problems[place] for place in failed], return_counts=True)
@@ -78,6 +77,10 @@ def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
             f"{data}: {len(failed)} of {len(trial)} images tried cannot be used, mostly as {reason}, "
             f"such as {example}\n{cure}\nTo go on without them, use --set data.max_failures=1."
         )
+
+
+def problem_of(location: Location) -> str | None:
+    return _probe(location)["problem"]
 
 
 def _probe_shard(shard: pa.Table) -> pa.Table:

@@ -1,0 +1,1 @@
+"""Images: where their bytes lie, fetching and decoding them, and telling copies."""

@@ -1,0 +1,146 @@
+"""Whether one picture is another that was mirrored, cropped, framed or watermarked.
+
+The two are laid over each other by Gauss-Newton steps on a scale and a shift in each direction (Lucas and
+Kanade, 1981), from coarse to fine. Then they must agree in their fine detail, as two shots of a scene do not.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image, ImageFilter, ImageOps
+
+_SIDES = (16, 32, 64)
+_STEPS = (8, 4, 3)
+_LEAST_CORRELATION = (0.7, 0.7, 0.7)
+"""At each of those sides. Most pairs end at the first, which is cheap."""
+_LEAST_OVERLAP = 0.55
+_ASPECT_SLACK = 0.06
+_PLAIN = 14
+"""Levels of 255 within which a border counts as one colour."""
+_UNMARKED = 0.7
+"""The share of a photo that a watermark leaves alone."""
+_DETAIL_CORRELATION, _LEAST_DETAIL = 0.9, 1.5
+
+Box = np.ndarray
+"""The left, top, width and height of one picture within another, whose own are 0, 0, 1 and 1."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image
+    """Without its frame."""
+    on_plain_ground: bool
+
+    @classmethod
+    def of(cls, image: Image.Image) -> "Picture":
+        image = (
+            ImageOps.contain(image, (160, 160), Image.Resampling.BILINEAR) if max(image.size) > 160 else image
+        )
+        pixels = np.asarray(image, np.int16)
+        border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+        ground = np.median(border, axis=0)
+        is_plain = (np.abs(border - ground).max(axis=1) <= _PLAIN).mean() >= 0.5
+        return cls(image.crop(_inside(pixels, ground)) if is_plain else image, bool(is_plain))
+
+    def mirrored(self) -> "Picture":
+        return Picture(ImageOps.mirror(self.image), self.on_plain_ground)
+
+    def at(self, side: int) -> Image.Image:
+        return self.image.resize((side, side), Image.Resampling.BILINEAR)
+
+    @cached_property
+    def greys(self) -> list[Image.Image]:
+        return [self.at(side).filter(ImageFilter.GaussianBlur(0.6)).convert("F") for side in _SIDES]
+
+
+def are_copies(first: Picture, second: Picture, tolerance: float) -> bool:
+    for other in (second, second.mirrored()):
+        box = _aligned(first, other)
+        if box is not None and _agree(first, other, box, tolerance):
+            return True
+    return False
+
+
+def _inside(pixels: np.ndarray, ground: np.ndarray) -> tuple[int, int, int, int]:
+    """The box of what stands on the ground. Compression smears a frame's edge, hence the wide margin."""
+    differs = np.abs(pixels - ground).max(axis=2) > 2 * _PLAIN
+    rows, columns = (np.flatnonzero(differs.mean(axis=axis) > 0.02) for axis in (1, 0))
+    if min(len(rows), len(columns)) < _SIDES[0]:
+        return 0, 0, pixels.shape[1], pixels.shape[0]
+    return columns[0], rows[0], columns[-1] + 1, rows[-1] + 1
+
+
+def _aligned(first: Picture, second: Picture) -> Box | None:
+    """Where the first lies within the second, if they fit at all."""
+    box = np.array([0.0, 0.0, 1.0, 1.0])
+    for fixed, moving, steps, least in zip(
+        first.greys, second.greys, _STEPS, _LEAST_CORRELATION, strict=True
+    ):
+        target = np.asarray(fixed)
+        for _ in range(steps):
+            shared = _overlap(box, fixed.width)
+            if shared.mean() < _LEAST_OVERLAP or box[2] * box[3] * shared.mean() < _LEAST_OVERLAP:
+                return None
+            laid = np.asarray(_laid(moving, box))
+            box = box + _step(target, laid, shared) * box[[2, 3, 2, 3]]
+        if _correlation(target[shared], laid[shared]) < least:
+            return None
+    aspects = (
+        first.image.width / first.image.height,
+        box[2] * second.image.width / (box[3] * second.image.height),
+    )
+    return box if abs(aspects[0] / aspects[1] - 1) <= _ASPECT_SLACK else None
+
+
+def _step(target: np.ndarray, laid: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """The change of the box that best explains the difference. Large ones, as a watermark's, count little."""
+    side = len(target)
+    down, across = np.gradient((target + laid) / 2, 1 / side)
+    centres = (np.arange(side) + 0.5) / side
+    slopes = np.stack([across, down, across * centres, down * centres[:, None]], axis=-1)[shared]
+    errors = (target - laid)[shared]
+    weighted = slopes / (1 + (errors / (2 * np.median(np.abs(errors)) + 2)) ** 2)[:, None]
+    return np.linalg.solve(weighted.T @ slopes + np.eye(4), weighted.T @ errors)
+
+
+def _overlap(box: Box, side: int) -> np.ndarray:
+    """The first picture's pixels that lie within the second, away from the edges."""
+    centres = (np.arange(side) + 0.5) / side
+    across, down = (np.abs(box[axis] + box[axis + 2] * centres - 0.5) < 0.5 - 1 / side for axis in (0, 1))
+    inner = np.abs(centres - 0.5) < 0.5 - 1 / side
+    return np.outer(down & inner, across & inner)
+
+
+def _laid(image: Image.Image, box: Box) -> Image.Image:
+    left, top, width, height = box * image.width
+    return image.transform(
+        image.size, Image.Transform.EXTENT, (left, top, left + width, top + height), Image.Resampling.BILINEAR
+    )
+
+
+def _agree(first: Picture, second: Picture, box: Box, tolerance: float) -> bool:
+    """Two products on white may differ by just a small print, so there no watermark is forgiven."""
+    side = _SIDES[-1]
+    shared, pair = _overlap(box, side), (first.at(side), _laid(second.at(side), box))
+    smooth, smoother = (
+        [
+            np.asarray(image.filter(ImageFilter.GaussianBlur(radius)).convert("YCbCr"), np.float32)
+            for image in pair
+        ]
+        for radius in (0.8, 2.5)
+    )
+    close = (np.abs(smooth[0] - smooth[1]) * [1, 0.5, 0.5]).max(axis=2) <= tolerance
+    is_strict = first.on_plain_ground and second.on_plain_ground
+    if close[shared].mean() < (1 if is_strict else _UNMARKED):
+        return False
+    unmarked = shared & (np.abs(smoother[0] - smoother[1])[..., 0] <= tolerance / 4) & close
+    one, other = ((fine - coarse)[..., 0][unmarked] for fine, coarse in zip(smooth, smoother, strict=True))
+    if len(one) < shared.sum() / 2:
+        return False
+    return one.std() >= _LEAST_DETAIL and _correlation(one, other) >= _DETAIL_CORRELATION
+
+
+def _correlation(one: np.ndarray, other: np.ndarray) -> float:
+    one, other = one - one.mean(), other - other.mean()
+    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6))

@@ -1,0 +1,95 @@
+"""How one place was read, and what under it has no row."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import CaproError, some
+from ..readers import Reading, Source, splits
+from ..readers.base import OTHER_SPLIT
+from ..tables import text_of
+
+_OTHER_TABLE = "it is a table that this reading does not use"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Account:
+    path: Path
+    layout: str
+    rows: int
+    splits: list[str]
+    split: str | None
+    columns: dict[str, str]
+    left_out: dict[str, list[str]]
+    """Files and members, under the reason that they have no row."""
+
+    @classmethod
+    def of(cls, reading: Reading, files: pa.ChunkedArray) -> "Account":
+        """`files` has the file of each row that the reading gave."""
+        notes, given = reading.source.notes, reading.outer or reading.source
+        _check_split(given)
+        for source in filter(None, (reading.outer, reading.source)):
+            _note_the_unread(source, files)
+        roots = [f"{source.inventory.root}{os.sep}" for source in (reading.source, given)]
+        left_out = {
+            why: list(
+                dict.fromkeys(text_of(name).removeprefix(roots[0]).removeprefix(roots[1]) for name in names)
+            )
+            for why, names in notes.left_out.items()
+            if names
+        }
+        return cls(given.path, reading.layout, len(files), notes.splits, notes.split, notes.columns, left_out)
+
+    def announce(self) -> None:
+        """The short form of `capro inspect`."""
+        split = f" of its split '{self.split}'" if self.split else ""
+        log.info(f"Reading {self.rows:,} rows{split} from {self.path} (layout: {self.layout}).")
+        if self.splits and not self.split:
+            log.warning(
+                f"{self.path} has the splits {some(self.splits)}, and all are read. data.split chooses one."
+            )
+        for why, names in self.left_out.items():
+            level = logging.INFO if why in (OTHER_SPLIT, _OTHER_TABLE) else logging.WARNING
+            log.log(level, f"Left out ({why}): {some(names, 3)}.")
+
+
+def _check_split(source: Source) -> None:
+    asked = source.settings.split
+    own_names = [source.path.name, *splits.among([source.path.parent.name])]
+    if asked and source.notes.split is None and not splits.named(asked, own_names):
+        raise CaproError(
+            f"data.split is '{asked}', but {source.path} has no splits: no such folder, file or column.\n"
+            "Take the setting back: --set data.split=default."
+        )
+
+
+def _note_the_unread(source: Source, files: pa.ChunkedArray) -> None:
+    if source.path.is_file():
+        return
+    inventory, notes = source.inventory, source.notes
+    named = pa.array(
+        map(os.fsencode, (name for names in notes.left_out.values() for name in names)), pa.binary()
+    )
+    counted = pa.concat_arrays([pc.unique(files.drop_null()).cast(pa.binary()), named])
+    for name in inventory.images.filter(pc.invert(pc.is_in(inventory.images, counted))).to_pylist():
+        image = Path(os.fsdecode(name))
+        if text_of(image) == str(image):  # Another has a row that says `unreadable`.
+            notes.left_out[_why_unread(source, image)].append(str(image))
+    unused = [file for file in (*inventory.tars, *inventory.archives) if file not in notes.used]
+    notes.left_out["it is an archive that this reading does not use"] += map(str, unused)
+    notes.left_out[_OTHER_TABLE] += [str(file) for file in inventory.tables if file not in notes.used]
+
+
+def _why_unread(source: Source, image: Path) -> str:
+    folder = source.inventory.folder_of(image)
+    if folder[:1] in source.inventory.exports:
+        return "it is part of an earlier export"
+    if source.tree.split(folder) not in (None, source.notes.split) and source.notes.split:
+        return OTHER_SPLIT
+    return source.notes.skipped_folders.get(image.parent, "no row that is read names it")

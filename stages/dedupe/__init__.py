@@ -1,0 +1,151 @@
+"""Drop copies, placeholder pictures and validation images, before they can distort the graph."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from ...data.errors import CaproError
+from ...data.images.locations import LOCATION_COLUMNS
+from ...data.settings import Section
+from ...pipeline import artifacts, matrices
+from ...pipeline.stage import Context, Counts, Stage
+from ..numerics import copies
+from ..numerics.vectors import blocks
+from . import altered, resized
+
+IMAGES = pa.schema([("id", pa.string()), ("labels", artifacts.STRINGS)])
+DROPPED = pa.schema([("id", pa.string()), ("reason", pa.string()), ("duplicate_of", pa.string())])
+_COLUMNS = ["id", "problem", "content", "width", "height", "phash", "colours", *LOCATION_COLUMNS]
+_MANY = 5
+
+log = logging.getLogger(__name__)
+
+
+class DedupeSettings(Section):
+    section = "dedupe"
+
+    near_copies: bool = True
+    """Look for resized and recompressed copies, as well as identical files."""
+    altered_copies: bool = True
+    """With those, look for mirrored, lightly cropped, framed and watermarked copies too."""
+    tolerance: float = Field(16, ge=0, le=255)
+    """The largest local difference (0-255) between two pictures that count as copies."""
+
+
+def _compute(context: Context) -> Counts:
+    tables = map(context.read, ["ingest/rows", "ingest/validation"])
+    rows, validation = (table.filter(table["problem"].is_null()) for table in tables)
+    images = pa.concat_tables([rows.select(_COLUMNS), validation])
+    group = _groups(images, len(rows), context)
+
+    # The largest copy stays, but a validation image comes before any.
+    pixels = np.array(images["width"].fill_null(0), np.float64) * np.array(images["height"].fill_null(0))
+    pixels[len(rows) :] = np.inf
+    stays, group = copies.first_by(group, pixels)[: len(rows)], group[: len(rows)]
+    rules = {
+        "placeholder": _is_placeholder(group, rows["labels"]),
+        "in_validation": stays >= len(rows),
+        "duplicate": stays != np.arange(len(rows)),
+    }
+    reason = np.select(list(rules.values()), range(len(rules)), -1)
+    kept = reason < 0
+    _check(context, group, kept, rules["placeholder"])
+
+    dropped = {
+        "id": rows["id"].filter(~kept),
+        "reason": pa.array(rules).take(reason[~kept]),
+        "duplicate_of": images["id"].take(pa.array(stays, mask=rules["placeholder"]).filter(~kept)),
+    }
+    context.write("dropped", DROPPED, dropped)
+    labels = _pooled_labels(
+        rows["labels"], np.where(rules["placeholder"] | rules["in_validation"], -1, stays)
+    )
+    context.write("images", IMAGES, pa.table({"id": rows["id"], "labels": labels}).filter(kept))
+    return {"distinct": int(kept.sum()), **artifacts.tally(dropped["reason"])}
+
+
+def _is_placeholder(group: np.ndarray, labels: pa.ChunkedArray) -> np.ndarray:
+    keyword = pc.dictionary_encode(pc.binary_join(labels, "|").combine_chunks()).indices
+    keywords = np.bincount(np.unique(np.column_stack([group, keyword]), axis=0)[:, 0])
+    return copies.is_placeholder(np.bincount(group), keywords)[group]
+
+
+def _check(context: Context, group: np.ndarray, kept: np.ndarray, is_placeholder: np.ndarray) -> None:
+    data, pictures = context.job.inputs.data, len(np.unique(group))
+    sameness = "is the same picture" if pictures == 1 else f"is one of the same {pictures:,} pictures"
+    blocked = f"{data}: every file {sameness}, as when a site blocks a downloader. Check the download."
+    if is_placeholder.all():
+        raise CaproError(blocked)
+    if not kept.any():
+        raise CaproError(
+            f"{data}: every image also stands in the validation set. Give one that is apart from the data."
+        )
+    if pictures == 1 and len(group) >= _MANY:
+        log.warning(blocked)
+
+
+def _pooled_labels(labels: pa.ChunkedArray, stays: np.ndarray) -> pa.ListArray:
+    """The copy that stays takes the labels of the others, since any of them may be the right one."""
+    rows, names = artifacts.flatten(labels)
+    pairs = pa.table({"row": stays[rows], "label": names}).filter(stays[rows] >= 0)
+    pairs = pairs.group_by(["row", "label"], use_threads=False).aggregate([])
+    return artifacts.nest(np.array(pairs["row"]), pairs["label"], len(labels))
+
+
+def _groups(images: pa.Table, scraped: int, context: Context) -> np.ndarray:
+    """A number for each image, which its copies share. The first `scraped` are not validation images."""
+    settings, runtime, everyone = (
+        context.settings(DedupeSettings),
+        context.job.runtime,
+        np.arange(len(images)),
+    )
+    has_pixels = np.array(images["phash"].is_valid())
+    same_file = artifacts.positions(images["content"], images["content"])
+    pairs = np.column_stack([everyone, same_file])
+    if not (settings.near_copies and has_pixels.any()):
+        return copies.components(len(images), pairs)
+
+    rows = everyone[(same_file == everyone) & has_pixels]
+    pairs = np.concatenate(
+        [pairs, rows[resized.pairs(images.take(rows).combine_chunks(), settings.tolerance, runtime)]]
+    )
+    group = copies.components(len(images), pairs)
+    if not settings.altered_copies:
+        return group
+
+    rows = everyone[(copies.first_by(group, has_pixels * 1.0) == everyone) & has_pixels]
+    vectors = _vectors(
+        context, images["id"].take(rows[rows < scraped]), images["id"].take(rows[rows >= scraped])
+    )
+    cache = context.job.run.cache(STAGE.name)
+    found = altered.pairs(images.take(rows[: len(vectors)]), vectors, settings.tolerance, cache, runtime)
+    return copies.components(len(images), np.concatenate([pairs, rows[found]]))
+
+
+def _vectors(context: Context, scraped: pa.ChunkedArray, held_out: pa.ChunkedArray) -> np.ndarray:
+    """Those of the validation images follow, if there are any."""
+    first, second = (
+        context.vectors("encode-images/vectors", scraped),
+        context.vectors("encode-images/validation", held_out),
+    )
+    if not second.size:
+        return first
+    parts = (matrix[block] for matrix in (first, second) for block in blocks(len(matrix)))
+    return matrices.stacked(parts, len(first) + len(second), context.out)
+
+
+STAGE = Stage(
+    "dedupe",
+    _compute,
+    settings=[DedupeSettings],
+    reads={
+        "ingest/rows": [*_COLUMNS, "labels"],
+        "ingest/validation": _COLUMNS,
+        "encode-images/vectors": ["id", "vector"],
+        "encode-images/validation": ["id", "vector"],
+    },
+    version=2,
+)

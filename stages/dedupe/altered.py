@@ -1,0 +1,86 @@
+"""Mirrored, cropped, framed and watermarked copies: image vectors propose pairs, and the pixels decide."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data.images import alignment, fingerprints
+from ...data.images.decoding import load
+from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
+from ...pipeline import artifacts
+from ...pipeline.console import progress
+from ...pipeline.files import digest
+from ...pipeline.runtime import RuntimeSettings, pick_device
+from ...pipeline.shards import Store
+from ..numerics import search
+from ..numerics.vectors import blocks, sample
+
+_NEIGHBORS = 2
+_LEAST_COSINE = 0.65
+_RECALL, _RECALL_SAMPLE = 0.9, 1000
+_VERSION = 1
+_COMPARED = pa.schema([("key", pa.string()), ("are_copies", pa.bool_())])
+
+
+def pairs(
+    images: pa.Table, vectors: np.ndarray, tolerance: float, cache: Path, runtime: RuntimeSettings
+) -> np.ndarray:
+    """P x 2 rows of `images`. `vectors` has one for each row, so only neighbours are ever compared."""
+    proposed = _proposed(vectors, pick_device(runtime.device))
+    first, second = (images.take(rows) for rows in proposed.T)
+    keys = pc.binary_join_element_wise(first["content"], second["content"], " ")
+    work = {f"{n}{name}": rows[name] for n, rows in enumerate((first, second)) for name in LOCATION_COLUMNS}
+    store = Store(cache / digest([_VERSION, tolerance]))
+    compare = partial(_compare, tolerance)
+    store.fill("comparing neighbours", pa.table(work | {"key": keys}), compare, runtime.shard_size, runtime)
+    compared = pa.concat_tables([_COMPARED.empty_table(), *(part for _, part in store.read(keys))])
+    return proposed[np.array(artifacts.rows_for(keys, compared, "key")["are_copies"].fill_null(False), bool)]
+
+
+def _proposed(vectors: np.ndarray, device: str) -> np.ndarray:
+    count = min(_NEIGHBORS, len(vectors) - 1)
+    found = [np.empty((0, 2), np.int64)]
+    if count < 1:
+        return found[0]
+    find = _searcher(vectors, count, device)
+    with progress("looking for altered copies", len(vectors)) as advance:
+        for block in blocks(len(vectors), 4096):
+            cosine, nearest = search.nearest_others(find, vectors, np.arange(block.start, block.stop), count)
+            rows, places = np.nonzero(cosine >= _LEAST_COSINE)
+            found.append(np.column_stack([rows + block.start, nearest[rows, places]]))
+            advance(len(cosine))
+    return np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
+
+
+def _searcher(vectors: np.ndarray, count: int, device: str) -> search.Search:
+    if not search.wants_index(len(vectors), device):
+        return search.exact_search(vectors, device)
+    from ..numerics.index import trained_index, widened
+
+    index = trained_index(vectors)
+    for block in blocks(len(vectors), 65_536):
+        index.add(vectors[block])
+    return widened(index, vectors, sample(len(vectors), _RECALL_SAMPLE), count, _RECALL)[0]
+
+
+def _compare(tolerance: float, shard: pa.Table) -> pa.Table:
+    @lru_cache(maxsize=8)
+    def picture(location: Location) -> alignment.Picture:
+        return alignment.Picture.of(load(location, fingerprints.DECODE_SIZE))
+
+    sides = (
+        shard.select([f"{n}{name}" for name in LOCATION_COLUMNS]).rename_columns(LOCATION_COLUMNS)
+        for n in (0, 1)
+    )
+    rows = []
+    for key, first, second in zip(shard["key"].to_pylist(), *map(locations_of, sides), strict=True):
+        try:
+            rows.append(
+                {"key": key, "are_copies": alignment.are_copies(picture(first), picture(second), tolerance)}
+            )
+        except BadImage:
+            continue  # It is left out of the store, and so tried again next time.
+    return pa.Table.from_pylist(rows, _COMPARED)

@@ -1,0 +1,143 @@
+"""Store the user's files as tables: every row, whether its image opens, and the classes."""
+
+import shutil
+from dataclasses import asdict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data import listing
+from ...data.classes.specs import ClassSettings
+from ...data.errors import CaproError
+from ...data.settings import DataSettings
+from ...pipeline import artifacts, downloads
+from ...pipeline.artifacts import STRINGS
+from ...pipeline.files import stamp
+from ...pipeline.stage import Context, Counts, Job, Stage
+from .. import scrape
+from . import probing
+
+VALIDATION = pa.schema([*listing.SCHEMA, *probing.FIELDS[1:]])
+ROWS = pa.schema([*VALIDATION, ("labels", STRINGS), ("keywords", STRINGS)])
+"""`keywords` are the labels as they were written. A last column, `own`, has the user's other columns."""
+CLASSES = pa.schema(
+    [
+        ("name", pa.string()),
+        ("synset", pa.string()),
+        ("definition", pa.string()),
+        ("unlike", STRINGS),
+        ("queries", STRINGS),
+        ("multi_label", pa.bool_()),
+    ]
+)
+
+UNLABELLED = ("no_label", "unknown_label")
+MOST_UNLABELLED = 10_000
+
+
+def _compute(context: Context) -> Counts:
+    job, found, settings = context.job, context.prepared, context.settings(DataSettings)
+    scrape.forget(job)
+    failures = context.read("fetch/failures")
+    rows = _labelled(found, found.listing.with_downloads(job.run.downloads, failures).rows, settings)
+    validation = listing.SCHEMA.empty_table()
+    if found.validation:
+        validation = found.validation.with_downloads(job.run.downloads, failures).rows
+
+    files = probing.stamp_files([rows, validation])
+    rows, opened = _probed(rows, files, job)
+    problems = artifacts.tally(rows["problem"])
+    if sum(problems.values()) == len(rows):
+        causes = downloads.causes(rows["cause"]) or downloads.causes(rows["problem"])
+        raise CaproError(f"{job.inputs.data}: no row can be used: {causes}. Check its images and labels.")
+
+    own = pa.field("own", found.listing.own.type)
+    context.write("rows", ROWS.append(own), rows.append_column(own, found.listing.own))
+    context.write("validation", VALIDATION, _probed(validation, files, job)[0])
+    context.write("files", probing.FILES, files)
+    context.write("classes", CLASSES, _classes(found, settings))
+    _remove_unused_archives(job, files)
+    held = {name: pc.count(rows[name]).as_py() for name in ("file", "image_vector", "text_vector")}
+    counts = {f"{name}s": count for name, count in held.items() if count}
+    return {"rows": len(rows), "classes": len(found.classes), "opened": opened, **counts, **problems}
+
+
+def _labelled(found: scrape.Scrape, rows: pa.Table, settings: DataSettings) -> pa.Table:
+    """The rows with their labels as the classes are named, and a problem for those that have none."""
+    has_label, has_class = (
+        pc.greater(pc.list_value_length(x), 0) for x in (rows["web_labels"], found.labels)
+    )
+    no_label = pa.scalar(None if settings.unlabelled == "mine" else "no_label", pa.string())
+    unlabelled = pc.if_else(has_class, None, pc.if_else(has_label, "unknown_label", no_label))
+    is_passed_over = pc.and_(rows["url"].is_valid(), pc.and_not(has_label, has_class))
+    return _replace(
+        rows,
+        problem=pc.if_else(is_passed_over, unlabelled, pc.coalesce(rows["problem"], unlabelled)),
+        cause=pc.if_else(is_passed_over, None, rows["cause"]),
+        keywords=rows["web_labels"],
+        web_labels=found.listing.labels_among(found.classes, keep_unknown=True),
+        labels=found.labels,
+    )
+
+
+def _classes(found: scrape.Scrape, settings: DataSettings) -> pa.Table:
+    multi_label = settings.multi_label
+    if multi_label is None:
+        multi_label = pc.max(pc.list_value_length(found.labels)).as_py() > 1
+    return pa.Table.from_pylist(
+        [asdict(spec) | {"multi_label": multi_label} for spec in found.classes], CLASSES
+    )
+
+
+def _probed(rows: pa.Table, files: pa.Table, job: Job) -> tuple[pa.Table, int]:
+    """Rows that lack only a known label are opened too, if they are few, so that a person can label them."""
+    unlabelled = pc.is_in(rows["problem"], pa.array(UNLABELLED))
+    are_few = pc.sum(unlabelled, min_count=0).as_py() <= MOST_UNLABELLED
+    wanted = pc.or_(rows["problem"].is_null(), pc.and_(unlabelled, are_few))
+    probes, opened = probing.probe(rows, wanted, files, job.run.cache("ingest"), job.runtime)
+    problem = pc.coalesce(rows["problem"], probes["problem"])
+    readable = pc.and_(wanted, probes["problem"].is_null())
+    content = pc.if_else(readable, pc.coalesce(probes["content"], rows["image_vector"]), None)
+    columns = dict(zip(probes.column_names, probes.columns, strict=True))
+    return _replace(rows, **columns | {"problem": problem, "content": content}), opened
+
+
+def _replace(table: pa.Table, **columns: pa.ChunkedArray) -> pa.Table:
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
+def _remove_unused_archives(job: Job, files: pa.Table) -> None:
+    for folder in job.run.unpacked.glob("*"):
+        if not pc.any(pc.starts_with(files["file"], str(folder)), min_count=0).as_py():
+            shutil.rmtree(folder)
+
+
+def _changed_images(job: Job) -> str | None:
+    for part in artifacts.read_parts(job.run.table("ingest/files"), probing.FILES.names):
+        for file, before in zip(part["file"].to_pylist(), part["stamp"].to_pylist(), strict=True):
+            if stamp(file) != before:
+                return f"an image changed: {file}"
+    return None
+
+
+def prepare(job: Job) -> scrape.Scrape:
+    """Read the user's files, and try some of their images."""
+    is_new, found = "scrape" not in job.memo, scrape.read(job)
+    limit = job.settings(DataSettings).max_failures
+    if is_new:
+        probing.stop_if_most_fail(found.listing.rows, limit, job.inputs.data)
+    if is_new and found.validation and job.inputs.val:
+        probing.stop_if_most_fail(found.validation.rows, limit, job.inputs.val)
+    return found
+
+
+STAGE = Stage(
+    "ingest",
+    _compute,
+    settings=[DataSettings, ClassSettings],
+    reads={"fetch/failures": ["url", "cause"]},
+    outside=scrape.fingerprints,
+    outdated=_changed_images,
+    prepare=prepare,
+    version=3,
+)

@@ -1,0 +1,81 @@
+"""Give each image without a label its likeliest class, which the judge then tries like a web label."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..data.classes.specs import ClassSpec
+from ..data.errors import CaproError
+from ..data.images.locations import LOCATION_COLUMNS
+from ..pipeline import artifacts, matrices
+from ..pipeline.stage import Context, Counts, Stage
+from . import dedupe, prototypes, sight
+from .numerics.vectors import blocks, groups
+from .sight.settings import SightSettings
+from .sight.viewer import Viewer
+
+IMAGES = pa.schema([*dedupe.IMAGES, ("is_mined", pa.bool_())])
+_CAPTION_SCALE = 20
+"""Logits for a cosine of 1 between a caption and a definition."""
+
+
+def _compute(context: Context) -> Counts:
+    images, names = context.read("dedupe/images"), context.read("ingest/classes", ["name"])["name"]
+    is_mined = np.array(pc.list_value_length(images["labels"])) == 0
+    row, given = artifacts.flatten(images["labels"])
+    label, rows = artifacts.positions(given, names), np.flatnonzero(is_mined)
+    if len(rows):
+        from .numerics.sorting import nearest_classes
+
+        examples = [row[members] for members in groups(label, len(names))]
+        words, texts = _seen(context, images["id"].take(rows)) or _captioned(context, images["id"].take(rows))
+        if not (words.any() or len(row)):
+            raise CaproError(
+                "With no sight, no captions and no labelled rows, nothing can sort the images into classes."
+            )
+        found = nearest_classes(
+            context.vectors("encode-images/vectors", images["id"]), rows, words, texts, examples
+        )
+        row, label = np.concatenate([row, rows]), np.concatenate([label, found])
+    labels = artifacts.nest(row, names.take(label), len(images))
+    context.write("images", IMAGES, {"id": images["id"], "labels": labels, "is_mined": is_mined})
+    return {"mined": len(rows)}
+
+
+def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The image-text model's vectors of as many images as it can afford, and of the classes."""
+    from .sight import prompts
+
+    settings, rows = context.settings(SightSettings), artifacts.rows_for(ids, context.read("ingest/rows"))
+    if not settings.is_on or rows["file"].null_count == len(rows):
+        return None
+    viewer = Viewer(settings, context.job.run.cache(sight.STAGE.name), context.job.runtime)
+    specs = (ClassSpec(**row) for row in context.read("ingest/classes").to_pylist())
+    texts = np.stack([prompts.Subject.of(spec, viewer.texts).vector(viewer.texts) for spec in specs])
+    chosen = np.sort(np.array(pc.sort_indices(rows["content"]))[: settings.budget(len(rows))])
+    zeros = (np.zeros((block.stop - block.start, texts.shape[1])) for block in blocks(len(rows)))
+    words = matrices.stacked(zeros, len(rows), context.out)
+    words[chosen] = viewer.images(rows.take(chosen))
+    return words, texts
+
+
+def _captioned(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    texts = _CAPTION_SCALE * prototypes.definition_vectors(context.read("prototypes/prototypes"))
+    words = context.vectors("encode-captions/vectors", ids)
+    return words, texts[:, : words.shape[1]]
+
+
+STAGE = Stage(
+    "mine",
+    _compute,
+    settings=[SightSettings],
+    reads={
+        "ingest/rows": ["id", "content", *LOCATION_COLUMNS],
+        "ingest/classes": ["name", "synset", "definition"],
+        "dedupe/images": ["id", "labels"],
+        "encode-images/vectors": ["id", "vector"],
+        "encode-captions/vectors": ["id", "vector"],
+        "prototypes/prototypes": ["role", "vector"],
+    },
+    models=sight.model_revision,
+)

@@ -1,0 +1,120 @@
+"""The user's files, read and checked once for a job, before anything slow starts."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..data.classes import definitions, draft
+from ..data.classes.specs import ClassSettings, ClassSpec, label_key, read_classes
+from ..data.errors import CaproError, did_you_mean, some
+from ..data.listing import Listing, read_listing
+from ..data.readers.columns import MINE
+from ..data.settings import DataSettings
+from ..data.walking import walk
+from ..pipeline import artifacts
+from ..pipeline.files import digest_file, digest_lines, stamp
+from ..pipeline.stage import Job
+from .encode_captions import CaptionSettings
+from .numerics.vectors import evenly
+from .sources import data_sources, validation_source
+
+_READ_WHOLE_BELOW = 64 * 2**20
+_CAPTION_SAMPLE = 200
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scrape:
+    listing: Listing
+    labels: pa.ChunkedArray
+    """Each row's labels that are classes."""
+    validation: Listing | None
+    classes: list[ClassSpec]
+
+
+def read(job: Job) -> Scrape:
+    if "scrape" not in job.memo:
+        fingerprints(job)  # first, so that a file edited from here on is stale next time
+        job.memo["scrape"] = _read(job)
+    return job.memo["scrape"]
+
+
+def forget(job: Job) -> None:
+    job.memo.pop("scrape", None)
+
+
+def fingerprints(job: Job) -> dict[str, Any]:
+    """Of the user's files, each under a phrase for `capro status`."""
+    if "fingerprints" not in job.memo:
+        inputs, data = job.inputs, [_fingerprint(place) or "" for place in job.inputs.places]
+        job.memo["fingerprints"] = {
+            "the data": digest_lines(data) if inputs.more else data[0],
+            "the classes table": _fingerprint(inputs.classes),
+            "the validation set": _fingerprint(inputs.val),
+        }
+    return dict(job.memo["fingerprints"])
+
+
+def _read(job: Job) -> Scrape:
+    inputs, settings = job.inputs, job.settings(DataSettings)
+    listed = read_classes(inputs.classes, settings.encoding) if inputs.classes else None
+    found = read_listing(*data_sources(job))
+    for account in found.accounts:
+        account.announce()
+    _check(job, found)
+    origin = str(inputs.classes or inputs.data)
+    specs = map(job.settings(ClassSettings).applied_to, listed or found.classes())
+    classes = definitions.resolve(list(specs), origin)
+    if unclear := list(filter(definitions.is_unclear, classes)):
+        captions = {spec.name: _some_captions(found, spec) for spec in unclear}
+        raise draft.refusal(classes, captions, origin, job.run.path)
+    _check_labels(found, classes, inputs.data, is_mined=settings.unlabelled == "mine")
+    source = validation_source(job)
+    return Scrape(found, found.labels_among(classes), read_listing(source) if source else None, classes)
+
+
+def _check(job: Job, found: Listing) -> None:
+    inputs = job.inputs
+    if not found.labels() and job.settings(DataSettings).unlabelled != "mine":
+        raise CaproError(
+            f"{inputs.data}: no image has a label. Add a 'label' column, or class folders{MINE}."
+        )
+    if not (found.labels() or found.declared or inputs.classes):
+        raise CaproError(f"{inputs.data} has no labels, so name the classes to sort it into: --classes FILE.")
+    if found.brings("text_vector") and "model" not in job.settings(CaptionSettings).model_fields_set:
+        raise CaproError(
+            f"{inputs.data} brings a text_embedding, and the definitions must be encoded alike.\n"
+            "Name the model that made it: --set captions.model=NAME."
+        )
+
+
+def _check_labels(found: Listing, classes: list[ClassSpec], data: Path, is_mined: bool) -> None:
+    known = found.class_names(classes)
+    if unknown := [label for label in found.labels() if label not in known]:
+        cause = f"{some(unknown)}.{did_you_mean(unknown[0], [spec.name for spec in classes])}"
+        if not known and not is_mined:
+            raise CaproError(f"{data}: none of the labels is in the classes table: {cause}")
+        log.warning(f"Labels that are not in the classes table are dropped: {cause}")
+
+
+def _some_captions(found: Listing, spec: ClassSpec) -> list[str]:
+    rows, labels = artifacts.flatten(found.rows["web_labels"])
+    spellings = pa.array([label for label in found.labels() if label_key(label) in spec.keys], pa.string())
+    rows = rows[np.array(pc.is_in(labels, spellings), bool)]
+    return list(found.rows["caption"].take(rows[evenly(len(rows), _CAPTION_SAMPLE)]).drop_null().to_pylist())
+
+
+def _fingerprint(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    if not path.exists():
+        raise CaproError(f"{path} does not exist. Check the path.")
+    if path.is_file() and path.stat().st_size < _READ_WHOLE_BELOW:
+        return digest_lines([str(path), digest_file(path)])
+    return digest_lines(f"{file} {stamp(file)}" for file in walk(path))

@@ -1,0 +1,155 @@
+"""Downloads, from servers that the tests start on loopback."""
+
+import asyncio
+import http.server
+import threading
+import time
+from collections import Counter
+
+import pandas as pd
+import pytest
+from yarl import URL
+
+import capro
+from capro.data.fetching import FetchSettings, addresses, file_of
+from capro.data.fetching.downloader import download, opts_out
+from helpers import QUICK, encoded, manifest, picture, write_classes
+
+
+class Site(http.server.ThreadingHTTPServer):
+    """`replies` has the (status, headers) that a path gives before it gives its picture."""
+
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url, self.replies, self.asked = f"http://127.0.0.1:{self.server_port}", {}, []
+        self.delay, self.busy, self.busiest = 0, set(), 0
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        site = self.server
+        site.asked.append((self.path, time.monotonic()))
+        site.busy.add(self)
+        site.busiest = max(site.busiest, len(site.busy))
+        time.sleep(site.delay)
+        site.busy.discard(self)
+        status, headers = (site.replies.get(self.path) or [(200, {})]).pop(0)
+        self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(encoded(picture(list(self.path.encode()))))
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def site(monkeypatch):
+    for name in ("http_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with Site() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def causes(folder, urls, **settings):
+    found = {}
+    download(
+        urls, folder, FetchSettings(**{"allow_private": True, "retries": 0} | settings), found.__setitem__
+    )
+    assert {url for url in urls if (folder / file_of(url)).exists()} == {
+        url for url in urls if not found[url]
+    }
+    return [found[url] and found[url].cause for url in urls]
+
+
+@pytest.mark.parametrize(
+    ("replies", "settings", "cause"),
+    [
+        ([(404, {})], {"retries": 2}, "answered 404"),
+        ([(200, {"X-Robots-Tag": "nofollow, NoAI"})], {}, "X-Robots-Tag"),
+        ([(302, {"Location": "/a"})] * 20, {}, "redirects too often"),
+        ([(302, {"Location": "file:///a.jpg"})], {}, "not an http or https URL"),
+        ([(200, {"Content-Length": "99999"})], {}, "connection failed"),
+        ([(200, {"Content-Length": str(10**9)})], {}, "fetch.max_megabytes"),
+        ([], {"max_megabytes": 0.0005}, "fetch.max_megabytes"),
+    ],
+)
+def test_a_failure_has_its_cause_and_leaves_no_file(site, tmp_path, replies, settings, cause):
+    site.replies["/a"] = list(replies)
+    assert cause in causes(tmp_path, [f"{site.url}/a"], **settings)[0]
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_redirect_is_followed_and_a_pause_is_honoured(site, tmp_path):
+    site.replies = {"/a": [(301, {"Location": "/b"})], "/c": [(429, {"Retry-After": "2"})]}
+    assert causes(tmp_path, [f"{site.url}/a", f"{site.url}/c"], retries=1) == [None, None]
+    first, second = (when for path, when in site.asked if path == "/c")
+    assert second - first >= 2
+
+
+def test_a_host_gets_only_its_share_and_a_silent_one_times_out(site, tmp_path):
+    site.delay = 0.2
+    assert causes(tmp_path, [f"{site.url}/{n}" for n in range(9)], per_host=3) == [None] * 9
+    assert site.busiest == 3
+    assert "in time" in causes(tmp_path, [f"{site.url}/late"], timeout=0.05)[0]
+
+
+def test_loopback_needs_permission_however_it_is_spelt(site, tmp_path):
+    urls = [
+        f"http://{host}:{site.server_port}/a" for host in ("127.0.0.1", "localhost", "2130706433", "127.1")
+    ]
+    assert all(causes(tmp_path, urls, allow_private=False)) and not site.asked
+
+
+def test_a_redirect_cannot_lead_to_a_private_address(site, tmp_path, monkeypatch):
+    answers = iter([True])  # The site passes for a public one just once.
+    monkeypatch.setattr(addresses, "is_public", lambda address: next(answers, False))
+    site.replies["/a"] = [(302, {"Location": f"{site.url}/inner"})]
+    assert "allow_private" in causes(tmp_path, [f"{site.url}/a"], allow_private=False)[0]
+    assert [path for path, _ in site.asked] == ["/a"]
+
+
+@pytest.mark.parametrize("host", ["10.0.0.1", "192.168.1.1", "100.64.0.1", "[fe80::1]", "[::ffff:10.0.0.1]"])
+def test_private_ranges_are_refused_before_any_connection(host):
+    with pytest.raises(addresses.Refused):
+        asyncio.run(addresses.check(URL(f"http://{host}/a"), allow_private=False, is_proxied=False))
+
+
+def test_the_proxy_of_the_environment_is_used(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("http_proxy", site.url)
+    assert causes(tmp_path, [f"{site.url}/a"]) == [None]
+    assert site.asked[0][0] == f"{site.url}/a"  # Only a proxy is sent the whole URL.
+
+
+def test_a_robots_tag_for_another_agent_does_not_count():
+    tags = ["otherbot: noai", "nofollow", "capro: noindex", "noimageai, unavailable_after: 2030"]
+    assert [opts_out([tag]) for tag in tags] == [False, False, True, True]
+
+
+def test_a_table_of_urls_is_cleaned_and_only_passing_failures_are_tried_again(site, tmp_path):
+    rows = pd.DataFrame(
+        {"url": [f"{site.url}/{n}" for n in range(9)], "label": ["crane", "iris"] * 4 + ["heron"]}
+    )
+    site.replies = {"/0": [(404, {})], "/1": [(503, {})]}
+    run, classes = tmp_path / "run", write_classes(tmp_path)
+    with pytest.raises(capro.CaproError, match=r"fetch\.allow_private"):
+        capro.clean(rows, run=run, classes=classes, settings=QUICK | {"fetch.retries": 0})
+    capro.clean(run=run, settings={"fetch.allow_private": True}, until="verdict")
+    found = manifest(run)
+    assert list(found["reason"].iloc[[0, 1, 8]]) == ["not_downloaded", "not_downloaded", "unknown_label"]
+    assert "answered 404" in found["explanation"].iloc[0] and list(found["url"]) == list(rows["url"])
+    assert capro.export(run, to=tmp_path / "out", format="csv") == 6
+
+    capro.clean(run=run)
+    assert list(manifest(run)["verdict"][:2]) == ["drop", "keep"] and capro.clean(run=run) == []
+    assert Counter(path for path, _ in site.asked) == {f"/{n}": 1 + (n == 1) for n in range(8)}
+    model = capro.fit(run, settings={"train.epochs": 1})
+    assert (
+        capro.predict(rows[2:4], model=model, settings={"fetch.allow_private": True})["problem"].isna().all()
+    )
