@@ -25,30 +25,45 @@ class Answers:
 
 
 class Process:
-    """The Gaussian process over the judge's P pairs, given the answers about some of them."""
+    """The Gaussian process over the judge's P pairs, given the answers about some of them.
 
-    def __init__(self, pairs: Pairs, looks: np.ndarray, answers: Answers, settings: JudgeSettings) -> None:
-        self.pairs, self.settings = pairs, settings
-        self.kernel = Kernel(pairs, looks, settings.between_classes, settings)
+    Its mean is m = tanh(log odds of `prior` / unit), and an answer y is 1 or -1.
+    """
+
+    def __init__(
+        self, pairs: Pairs, prior: np.ndarray, looks: np.ndarray, answers: Answers, settings: JudgeSettings
+    ) -> None:
+        self.pairs, self.prior, self.settings = pairs, prior, settings
+        self._odds = logit(prior.clip(1 - settings.surest, settings.surest))
+        self._mean = np.tanh(self._odds / settings.answer_unit).astype(np.float32)
+        self._by_looks = Kernel(pairs, looks, settings.between_classes, settings)
         places = pairs.find(answers.image, answers.label)
         self.answered, self.belongs = places[places >= 0], answers.belongs[places >= 0]
         self._heard = _fair_share(2 * pairs.label[self.answered] + self.belongs, settings.most_answers)
         self._observed = self.answered[self._heard]
 
-    def scores(self, prior: np.ndarray) -> np.ndarray:
-        """The P scores, moved by the answers. An answered pair gets exactly 0 or 1.
+    def kernel(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The likeness of the pairs at these places, and within a class also the product of their means.
 
-        With m = tanh(log odds / unit) and answers y of 1 or -1, the process moves by
-        K_*a (K_aa + noise I)^-1 (y - m_a). So an expected answer changes little, and a surprise much.
+        That second part lets answers show that the judge has a whole class the wrong way round.
+        """
+        same_class = self.pairs.label[rows, None] == self.pairs.label[columns]
+        slope = np.outer(self._mean[rows], self.settings.slope_variance * self._mean[columns])
+        return self._by_looks(rows, columns) + same_class * slope
+
+    def scores(self) -> np.ndarray:
+        """The P scores, moved by K_*a (K_aa + noise I)^-1 (y - m_a). An answered pair gets exactly 0 or 1.
+
+        So an expected answer changes little, and a surprise much.
         """
         if not len(self.answered):
-            return prior
-        odds = logit(prior.clip(1 - self.settings.surest, self.settings.surest))
-        expected = np.tanh(odds[self._observed] / self.settings.answer_unit)
-        weights = self._solve(np.where(self.belongs[self._heard], 1, -1) - expected)
+            return self.prior
+        weights = self._solve(np.where(self.belongs[self._heard], 1, -1) - self._mean[self._observed])
         everyone = np.arange(len(self.pairs))
-        moves = [self.kernel(everyone[block], self._observed) @ weights for block in blocks(len(prior), 2048)]
-        scores = expit(odds + self.settings.answer_gain * np.concatenate(moves))
+        moves = [
+            self.kernel(everyone[block], self._observed) @ weights for block in blocks(len(everyone), 2048)
+        ]
+        scores = expit(self._odds + self.settings.answer_gain * np.concatenate(moves))
         scores[self.answered] = self.belongs
         return scores
 

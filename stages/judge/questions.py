@@ -13,8 +13,8 @@ def choose(
     judge: Judge, answers: Answers, count: int, settings: JudgeSettings, skipped: np.ndarray | None = None
 ) -> np.ndarray:
     """The places of at most `count` unanswered pairs, the most telling first. None is among `skipped`."""
-    process = Process(judge.pairs, judge.looks, answers, settings)
-    score = process.scores(judge.score)
+    process = Process(judge.pairs, judge.score, judge.looks, answers, settings)
+    score = process.scores()
     doubt = np.maximum(np.minimum(score, 1 - score), _LEAST_DOUBT) ** settings.doubt_power
 
     is_open = np.ones(len(score), bool)

@@ -150,6 +150,8 @@ class JudgeSettings:
     answer_noise: float = 0.15
     answer_gain: float = 4.0
     """Log odds for each unit by which the answers move that process."""
+    slope_variance: float = 0.5
+    """How far the answers may find a class's scores too sure, or turned about."""
     surest: float = 0.998
     """No score is so sure that answers cannot move it."""
     most_answers: int = 1000

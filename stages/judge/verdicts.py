@@ -58,7 +58,7 @@ class Verdicts:
 def decide(judge: Judge, answers: Answers, wanted: VerdictSettings, settings: JudgeSettings) -> Verdicts:
     """The same answers always give the same verdicts, which is what lets one be taken back exactly."""
     own = judge.pairs
-    score = Process(own, judge.looks, answers, settings).scores(judge.score)
+    score = Process(own, judge.score, judge.looks, answers, settings).scores()
     places = own.find(answers.image, answers.label)
     answered = np.isin(np.arange(len(own)), places)
     outranked = np.zeros(len(own), bool) if judge.multi_label else _outranked(judge, score, answered)

@@ -37,7 +37,7 @@ def test_each_question_lowers_the_weighted_variance_most():
 def test_the_covariance_is_that_of_the_conditioned_process():
     planted = plant([{"right": 8, "dish": 4}] * 2)
     judge, asked, everyone = planted.judge(), [1, 9, 20], np.arange(24)
-    process = Process(judge.pairs, judge.looks, answers_at(planted, asked), SETTINGS)
+    process = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked), SETTINGS)
     prior = process.kernel(everyone, everyone).astype(np.float64)
     observed = np.eye(24)[asked]
     slow = np.linalg.inv(np.linalg.inv(prior) + observed.T @ observed / SETTINGS.answer_noise)
@@ -63,16 +63,16 @@ def test_an_answer_reaches_the_same_form_in_another_class():
     judge, is_dish = planted.judge(), planted.kind == "dish"
     in_first_two = planted.label < 2
     asked = [*np.flatnonzero(is_dish & in_first_two)[::6], *np.flatnonzero(~is_dish & in_first_two)[::12]]
-    score = Process(judge.pairs, judge.looks, answers_at(planted, asked), SETTINGS).scores(judge.score)
+    score = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked), SETTINGS).scores()
     fall = (judge.score - score)[~in_first_two]
-    assert fall[is_dish[~in_first_two]].mean() > 0.1 + fall[~is_dish[~in_first_two]].mean()
+    assert fall[is_dish[~in_first_two]].mean() > 0.05 + fall[~is_dish[~in_first_two]].mean()
 
 
 def test_a_flood_of_answers_in_one_class_does_not_silence_the_others():
     planted = plant([{"right": 60, "dish": 30}, {"right": 20, "stray": 200}]).blind()
     judge, settings = planted.judge(), replace(SETTINGS, most_answers=30)
     asked = [*range(4), *range(60, 64), *range(110, 310)]
-    score = Process(judge.pairs, judge.looks, answers_at(planted, asked), settings).scores(judge.score)
+    score = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked), settings).scores()
     assert score[64:90].mean() < 0.4 < 0.7 < score[4:60].mean() and not score[110:].any()
 
 

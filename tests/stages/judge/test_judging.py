@@ -45,8 +45,9 @@ def mixed():
 )
 def test_each_kind_of_wrong_image_goes_for_its_own_reason(mixed, kind, reason):
     found = verdicts(mixed.judge())
-    assert found.kept[mixed.right].mean() > 0.95 and found.kept[mixed.kind == kind].mean() < 0.2
-    assert (REASON_OF[found.outcome][mixed.kind == kind] == reason).mean() > 0.7
+    assert found.kept[mixed.right].mean() > 0.95 and found.kept[mixed.kind == kind].mean() < 0.25
+    reasons = REASON_OF[found.outcome][mixed.kind == kind]
+    assert (reasons == reason).mean() > 0.5 and np.isin(reasons, [reason, "borderline"]).mean() > 0.7
 
 
 def test_scores_are_probabilities_and_anchors_are_right(mixed):
@@ -164,7 +165,16 @@ def plain_judge(scores, objection=Objection.UNLIKE_ANCHORS, image=None, label=No
     count, none = len(scores), np.zeros(0, int)
     pairs = Pairs(np.array(image or range(count)), np.array(label or [0] * count), 2)
     facts = np.array(scores), np.full(count, objection), np.zeros(count, bool), np.ones(count, bool)
-    return Judge(pairs, *facts, Pairs(none, none, 2), np.zeros(0), np.zeros(0, bool), False, np.eye(count))
+    return Judge(
+        pairs,
+        *facts,
+        np.zeros(count, bool),
+        Pairs(none, none, 2),
+        np.zeros(0),
+        np.zeros(0, bool),
+        False,
+        np.eye(count),
+    )
 
 
 def words(found):

@@ -59,7 +59,9 @@ def test_answers_move_the_scores_as_a_gaussian_process_does():
     pairs, looks, dense = small_set()
     score, asked = np.random.default_rng(1).uniform(0.05, 0.95, 30), np.array([3, 7, 11])
     belongs = np.array([True, False, False])
-    surprise = np.where(belongs, 1, -1) - np.tanh(logit(score[asked]) / SETTINGS.answer_unit)
+    mean = np.tanh(logit(score) / SETTINGS.answer_unit)
+    dense += SETTINGS.slope_variance * np.outer(mean, mean) * np.equal.outer(pairs.label, pairs.label)
+    surprise = np.where(belongs, 1, -1) - mean[asked]
     moves = (
         dense[:, asked]
         @ np.linalg.inv(dense[np.ix_(asked, asked)] + SETTINGS.answer_noise * np.eye(3))
@@ -67,7 +69,7 @@ def test_answers_move_the_scores_as_a_gaussian_process_does():
     )
     slow = expit(logit(score) + SETTINGS.answer_gain * moves)
     slow[asked] = belongs
-    found = Process(pairs, looks, Answers(asked, pairs.label[asked], belongs), SETTINGS).scores(score)
+    found = Process(pairs, score, looks, Answers(asked, pairs.label[asked], belongs), SETTINGS).scores()
     np.testing.assert_allclose(found, slow, atol=1e-4)
 
 
