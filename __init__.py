@@ -4,11 +4,14 @@ The names below are the public surface; docs/api.md describes them. Training is 
 because `capro.train` is the trainer's package.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from .data.errors import CaproError
 from .flows.api import (
     clean,
     evaluate,
     export,
+    export_model,
     fit,
     inspect,
     load_model,
@@ -20,14 +23,19 @@ from .flows.api import (
 )
 from .flows.review_api import audit, correct, estimate, questions, review, undo
 
+if TYPE_CHECKING:
+    from .train.model.classifier import Classifier
+
 __all__ = [
     "CaproError",
+    "Classifier",
     "audit",
     "clean",
     "correct",
     "estimate",
     "evaluate",
     "export",
+    "export_model",
     "fit",
     "inspect",
     "load_model",
@@ -40,3 +48,12 @@ __all__ = [
     "status",
     "undo",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`Classifier` needs torch, which `import capro` does not load."""
+    if name != "Classifier":
+        raise AttributeError(f"module 'capro' has no attribute '{name}'")
+    from .train.model.classifier import Classifier
+
+    return Classifier

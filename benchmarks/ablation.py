@@ -15,7 +15,7 @@ import torch
 from common import BLIND, Benchmark, hardware, parser, print_table
 
 import capro
-from capro.train.folder import ModelFolder
+from capro.train.model.folder import ModelFolder
 
 SEEDS = range(3)
 PAPER = {"train.use_verdicts": False}

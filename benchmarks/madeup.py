@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from capro.data.spreadsheets import write_csv
 from capro.pipeline.artifacts import read_table, to_lists
-from capro.pipeline.encoders import TextEncoder
-from capro.pipeline.hub import find_model
+from capro.pipeline.encoders.hub import find_model
+from capro.pipeline.encoders.texts import TextEncoder
 from capro.stages.encode_captions import CaptionSettings
 from capro.stages.numerics.vectors import blocks, unit
 

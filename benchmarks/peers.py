@@ -18,7 +18,7 @@ from capro.pipeline.runtime import RuntimeSettings
 from capro.stages.numerics.vectors import unit
 from capro.stages.sight.settings import SightSettings
 from capro.stages.sight.viewer import Viewer
-from capro.train.heldout import HeldOut
+from capro.train.model.heldout import HeldOut
 
 
 class Peers:

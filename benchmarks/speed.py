@@ -19,18 +19,18 @@ from PIL import Image
 import capro
 from capro.data.spreadsheets import write_csv
 from capro.pipeline import artifacts, matrices
-from capro.pipeline.backbones import load_backbone
-from capro.pipeline.encoders import TextEncoder
-from capro.pipeline.hub import DEFAULT_IMAGE_MODEL, find_model
+from capro.pipeline.encoders.backbones import load_backbone
+from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
+from capro.pipeline.encoders.texts import TextEncoder
 from capro.pipeline.runtime import pick_device
 from capro.stages.encode_captions import CaptionSettings
 from capro.stages.numerics import index, reciprocal, search
 from capro.stages.numerics.vectors import blocks, sample, unit
 from capro.train.distributed import World
-from capro.train.model import Heads, Network
-from capro.train.optimizer import PhaseOptimizer
+from capro.train.loop.optimizer import PhaseOptimizer
+from capro.train.method.step import Batch, Learner
+from capro.train.model.network import Heads, Network
 from capro.train.settings import Epoch, TrainSettings, make_plan
-from capro.train.step import Batch, Learner
 
 DEVICE = pick_device("auto")
 ON_GPU = DEVICE == "cuda"

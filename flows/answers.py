@@ -17,8 +17,8 @@ from ..stages import verdict
 from ..stages.evidence.tables import Read, read_judge
 from ..stages.judge.questions import choose
 from ..stages.judge.settings import JudgeSettings
-from ..stages.report import notice
 from ..stages.verdict import answering, changes, store
+from . import notices
 from .config import remembered_pipeline
 
 MOST_QUESTIONS = 1000
@@ -37,7 +37,7 @@ class Effect:
 
 def judged_pipeline(run: Run) -> Pipeline:
     """The run's pipeline, if its stored judge is whole and fits its other tables."""
-    pipeline = remembered_pipeline(run.path)
+    pipeline = remembered_pipeline(run)
     if reason := pipeline.why_not_ready(verdict.STAGE):
         raise CaproError(
             f"The run has no judge that can take answers ({reason}).\nRun: capro clean --run {run.path}"
@@ -107,7 +107,7 @@ def _change(run: Run, edit_store: Callable[[], list[Correction]], patience: floa
             stack.enter_context(run.lock(patience))
         except InUse:
             return Effect(edit_store(), nothing, is_applied=False)
-        answers, pipeline = edit_store(), remembered_pipeline(run.path)
+        answers, pipeline = edit_store(), remembered_pipeline(run)
         if pipeline.why_not_ready(verdict.STAGE):
             return Effect(answers, nothing, is_applied=False)
         file = run.path / "labels.parquet"
@@ -120,4 +120,4 @@ def _change(run: Run, edit_store: Callable[[], list[Correction]], patience: floa
 def _apply(pipeline: Pipeline) -> None:
     if pipeline.why_stale(verdict.STAGE):
         pipeline.execute(verdict.STAGE)
-        notice.renew(pipeline.job.run)
+        notices.renew(pipeline.job.run)

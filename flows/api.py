@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..data.errors import CaproError, did_you_mean, some
 from ..train import DEFAULT_NAME
-from .given import Given, PathLike, as_file, as_places
+from .given import Given, PathLike, as_file, as_places, as_side_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from ..data.classes.wordnet import Sense
     from ..pipeline.runner import StageStatus
     from ..pipeline.runtime import RuntimeSettings
-    from ..train.classifier import Classifier
-    from ..train.heldout import HeldOut
+    from ..train.model.classifier import Classifier
+    from ..train.model.heldout import HeldOut
     from .inspection import Inspection
 
 Settings = Mapping[str, Any]
@@ -42,8 +42,8 @@ def clean(
     return update(
         run,
         [] if data is None else as_places(data, run),
-        None if classes is None else as_file(classes, "classes", run),
-        None if val is None else as_file(val, "val", run),
+        as_side_file(classes, "classes", run),
+        as_side_file(val, "val", run),
         corrections,
         target=until,
         config=config,
@@ -85,19 +85,25 @@ def run_stage(
     return update(Run.existing(run).path, target=name, force=force, config=config, settings=settings)
 
 
-def status(run: PathLike) -> "list[StageStatus]":
-    """Each stage's `name`, whether it is `fresh`, and if not, `why_stale`."""
+def status(
+    run: PathLike, *, config: PathLike | None = None, settings: Settings | None = None
+) -> "list[StageStatus]":
+    """Each stage's `name`, whether it is `fresh` (with any further settings), and if not, `why_stale`."""
+    from ..pipeline.run import Run
+    from ..pipeline.settings import choose
     from .config import remembered_pipeline
 
-    return remembered_pipeline(run).status()
+    return remembered_pipeline(Run(Run.existing(run).path, choose(config, settings))).status()
 
 
-def show(name: str, *, run: PathLike) -> dict[str, Path]:
+def show(
+    name: str, *, run: PathLike, config: PathLike | None = None, settings: Settings | None = None
+) -> dict[str, Path]:
     """The Parquet files of a stage, or the one that `manifest`, `labels` or `STAGE/TABLE` names."""
     from ..pipeline.records import Record
-    from .config import remembered_pipeline
+    from .config import opened, remembered_pipeline
 
-    pipeline = remembered_pipeline(run)
+    pipeline = remembered_pipeline(opened(run, config, settings))
     published = {
         Path(file).stem: stage.name for stage in pipeline.stages.values() for file in stage.publishes
     }
@@ -133,20 +139,28 @@ def fit(
     settings: Settings | None = None,
 ) -> Path:
     """Train a model on a cleaned run, as `capro train` does, and return its folder."""
+    from ..pipeline.run import Run
     from ..pipeline.settings import choose
-    from ..train.launch import train_model
+    from ..train.loop.launch import train_model
     from .config import remembered_pipeline, warn_of_stale_cleaning
 
-    pipeline, chosen = remembered_pipeline(run), choose(config, settings)
+    pipeline, chosen = remembered_pipeline(Run.existing(run)), choose(config, settings)
     warn_of_stale_cleaning(pipeline, chosen)
     return train_model(pipeline.job.run, name, None if val is None else as_file(val, "val"), chosen).path
 
 
 def load_model(model: PathLike) -> "Classifier":
-    """A model folder as a `torch.nn.Module`, with its `transform` and `classes`."""
-    from ..train import classifier
+    """A model folder as a `torch.nn.Module`, with its `transform`, `classes` and `predict`."""
+    from ..train.model.classifier import Classifier
 
-    return classifier.load_model(model)
+    return Classifier(model)
+
+
+def export_model(model: PathLike, *, to: PathLike, format: Literal["onnx", "hub"] = "onnx") -> Path:
+    """Write a model into the new folder `to`, for use where capro's run is not, and return that folder."""
+    from ..train.model import shipping
+
+    return shipping.export(Path(model), Path(to), format)
 
 
 def predict(
@@ -161,7 +175,7 @@ def predict(
     import pyarrow as pa
 
     from ..pipeline import artifacts
-    from ..train import prediction
+    from ..train.model import prediction
 
     if to is None:
         return pa.concat_tables(prediction.predict(*_trial(data, model, config, settings))).to_pandas()
@@ -173,7 +187,7 @@ def write_predictions(
     data: Given, model: PathLike, to: Path, config: PathLike | None, settings: Settings | None
 ) -> None:
     """The command's `predict`, which needs no DataFrame."""
-    from ..train import prediction
+    from ..train.model import prediction
 
     prediction.check_destination(to)
     prediction.write(to, *_trial(data, model, config, settings))
@@ -183,19 +197,26 @@ def evaluate(
     data: Given, *, model: PathLike, config: PathLike | None = None, settings: Settings | None = None
 ) -> dict[str, float]:
     """The model's metrics on labelled data."""
-    from ..train import prediction
+    from ..train.model import prediction
 
     return prediction.evaluate(*_trial(data, model, config, settings))
 
 
 def export(
-    run: PathLike, *, to: PathLike, format: Literal["imagefolder", "webdataset", "parquet", "csv"]
+    run: PathLike,
+    *,
+    to: PathLike,
+    format: Literal["imagefolder", "webdataset", "parquet", "csv", "fiftyone"],
+    split: str | Sequence[float] | None = None,
+    seed: int = 0,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
 ) -> int:
     """Write the kept and relabelled images into the new folder `to`, and return their number."""
-    from .config import remembered_pipeline
+    from .config import opened, remembered_pipeline
     from .export import export_run
 
-    return export_run(remembered_pipeline(run), Path(to), format)
+    return export_run(remembered_pipeline(opened(run, config, settings)), Path(to), format, split, seed)
 
 
 def senses(word: str) -> "list[Sense]":
@@ -212,8 +233,8 @@ def _trial(
     from ..data.settings import DataSettings
     from ..pipeline.runtime import RuntimeSettings
     from ..pipeline.settings import build, choose, merge
-    from ..train.folder import ModelFolder
-    from ..train.heldout import HeldOut
+    from ..train.model.folder import ModelFolder
+    from ..train.model.heldout import HeldOut
     from .config import sections
 
     chosen = choose(config, settings)

@@ -10,10 +10,9 @@ from ..data.errors import CaproError, some
 from ..pipeline.files import InUse
 from ..pipeline.records import Record
 from ..pipeline.run import Run
-from ..stages.report import notice
 from ..stages.verdict import audits
 from ..stages.verdict.audits import Audit
-from . import answers
+from . import answers, notices
 
 
 def draw(run: Run, count: int, seed: int) -> Audit:
@@ -45,7 +44,7 @@ def answered(run: Run, given: Sequence[Correction], origin: object) -> Audit:
 def conclude(run: Run, audit: Audit) -> None:
     audits.conclude(run, audit)
     with suppress(InUse), run.lock(patience=1):  # A cleaning renews the notice itself.
-        notice.renew(run)
+        notices.renew(run)
 
 
 def _sample_with(run: Run, ids: Sequence[str], origin: object) -> Audit:

@@ -10,6 +10,7 @@ from ..data import corrections as correction_files
 from ..data.corrections import Correction
 from ..data.settings import DataSettings
 from ..pipeline import artifacts
+from ..pipeline.display.console import working
 from ..pipeline.files import remove_partial_files
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
@@ -17,10 +18,9 @@ from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
 from ..stages import STAGES, verdict
 from ..stages.judge.settings import VerdictSettings
-from ..stages.report import notice
 from ..stages.scrape import Scrape
 from ..stages.verdict import store
-from . import growth
+from . import growth, notices
 from .config import SECTIONS, check_destination, choose_inputs, remembered_with, sections
 from .given import Given
 
@@ -105,7 +105,8 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> lis
                 call(stage.name, partial(execute, stage))
 
     if pipeline.job.runtime.prefect:
-        from .prefect_flow import run_as_flow
+        with working("starting Prefect"):
+            from .prefect_flow import run_as_flow
 
         run_as_flow(pipeline.job.run.path, run_stages)
     else:
@@ -114,7 +115,7 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> lis
         if pipeline.why_stale(verdict.STAGE):
             pipeline.execute(verdict.STAGE)  # for answers that came in meanwhile
         growth.report(pipeline.job.run)
-    notice.renew(pipeline.job.run)
+    notices.renew(pipeline.job.run)
     return ran
 
 

@@ -1,19 +1,21 @@
 """Every settings section, and the job that a run folder and a command's arguments make."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..data.errors import CaproError, some
 from ..data.settings import Section
 from ..pipeline.run import Inputs, Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.runtime import RuntimeSettings
-from ..pipeline.settings import Chosen, build, check_names, merge
+from ..pipeline.settings import Chosen, build, check_names, choose, merge
 from ..pipeline.stage import Job
 from ..stages import STAGES
 from ..train.settings import TrainSettings
+from .given import NONE
 
 _CLEANING = list(dict.fromkeys(kind for stage in STAGES for kind in stage.settings))
 SECTIONS: list[type[Section]] = [*_CLEANING, TrainSettings, RuntimeSettings]
@@ -26,9 +28,25 @@ def sections(chosen: Chosen) -> dict[str, Section]:
     return {kind.section: build(kind, merge(chosen)) for kind in SECTIONS}
 
 
-def remembered_pipeline(folder: str | Path) -> Pipeline:
-    run = Run.existing(folder)
+def remembered_pipeline(run: Run) -> Pipeline:
     return Pipeline(STAGES, Job(run, run.inputs(), sections(run.settings())))
+
+
+def opened(folder: str | Path, config: str | Path | None, settings: Mapping[str, Any] | None) -> Run:
+    """An existing run, for a command that cleans nothing. A setting that could not act is refused."""
+    run, chosen = Run.existing(folder), choose(config, settings)
+    before, after = sections(run.settings()), sections(merge(run.settings(), chosen))
+    idle = [
+        f"{kind.section}.{key}"
+        for kind in _CLEANING
+        for key, value in after[kind.section]
+        if value != getattr(before[kind.section], key) and (kind.section, key) != ("data", "encoding")
+    ]
+    if idle:
+        raise CaproError(
+            f"Only a cleaning can change {some(idle)}. Run: capro clean --run {folder} --set ..."
+        )
+    return replace(run, overrides=chosen)
 
 
 def remembered_with(run: Run, given: Chosen) -> Chosen:
@@ -57,6 +75,12 @@ def choose_inputs(run: Run, places: Sequence[Path], classes: Path | None, val: P
     inputs = replace(
         inputs, data=data or inputs.data, classes=classes or inputs.classes, val=val or inputs.val
     )
+    if NONE in (classes, val):
+        inputs = replace(
+            inputs,
+            classes=None if classes == NONE else inputs.classes,
+            val=None if val == NONE else inputs.val,
+        )
     inputs = replace(inputs, more=tuple(places[1:])) if places else inputs
     if inputs.classes == run.path / "classes.parquet":
         raise CaproError(f"The run writes its own {inputs.classes}. Move yours, and give it with --classes.")

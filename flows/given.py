@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from ..data.errors import CaproError
 
+NONE = Path("none")
 PathLike = str | Path
 Given: TypeAlias = PathLike | Any
 """A path, a pandas DataFrame, an Arrow table or a Hugging Face `Dataset`."""
@@ -24,6 +25,13 @@ def as_file(given: Given, name: str, run: PathLike | None = None) -> Path:
     from ..pipeline.run import Run
 
     return stored(given, Run.at(run).given if run else temporary_folder(), name)
+
+
+def as_side_file(given: Given | None, name: str, run: PathLike) -> Path | None:
+    """The word `none` stays as it is, and makes a run forget the file that it remembers."""
+    if given is None:
+        return None
+    return NONE if isinstance(given, str | Path) and str(given) == "none" else as_file(given, name, run)
 
 
 def as_places(data: Given | Sequence[Given], run: PathLike | None = None) -> list[Path]:

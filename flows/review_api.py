@@ -7,6 +7,9 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .api import Settings
+from .given import Given, PathLike
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -17,48 +20,63 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def questions(run: str | Path, n: int = 20) -> "pd.DataFrame":
+def questions(
+    run: PathLike, n: int = 20, *, config: PathLike | None = None, settings: Settings | None = None
+) -> "pd.DataFrame":
     """The `id` and `label` of the `n` images whose answers would teach most."""
     from . import answers
 
-    judged = _judged(run)
+    judged = _judged(run, config, settings)
     return answers.questions(judged, judged.read, n).to_pandas()
 
 
-def correct(run: str | Path, corrections: "str | Path | pd.DataFrame") -> "pd.DataFrame":
+def correct(
+    run: PathLike, corrections: Given, *, config: PathLike | None = None, settings: Settings | None = None
+) -> "pd.DataFrame":
     """Take answers (`id`, `action`, `label`), and return each verdict that changed."""
     from . import answers
 
-    judged = _judged(run)
+    judged = _judged(run, config, settings)
     given, origin = _read(judged, corrections)
     if not given:
         log.warning(f"{origin}: no row has an action, so nothing was stored.")
     return _changes(answers.give(judged, answers.checked(given, judged.read, origin)))
 
 
-def undo(run: str | Path) -> "pd.DataFrame":
+def undo(
+    run: PathLike, *, config: PathLike | None = None, settings: Settings | None = None
+) -> "pd.DataFrame":
     """Take back the last answers that were given together, and return each verdict that changed."""
     from . import answers
 
-    return _changes(answers.take_back(_judged(run)))
+    return _changes(answers.take_back(_judged(run, config, settings)))
 
 
-def audit(run: str | Path, n: int = 100, seed: int = 0) -> "pd.DataFrame":
+def audit(
+    run: PathLike,
+    n: int = 100,
+    seed: int = 0,
+    *,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> "pd.DataFrame":
     """The `id` and `label` of a random sample of the kept labels, which the run remembers."""
     import pandas as pd
 
-    from ..pipeline.run import Run
     from . import auditing
+    from .config import opened
 
-    return pd.DataFrame(auditing.draw(Run.existing(run), n, seed).sample, columns=["id", "label"])
+    return pd.DataFrame(auditing.draw(opened(run, config, settings), n, seed).sample, columns=["id", "label"])
 
 
-def estimate(run: str | Path, answers: "str | Path | pd.DataFrame") -> dict[str, float]:
+def estimate(
+    run: PathLike, answers: Given, *, config: PathLike | None = None, settings: Settings | None = None
+) -> dict[str, float]:
     """The precision and its 95% interval, from the answers to an audit. No verdict changes."""
-    from ..pipeline.run import Run
     from . import auditing
+    from .config import opened
 
-    existing = Run.existing(run)
+    existing = opened(run, config, settings)
     answered = auditing.answered(existing, *_read(existing, answers))
     auditing.conclude(existing, answered)
     if missing := answered.right.count(None):
@@ -68,24 +86,30 @@ def estimate(run: str | Path, answers: "str | Path | pd.DataFrame") -> dict[str,
     return answered.estimate()._asdict()
 
 
-def review(run: str | Path, port: int | None = None) -> None:
+def review(
+    run: PathLike,
+    port: int | None = None,
+    *,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> None:
     """Serve the review app on loopback until it is interrupted."""
-    from ..pipeline.run import Run
+    from .config import opened
     from .review.server import serve
 
-    serve(Run.existing(run), port)
+    serve(opened(run, config, settings), port)
 
 
-def _judged(folder: str | Path) -> "Run":
-    from ..pipeline.run import Run
+def _judged(folder: PathLike, config: PathLike | None, settings: Settings | None) -> "Run":
     from .answers import judged_pipeline
+    from .config import opened
 
-    run = Run.existing(folder)
+    run = opened(folder, config, settings)
     judged_pipeline(run)
     return run
 
 
-def _read(run: "Run", source: "str | Path | pd.DataFrame") -> "tuple[list[Correction], Path]":
+def _read(run: "Run", source: Given) -> "tuple[list[Correction], Path]":
     from ..data.corrections import open_corrections, read_corrections
     from ..data.settings import DataSettings
     from ..pipeline.settings import build

@@ -24,10 +24,20 @@ def write_table(path: Path, table: pa.Table) -> None:
     write_parts(path, table.schema, [table])
 
 
-def write_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.Table], group: int = ROW_GROUP) -> None:
+def write_parts(
+    path: Path,
+    schema: pa.Schema,
+    parts: Iterable[pa.Table],
+    group: int = ROW_GROUP,
+    *,
+    checksums: bool = False,
+) -> None:
     """Stream tables into one file. Equal rows give equal bytes, however they were cut into parts."""
     text = [field.name for field in schema if field.type == pa.string()]
-    with atomic(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=text) as writer:
+    with (
+        atomic(path) as partial,
+        pq.ParquetWriter(partial, schema, use_dictionary=text, write_page_checksum=checksums) as writer,
+    ):
         waiting = schema.empty_table()
         for part in parts:
             waiting = pa.concat_tables([waiting, part.select(schema.names).cast(schema)])

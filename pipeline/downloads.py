@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..data.fetching import Failure, FetchSettings, is_fetched
 from . import artifacts
-from .console import progress
+from .display.console import progress
 from .files import remove_partial_files
 
 FAILURES = pa.schema(

@@ -1,9 +1,10 @@
 """The run folder, and what it remembers."""
 
+import logging
 import os
 import re
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,11 @@ from ..data.errors import CaproError
 from ..data.walking import RUN_MARKER
 from . import artifacts
 from .files import locked, read_versioned, write_json
+from .settings import PATH_SETTINGS, Chosen, merge
 
 FORMAT = 1
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Inputs:
 @dataclass(frozen=True)
 class Run:
     path: Path
+    overrides: Chosen = field(default_factory=dict, compare=False)
+    """Settings that hold for one command, and are not remembered."""
 
     @classmethod
     def at(cls, path: str | Path) -> "Run":
@@ -100,6 +106,7 @@ class Run:
         stored = {
             "format": FORMAT,
             "inputs": {name: self._pack(path) for name, path in files.items() if path},
+            "place": str(self.path),
             "more_data": [self._pack(path) for path in inputs.more],
             "settings": settings,
         }
@@ -112,7 +119,13 @@ class Run:
 
     def settings(self) -> dict[str, Any]:
         """Those that the user chose, by section."""
-        return dict(self._stored()["settings"]) if self.exists() else {}
+        stored = self._stored() if self.exists() else {"settings": {}}
+        settings = stored["settings"]
+        for section, key in (name.split(".") for name in PATH_SETTINGS):
+            value = settings.get(section, {}).get(key)
+            if value and Path(value).is_absolute() and "place" in stored:
+                settings[section][key] = str(self._unpack([value, os.path.relpath(value, stored["place"])]))
+        return merge(settings, self.overrides)
 
     def _stored(self) -> dict[str, Any]:
         return read_versioned(self.path / RUN_MARKER, FORMAT)
@@ -123,5 +136,9 @@ class Run:
         return [relative] if path.is_relative_to(self.path) else [str(path), relative]
 
     def _unpack(self, places: list[str]) -> Path:
+        """A file that moved with the run comes first, so that a copy of a project uses its own."""
         paths = [Path(os.path.normpath(self.path / place)) for place in places]
-        return next((path for path in paths if path.exists()), paths[0])
+        found = next((path for path in reversed(paths) if path.exists()), paths[0])
+        if found != paths[0] and paths[0].exists():
+            log.warning(f"This run was moved or copied, so it reads {found}, and no longer {paths[0]}.")
+        return found

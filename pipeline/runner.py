@@ -3,12 +3,13 @@
 import shutil
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from ..data.errors import CaproError, did_you_mean, some
-from .console import collected_warnings, working
+from .display.console import collected_warnings, working
 from .files import digest
 from .records import FileRecord, Record
 from .stage import Context, Job, Stage
@@ -77,10 +78,9 @@ class Pipeline:
             record = Record.read(self.job.run, stage.name)
             if record is None:
                 return f"{stage.name}: has not run"
-            try:
-                inputs = stage.outside(self.job) | self._digests(_columns_read(record))
-            except CaproError as error:
-                return f"{stage.name}: {str(error).splitlines()[0]}"
+            inputs = self._digests(_columns_read(record))
+            with suppress(CaproError):  # A table that is gone changes no result, and is not needed here.
+                inputs |= stage.outside(self.job)
             settings = _only(self._settings(stage), record.settings)
             if reason := self._changes(stage, record, settings, _only(inputs, record.inputs)):
                 return f"{stage.name}: {reason}"

@@ -16,7 +16,7 @@ Chosen = dict[str, dict[str, Any]]
 
 DEFAULT = "default"
 """The value that takes back an earlier choice."""
-_PATHS = ("images.model", "captions.model", "sight.model", "train.backbone", "data.image_root")
+PATH_SETTINGS = ("images.model", "captions.model", "sight.model", "train.backbone", "data.image_root")
 
 
 def parse_flags(flags: Iterable[str]) -> dict[str, str]:
@@ -34,7 +34,7 @@ def choose(config: str | Path | None, values: Mapping[str, Any] | None) -> Chose
     chosen: Chosen = {}
     for name, value in {**(_read(Path(config)) if config else {}), **(values or {})}.items():
         section, _, key = name.lower().partition(".")
-        if name.lower() in _PATHS and value and Path(value).expanduser().is_dir():
+        if name.lower() in PATH_SETTINGS and value and Path(value).expanduser().is_dir():
             value = Path(value).expanduser().resolve()  # A run is used from any folder.
         chosen.setdefault(section, {})[key.replace("-", "_")] = (
             str(value) if isinstance(value, Path) else value

@@ -1,26 +1,23 @@
 """Work cut into shards and run on Dask, in this process or on a cluster."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from ..data.errors import CaproError
-from . import artifacts
-from .console import progress
-from .files import digest_lines, remove_partial_files
+from .display.console import progress
 from .runtime import RuntimeSettings
 
 T = TypeVar("T")
 
 _loaded: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = {}
 _loading = threading.Lock()
+_CLUSTER_ROUNDS = 3
+
+log = logging.getLogger(__name__)
 
 
 def once_per_process(load: Callable[..., T], *arguments: Any) -> T:
@@ -75,83 +72,35 @@ class _Shard:
 def _on_cluster(
     shards: list[Any], address: str, done: Callable[[str], None], tidy: Callable[[], None]
 ) -> list[Any]:
-    from distributed import Client, as_completed
+    from distributed import Client
 
     try:
         client = Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError):
         raise CaproError(f"runtime.scheduler: no Dask scheduler answers at {address}. Start it.") from None
+    results: dict[str, Any] = {}
     with client:
-        try:
-            client.wait_for_workers(1, timeout=120)
-        except TimeoutError:
-            raise CaproError(f"The Dask scheduler at {address} has no workers. Start some.") from None
-        results = {}
-        futures = [client.compute(shard) for shard in shards]
-        for future, result in as_completed(futures, with_results=True, loop=client.loop):
-            results[future.key] = result
-            done(future.key)
-        client.run(tidy, on_error="ignore")
-        return [results[future.key] for future in futures]
+        for _ in range(_CLUSTER_ROUNDS):
+            for key, result in _finished(client, [shard for shard in shards if shard.key not in results]):
+                results[key] = result
+                done(key)
+            if len(results) == len(shards):
+                client.run(tidy, on_error="ignore")
+                return [results[shard.key] for shard in shards]
+            log.warning(f"The cluster lost {len(shards) - len(results):,} shards, so they are sent again.")
+    raise CaproError(f"The cluster at {address} keeps losing its work. The same command goes on from here.")
 
 
-class Store:
-    """Results kept by `key` in shard files, so that a stopped or enlarged run computes only what is new."""
+def _finished(client: Any, shards: list[Any]) -> Iterator[tuple[str, Any]]:
+    """The key and result of each shard that really ran. Dask hands over a cancelled one as if it had."""
+    from distributed import KilledWorker, as_completed
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def fill(
-        self,
-        what: str,
-        work: pa.Table,
-        compute: Callable[[pa.Table], pa.Table],
-        shard_size: int,
-        runtime: RuntimeSettings,
-    ) -> int:
-        """Compute the rows of `work` whose keys are new, and return how many those were.
-
-        `compute` returns a table with a `key` column. A key that it leaves out is tried again next time.
-        """
-        remove_partial_files(self.folder)
-        work = artifacts.first_of_each(work, "key")
-        work = work.filter(pc.invert(pc.is_in(work["key"], value_set=self._keys()[0])))
-        # `take` copies: a slice would send the whole table to a worker.
-        starts = range(0, len(work), shard_size)
-        work = work.combine_chunks()
-        shards = [work.take(np.arange(start, min(start + shard_size, len(work)))) for start in starts]
-        tasks = [partial(_compute_shard, self.folder, compute, shard) for shard in shards]
-        run_shards(what, tasks, [len(shard) for shard in shards], runtime)
-        return len(work)
-
-    def read(self, keys: pa.ChunkedArray) -> Iterator[tuple[np.ndarray, pa.Table]]:
-        """Shard by shard, some places among `keys` and the stored row for each."""
-        stored, files = self._keys()
-        found = artifacts.positions(keys, stored)
-        places = np.argsort(found, kind="stable")
-        found, start = found[places], 0
-        for file, count in files:
-            low, high = np.searchsorted(found, [start, start + count])
-            if high > low:
-                table = artifacts.read_table(file)
-                for first in range(low, high, artifacts.ROW_GROUP):  # A key may stand any number of times.
-                    some = slice(first, min(first + artifacts.ROW_GROUP, high))
-                    yield places[some], table.take(found[some] - start)
-            start += count
-
-    def _keys(self) -> tuple[pa.ChunkedArray, list[tuple[Path, int]]]:
-        chunks, files = [], []
-        for file in sorted(self.folder.glob("*.parquet")):
-            try:
-                keys = artifacts.read_table(file, ["key"])["key"]
-            except (pa.ArrowException, OSError):  # cut off: its rows are computed again
-                file.unlink()
-            else:
-                chunks += keys.chunks
-                files.append((file, len(keys)))
-        return pa.chunked_array(chunks, pa.string()), files
-
-
-def _compute_shard(folder: Path, compute: Callable[[pa.Table], pa.Table], shard: pa.Table) -> None:
-    result = compute(shard)
-    artifacts.write_table(folder / f"{digest_lines(shard['key'].to_pylist())}.parquet", result)
+    try:
+        client.wait_for_workers(1, timeout=120)
+    except (TimeoutError, OSError):
+        raise CaproError(
+            "The Dask scheduler has no workers, or is gone. Start them, and run this again."
+        ) from None
+    for future in as_completed([client.compute(shard) for shard in shards], loop=client.loop):
+        with suppress(CancelledError, KilledWorker):
+            yield future.key, future.result()

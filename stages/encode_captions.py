@@ -11,15 +11,16 @@ from ..data.captions import plain_text
 from ..data.images.locations import content_hash
 from ..data.settings import Section
 from ..pipeline import artifacts
+from ..pipeline.encoders.hub import ModelRef, find_model
 from ..pipeline.files import digest
-from ..pipeline.hub import ModelRef, find_model
 from ..pipeline.runtime import RuntimeSettings
-from ..pipeline.shards import Store, once_per_process
+from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
+from ..pipeline.store import Store
 from . import encoding
 
 if TYPE_CHECKING:
-    from ..pipeline.encoders import TextEncoder
+    from ..pipeline.encoders.texts import TextEncoder
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def model_revision(job: Job) -> dict[str, Any]:
 
 
 def _encoder(model: ModelRef, runtime: RuntimeSettings) -> "TextEncoder":
-    from ..pipeline.encoders import TextEncoder
+    from ..pipeline.encoders.texts import TextEncoder
 
     return once_per_process(TextEncoder, model, runtime.device)
 

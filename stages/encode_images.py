@@ -11,12 +11,13 @@ from pydantic import Field
 from ..data.images.locations import LOCATION_COLUMNS, locations_of
 from ..data.settings import Section
 from ..pipeline import artifacts
+from ..pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model, takes_central_square
 from ..pipeline.files import digest
-from ..pipeline.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model
 from ..pipeline.records import Record
 from ..pipeline.runtime import RuntimeSettings
-from ..pipeline.shards import Store, once_per_process
+from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
+from ..pipeline.store import Store
 from . import encoding
 from .numerics.vectors import unit
 
@@ -49,7 +50,8 @@ def _encode(context: Context, rows: pa.Table, table: str) -> int:
     """Write the vectors of the readable images among these rows, and return how many were new."""
     settings, runtime = context.settings(ImageSettings), context.job.runtime
     model = find_model(settings.model)
-    store = Store(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision, settings.size]))
+    key = digest([STAGE.version, model.revision, settings.size, *_preprocessing(model).values()])
+    store = Store(context.job.run.cache(STAGE.name) / key)
     work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
     encode = partial(_encode_shard, model, settings.size, runtime)
     encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime)
@@ -60,9 +62,9 @@ def _encode(context: Context, rows: pa.Table, table: str) -> int:
 
 
 def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
-    from ..pipeline.encoders import load_image_encoder
+    from ..pipeline.encoders.images import load_image_encoder
 
-    encoder = once_per_process(load_image_encoder, model, size, runtime.device)
+    encoder = once_per_process(load_image_encoder, model, size, runtime.device, runtime.half_precision)
     rows = zip(locations_of(shard), shard["key"].to_pylist(), strict=True)
     images = [partial(encoding.read_unchanged, *row) for row in rows]
     vectors, problems = encoder.encode(images, runtime.batch_size)
@@ -73,7 +75,15 @@ def _models(job: Job) -> dict[str, Any]:
     """Data that brings its vectors needs no model, and only `ingest` can tell whether it does."""
     settings, ingested = job.settings(ImageSettings), Record.read(job.run, "ingest")
     needed = "image_vectors" not in ingested.counts if ingested else "model" in settings.model_fields_set
-    return {"the model": find_model(settings.model).revision} if needed else {}
+    if not needed:
+        return {}
+    model = find_model(settings.model)
+    return {"the model": model.revision, **_preprocessing(model)}
+
+
+def _preprocessing(model: ModelRef) -> dict[str, str]:
+    """A run of format 1 may have fed any model a central square, and its keys lack this entry."""
+    return {} if takes_central_square(model.name) else {"the preprocessing": "by its library"}
 
 
 STAGE = Stage(

@@ -9,8 +9,8 @@ import pyarrow as pa
 from ..data.images.locations import BadImage, Location, content_hash
 from ..data.listing.vectors import brought_vectors
 from ..pipeline import artifacts, matrices
-from ..pipeline.shards import Store
 from ..pipeline.stage import Context
+from ..pipeline.store import Store
 from .numerics.vectors import BLOCK, blocks
 from .sources import data_sources
 

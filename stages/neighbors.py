@@ -14,7 +14,7 @@ from pydantic import Field
 from ..data.errors import CaproError
 from ..data.settings import Section
 from ..pipeline import artifacts
-from ..pipeline.console import progress
+from ..pipeline.display.console import progress
 from ..pipeline.files import atomic
 from ..pipeline.runtime import pick_device
 from ..pipeline.shards import once_per_process, run_shards, unload
@@ -70,7 +70,7 @@ def _is_approximate(settings: NeighborSettings, count: int, device: str) -> bool
     if settings.search == "auto":
         return search.wants_index(count, pick_device(device))
     if settings.search == "approximate" and not search.has_faiss():
-        raise CaproError("neighbors.search=approximate needs faiss. Install it: pip install faiss-cpu")
+        raise CaproError("neighbors.search=approximate needs faiss (pip install faiss-cpu), and not macOS.")
     return settings.search == "approximate" and count > _TOO_FEW_TO_INDEX
 
 

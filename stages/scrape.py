@@ -18,6 +18,7 @@ from ..data.settings import DataSettings
 from ..data.walking import walk
 from ..pipeline import artifacts
 from ..pipeline.files import digest_file, digest_lines, stamp
+from ..pipeline.records import Record
 from ..pipeline.stage import Job
 from .encode_captions import CaptionSettings
 from .numerics.vectors import evenly
@@ -55,14 +56,31 @@ def fingerprints(job: Job) -> dict[str, Any]:
         inputs, data = job.inputs, [_fingerprint(place) or "" for place in job.inputs.places]
         job.memo["fingerprints"] = {
             "the data": digest_lines(data) if inputs.more else data[0],
-            "the classes table": _fingerprint(inputs.classes),
-            "the validation set": _fingerprint(inputs.val),
         }
+        record = Record.read(job.run, "ingest")
+        for name, path in {"the classes table": inputs.classes, "the validation set": inputs.val}.items():
+            # What was read of a file that is gone still serves, until the data must be read again.
+            is_gone = (
+                record is not None and path is not None and not path.exists() and path in _remembered(job)
+            )
+            job.memo["fingerprints"][name] = (
+                record.inputs.get(name) if record and is_gone else _fingerprint(path)
+            )
     return dict(job.memo["fingerprints"])
+
+
+def _remembered(job: Job) -> list[Path | None]:
+    inputs = job.run.inputs()
+    return [inputs.classes, inputs.val]
 
 
 def _read(job: Job) -> Scrape:
     inputs, settings = job.inputs, job.settings(DataSettings)
+    for flag, path in {"--classes": inputs.classes, "--val": inputs.val}.items():
+        if path and not path.exists():
+            raise CaproError(
+                f"{path} is gone, and is needed now. Give another with {flag}, or go without: {flag} none"
+            )
     listed = read_classes(inputs.classes, settings.encoding) if inputs.classes else None
     found = read_listing(*data_sources(job))
     for account in found.accounts:

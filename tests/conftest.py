@@ -7,7 +7,7 @@ from hypothesis import settings
 
 import capro
 from capro.data import demo
-from helpers import HOMONYMS, MULTI_LABEL, QUICK, clean_vectors, command, vector_rows
+from helpers import HOMONYMS, MULTI_LABEL, QUICK, clean_vectors, command, free_port, vector_rows
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -36,12 +36,16 @@ def run(_cleaned, tmp_path):
 
 @pytest.fixture(scope="session")
 def _first_contact(tmp_path_factory):
-    """The demo set as the command cleans it with the default models, and what that printed."""
+    """A small demo set as the command cleans it with the default models, and what that printed.
+
+    It has no Prefect server, and a proxy that leads nowhere, as if in a company.
+    """
     folder = tmp_path_factory.mktemp("first")
-    environment = os.environ | {"PREFECT_HOME": str(folder / "prefect")}
-    return folder / "run", command(
-        "clean", "--run", folder / "run", "--set", "images.size=84", env=environment
-    )
+    data, classes, val = demo.write(folder / "run/demo", scale=0.4)
+    environment = {name: value for name, value in os.environ.items() if name.lower() != "no_proxy"}
+    environment |= {"PREFECT_HOME": str(folder / "prefect"), "http_proxy": f"http://127.0.0.1:{free_port()}"}
+    options = ["--classes", classes, "--val", val, "--set", "images.size=84"]
+    return folder / "run", command("clean", data, "--run", folder / "run", *options, env=environment)
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ QUICK = {
     "images.size": 64,
     "sight.model": "none",
     "runtime.prefect": False,
+    "runtime.half_precision": False,  # whose rounding may depend on a batch's other images
 }
 WORDS = {
     "bird": "bird marsh feathers wading beak wetland",

@@ -30,6 +30,15 @@ def test_imports_run_one_way_and_only_flows_imports_prefect():
         assert own == "flows" or not re.search(r"(import|from) prefect", file.read_text()), file
 
 
+def test_within_train_the_loop_uses_the_method_and_the_method_the_model():
+    levels = {"model": 0, "method": 1, "loop": 2}
+    for own, level in levels.items():
+        for file in (ROOT / "train" / own).glob("*.py"):
+            for node in ast.walk(ast.parse(file.read_text())):
+                if isinstance(node, ast.ImportFrom) and node.level == 2 and node.module:
+                    assert levels.get(node.module.partition(".")[0], -1) < level, file
+
+
 def test_the_judge_imports_no_stage_and_nothing_of_runs():
     for file in (ROOT / "stages/judge").glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from ..pipeline.console import command_line, log
+from ..pipeline.display.console import command_line, log
 from ..pipeline.run import Run
 from ..pipeline.settings import choose, parse_flags
 from . import DEFAULT_NAME
-from .launch import train_model
+from .loop.launch import train_model
 
 
 def main() -> None:

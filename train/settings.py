@@ -12,6 +12,10 @@ N = TypeVar("N", int, float)
 Phase = Literal["vanilla", "capro", "refit"]
 ReferenceName = Literal["collective", "bootstrap", "smoothing", "scc", "ncr", "none"]
 
+_USUAL_EPOCHS, _FEWEST_EPOCHS, _ROWS_SEEN = 30, 3, 1_000_000
+"""The heads of a frozen model have learned what they can once they have seen this many rows."""
+_MOST_KEYS = {"frozen": 1024, "finetune": 8192}
+"""Beside a backbone the queue costs nothing. Beside the heads alone it is most of a step."""
 _MOST_PAIRS = 2**19
 """In a multi-label batch, where each (image, class) has a projection of its own."""
 
@@ -34,8 +38,10 @@ class TrainSettings(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the weights, the order of the images and their views."""
 
-    epochs: int = Field(30, ge=1)
-    """All phases together."""
+    epochs: int | None = Field(None, ge=1)
+    """All phases together. By default 30, and down to 3 for a large set, with an early stop."""
+    held_out_share: float | None = Field(None, ge=0, le=0.5)
+    """The labels that are not learned from but measured on. By default 0.05 of verdicts, up to 5,000."""
     vanilla_epochs: int | None = Field(None, ge=0)
     """The first phase. By default a fifteenth of the epochs."""
     refit_epochs: int | None = Field(None, ge=0)
@@ -75,7 +81,7 @@ class TrainSettings(Section):
     reference_weight: float = Field(0.1, ge=0)
     """The weight of that loss. All others weigh 1."""
     queue_size: int | None = Field(None, ge=1)
-    """Q, the keys in the dictionary. By default a third of the set, from 64 to 8,192."""
+    """Q, the keys in the dictionary. By default a third of the set, from 64 to 8,192 (1,024 if frozen)."""
     encoder_momentum: float | None = Field(None, ge=0, le=1)
     """Of the key encoder. By default it remembers about an epoch, up to 0.999."""
     prototype_momentum: float | None = Field(None, ge=0, le=1)
@@ -90,9 +96,25 @@ class TrainSettings(Section):
     compile: bool = False
     """Pass a fine-tuned backbone through `torch.compile`."""
 
+    @property
+    def named_epochs(self) -> int:
+        return (self.vanilla_epochs or 0) + (self.refit_epochs or 0)
+
+    @property
+    def follows_the_set(self) -> bool:
+        """Whether the user has left the whole schedule open."""
+        schedule = (
+            self.epochs,
+            self.vanilla_epochs,
+            self.refit_epochs,
+            self.prototypes_from,
+            self.noise_removal_from,
+        )
+        return all(value is None for value in schedule)
+
     @model_validator(mode="after")
     def _phases_fit(self) -> Self:
-        if self.method == "capro" and (self.vanilla_epochs or 0) + (self.refit_epochs or 0) > self.epochs:
+        if self.method == "capro" and self.named_epochs > (self.epochs or _USUAL_EPOCHS):
             raise ValueError(
                 "train.vanilla_epochs and train.refit_epochs exceed train.epochs, which counts them."
             )
@@ -135,18 +157,20 @@ def make_plan(
     wanted = settings.batch_size or int(max(min(2 * math.sqrt(images), most), 16))
     batch_size = max(2, math.ceil(min(wanted, images) / processes)) * processes
     steps = math.ceil(images / batch_size)
+    total = settings.epochs or _USUAL_EPOCHS
+    if settings.follows_the_set and settings.mode == "frozen":
+        total = max(min(round(_ROWS_SEEN / images), total), _FEWEST_EPOCHS)
     return Plan(
-        _epochs(settings),
+        _epochs(settings, total),
         batch_size,
         steps,
-        settings.queue_size or min(max(images // 3, 64), 8192),
+        settings.queue_size or min(max(images // 3, 64), _MOST_KEYS[settings.mode]),
         _or(settings.encoder_momentum, min(1 - 1 / max(steps, 10), 0.999)),
         _or(settings.prototype_momentum, min(1 - 1 / max(images / classes, 10), 0.999)),
     )
 
 
-def _epochs(settings: TrainSettings) -> list[Epoch]:
-    total = settings.epochs
+def _epochs(settings: TrainSettings, total: int) -> list[Epoch]:
     if settings.method == "vanilla":
         return [Epoch("vanilla", place, total) for place in range(total)]
     vanilla = _or(
@@ -155,7 +179,7 @@ def _epochs(settings: TrainSettings) -> list[Epoch]:
     refit = _or(settings.refit_epochs, min(max(total >= 3, total // 10), total - vanilla))
     middle, every = total - vanilla - refit, settings.prototype_update_every
     start = _or(settings.prototypes_from, middle // 12)
-    noise_from = max(start, _or(settings.noise_removal_from, math.ceil(middle / 6)))
+    noise_from = max(start, _or(settings.noise_removal_from, math.ceil(middle / 6) if middle > 1 else 0))
     capro = [
         Epoch(
             "capro",

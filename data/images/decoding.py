@@ -100,7 +100,7 @@ def decode(data: bytes, at_least: int | None = None) -> Decoded:
         if image.width * image.height > MAX_DECODED_PIXELS:
             raise BadImage("too_large")
         with _ONE_LARGE_AT_A_TIME if image.width * image.height > _LARGE else nullcontext():
-            upright = _upright(image, at_least)
+            found = _upright(image, at_least)
     except BadImage:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -111,7 +111,17 @@ def decode(data: bytes, at_least: int | None = None) -> Decoded:
         if _lacks_only_its_end(data):
             return decode(data + _JPEG_END, at_least)
         raise BadImage("unreadable") from None
-    return Decoded(upright, *((long, short) if upright.width >= upright.height else (short, long)))
+    return Decoded(found, *((long, short) if found.width >= found.height else (short, long)))
+
+
+def upright(image: Image.Image, at_least: int | None = None) -> Image.Image:
+    """What `decode` makes of a picture that is open already."""
+    if min(image.size) < MIN_SIDE:
+        raise BadImage("too_small")
+    try:
+        return _upright(image, at_least)
+    except (OSError, SyntaxError, ValueError):
+        raise BadImage("unreadable") from None
 
 
 def _upright(image: Image.Image, at_least: int | None) -> Image.Image:

@@ -1,10 +1,11 @@
 """The command line. It parses and prints; the Python API does the work."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from ...pipeline.console import INTERRUPTED, command_line
+from ...pipeline.display.console import INTERRUPTED, command_line, out
 from . import cleaning, models, reviewing
 
 app = typer.Typer(
@@ -32,11 +33,28 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         reviewing.audit,
         reviewing.estimate,
     ],
-    "Train and ship": [models.train, models.predict, models.evaluate, cleaning.export],
+    "Train and ship": [models.train, models.predict, models.evaluate, cleaning.export, models.export_model],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        out.print(f"capro {version('capro')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -8,13 +8,15 @@ from typing import Annotated
 import typer
 
 from ...data.classes import wordnet
-from ...pipeline.console import out
+from ...pipeline.display.console import out
 from ...pipeline.run import Run
-from ...pipeline.settings import parse_flags
+from ...pipeline.settings import choose, merge, parse_flags
 from ...stages.verdict import audits
+from ...train.sources import models_of
 from .. import api
+from ..notices import OUTDATED_MODEL
 from . import printing, summary
-from .options import Classes, Config, Flags, RunFolder, Val
+from .options import Classes, Config, Flags, ModelRun, RunFolder, Val, given
 
 
 class Format(StrEnum):
@@ -22,6 +24,7 @@ class Format(StrEnum):
     webdataset = "webdataset"
     parquet = "parquet"
     csv = "csv"
+    fiftyone = "fiftyone"
 
 
 def clean(
@@ -46,8 +49,7 @@ def clean(
         val=val,
         corrections=corrections,
         until=until,
-        config=config,
-        settings=parse_flags(flags or []),
+        **given(config, flags),
     )
     if not ran:
         out.print("Nothing to do: every stage is fresh.")
@@ -64,7 +66,7 @@ def inspect(
     flags: Flags = None,
 ) -> None:
     """Say what a cleaning would read, and what it would leave out. It loads no model."""
-    found = api.inspect(data, classes=classes, config=config, settings=parse_flags(flags or []))
+    found = api.inspect(data, classes=classes, **given(config, flags))
     out.print(found.describe(whole))
 
 
@@ -76,23 +78,25 @@ def stage(
     flags: Flags = None,
 ) -> None:
     """Run one stage, after any stale stage that it reads from."""
-    if not api.run_stage(name, run=run, force=force, config=config, settings=parse_flags(flags or [])):
+    if not api.run_stage(name, run=run, force=force, **given(config, flags)):
         out.print(f"Nothing to do: {name} is fresh. --force runs it all the same.")
     if not all(found.fresh for found in api.status(run)):
         printing.next_command(f"capro clean --run {shlex.quote(str(run))}")
 
 
-def status(run: RunFolder) -> None:
+def status(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Say which stages are fresh, why the others are not, and what the latest audit found."""
-    for found in api.status(run):
+    for found in api.status(run, **given(config, flags)):
         out.print(f"{found.name:<16} {'fresh' if found.fresh else f'stale: {found.why_stale}'}")
     if audited := audits.latest_estimate(Run.at(run)):
         out.print(audited)
+    for folder, is_current in models_of(Run.at(run)).items():
+        out.print(f"model {folder.name}: {'up to date' if is_current else OUTDATED_MODEL}")
 
 
-def show(name: str, run: RunFolder) -> None:
+def show(name: str, run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Print the schema, counts and first rows of a stage, `manifest`, `labels` or STAGE/TABLE."""
-    files = api.show(name, run=run)
+    files = api.show(name, run=run, **given(config, flags))
     printing.stage_record(Run.at(run), name)
     for path in files.values():
         printing.artifact(path)
@@ -102,9 +106,16 @@ def export(
     run: RunFolder,
     to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.imagefolder,
+    split: Annotated[
+        str | None, typer.Option(metavar="0.8,0.1,0.1", help="Train, validation and test.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the split.")] = 0,
+    config: Config = None,
+    flags: Flags = None,
 ) -> None:
-    """Write the kept and relabelled images, with their original bytes."""
-    out.print(f"Exported {api.export(run, to=to, format=form.value):,} images to {to}")
+    """Write the kept and relabelled images, with a data card."""
+    count = api.export(run, to=to, format=form.value, split=split, seed=seed, **given(config, flags))
+    out.print(f"Exported {count:,} images to {to}")
 
 
 def senses(word: str) -> None:
@@ -115,6 +126,7 @@ def senses(word: str) -> None:
         out.print(f"WordNet has no noun '{word}'. Write a definition for it in the classes table.")
 
 
-def settings() -> None:
-    """List every setting, with its default."""
-    out.print(printing.settings_reference())
+def settings(run: ModelRun = None, config: Config = None, flags: Flags = None) -> None:
+    """List every setting, with its default. With a run or other choices, list the values that hold."""
+    chosen = merge(Run.existing(run).settings() if run else {}, choose(config, parse_flags(flags or [])))
+    out.print(printing.settings_in_force(chosen) if run or chosen else printing.settings_reference())

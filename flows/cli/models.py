@@ -2,19 +2,25 @@
 
 import json
 import shlex
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ...data.errors import CaproError
-from ...pipeline.console import out
+from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import parse_flags
 from ...train import DEFAULT_NAME
 from .. import api
 from . import printing
-from .options import AsJson, Config, Data, Flags, ModelName, ModelPath, ModelRun, RunFolder, Val
+from .options import AsJson, Config, Data, Flags, ModelName, ModelPath, ModelRun, RunFolder, Val, given
+
+
+class ModelFormat(StrEnum):
+    onnx = "onnx"
+    hub = "hub"
 
 
 def train(
@@ -25,7 +31,7 @@ def train(
     flags: Flags = None,
 ) -> None:
     """Train a classifier on a cleaned run, or go on with one that was stopped."""
-    api.fit(run, name=name, val=val, config=config, settings=parse_flags(flags or []))
+    api.fit(run, name=name, val=val, **given(config, flags))
     folder = run / "models" / name
     printing.training_summary(folder)
     printing.next_command(f"capro predict IMAGES --model {shlex.quote(str(folder))} --to predictions.parquet")
@@ -56,13 +62,23 @@ def evaluate(
     flags: Flags = None,
 ) -> None:
     """Measure a model on labelled images."""
-    found = api.evaluate(
-        data, model=_model(run, name, model), config=config, settings=parse_flags(flags or [])
-    )
+    found = api.evaluate(data, model=_model(run, name, model), **given(config, flags))
     if as_json:
         out.print(json.dumps(found))
     else:
         printing.metrics(found)
+
+
+def export_model(
+    to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    form: Annotated[ModelFormat, typer.Option("--format", case_sensitive=False)] = ModelFormat.onnx,
+    run: ModelRun = None,
+    name: ModelName = DEFAULT_NAME,
+    model: ModelPath = None,
+) -> None:
+    """Write a model as one ONNX graph, or as a folder for the Hugging Face hub."""
+    written = api.export_model(_model(run, name, model), to=to, format=form.value)
+    out.print(f"Exported the model to {written}. Its README.md says how to use it.")
 
 
 def _model(run: Path | None, name: str, model: Path | None) -> Path:

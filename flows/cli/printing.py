@@ -14,11 +14,12 @@ from rich import box
 from rich.table import Table
 
 from ...pipeline import artifacts
-from ...pipeline.console import out
+from ...pipeline.display.console import out
 from ...pipeline.records import Record
 from ...pipeline.run import Run
-from ...train.folder import ModelFolder
-from ..config import SECTIONS
+from ...pipeline.settings import Chosen
+from ...train.model.folder import ModelFolder
+from ..config import SECTIONS, sections
 
 MOST_ROWS = 20
 
@@ -43,8 +44,11 @@ def next_command(command: str, purpose: str = "Next") -> None:
 
 
 def training_summary(folder: Path) -> None:
-    if measured := ModelFolder(folder).finished_card().validation:
-        metrics(measured, "validation, when it was trained")
+    card = ModelFolder(folder).finished_card()
+    if card.validation:
+        metrics(card.validation, "validation, when it was trained")
+    elif card.held_out:
+        metrics(card.held_out, "on held-out web labels, which flatter it")
     out.print(f"Model:  {folder}\nReport: {folder / 'report.html'}")
 
 
@@ -106,3 +110,12 @@ def settings_reference() -> str:
             lines.append(f"| `{kind.section}.{key}` | {default} | {field.description}{listed} |")
         lines.append("")
     return "\n".join(lines).rstrip()
+
+
+def settings_in_force(chosen: Chosen) -> str:
+    return "\n".join(
+        f"{name}.{key} = {json.dumps(value, ensure_ascii=False)}"
+        + "  (chosen)" * (key in section.model_fields_set)
+        for name, section in sections(chosen).items()
+        for key, value in section
+    )

@@ -12,13 +12,13 @@ import typer
 from ...data.errors import CaproError
 from ...data.spreadsheets import print_csv, write_csv
 from ...pipeline import artifacts
-from ...pipeline.console import out
+from ...pipeline.display.console import out
 from ...pipeline.files import atomic
 from ...pipeline.run import Run
 from ...stages.verdict import audits
 from .. import review_api
 from . import printing
-from .options import AsJson, RunFolder
+from .options import AsJson, Config, Flags, RunFolder, given
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,36 +35,44 @@ def review(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="By default 8765, if it is free.")
     ] = None,
+    config: Config = None,
+    flags: Flags = None,
 ) -> None:
     """See, fix and audit the run in a browser."""
-    review_api.review(run, port)
+    review_api.review(run, port, **given(config, flags))
 
 
-def questions(run: RunFolder, n: Count = 20, to: Form = None) -> None:
+def questions(
+    run: RunFolder, n: Count = 20, to: Form = None, config: Config = None, flags: Flags = None
+) -> None:
     """List the images whose answers would teach most."""
     _check_form(to)
-    _write_form(review_api.questions(run, n), run, to, "correct")
+    _write_form(review_api.questions(run, n, **given(config, flags)), run, to, "correct")
 
 
-def correct(file: Answers, run: RunFolder) -> None:
+def correct(file: Answers, run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Take answers, spread them to similar images, and update the manifest."""
-    _print_changes(review_api.correct(run, file))
+    _print_changes(review_api.correct(run, file, **given(config, flags)))
 
 
-def undo(run: RunFolder) -> None:
+def undo(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Take back the last answers that were given together."""
-    _print_changes(review_api.undo(run))
+    _print_changes(review_api.undo(run, **given(config, flags)))
 
 
-def audit(run: RunFolder, n: Count = 100, seed: int = 0, to: Form = None) -> None:
+def audit(
+    run: RunFolder, n: Count = 100, seed: int = 0, to: Form = None, config: Config = None, flags: Flags = None
+) -> None:
     """Draw a random sample of the kept labels, for `capro estimate`."""
     _check_form(to)
-    _write_form(review_api.audit(run, n, seed), run, to, "estimate")
+    _write_form(review_api.audit(run, n, seed, **given(config, flags)), run, to, "estimate")
 
 
-def estimate(file: Answers, run: RunFolder, as_json: AsJson = False) -> None:
+def estimate(
+    file: Answers, run: RunFolder, as_json: AsJson = False, config: Config = None, flags: Flags = None
+) -> None:
     """Measure the precision from the answers to an audit. No verdict changes."""
-    found = review_api.estimate(run, file)
+    found = review_api.estimate(run, file, **given(config, flags))
     out.print(json.dumps(found) if as_json else audits.latest_estimate(Run.at(run)))
 
 

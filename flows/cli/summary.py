@@ -6,7 +6,7 @@ from typing import Any
 
 from ...data.errors import some
 from ...pipeline import artifacts
-from ...pipeline.console import out
+from ...pipeline.display.console import out
 from ...pipeline.records import Record
 from ...pipeline.run import Run
 from ...stages.judge.doubts import DOUBTS

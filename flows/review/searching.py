@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ...data.errors import CaproError
 from ...pipeline import artifacts, matrices
-from ...pipeline.hub import find_model
+from ...pipeline.encoders.hub import find_model
 from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.settings import build

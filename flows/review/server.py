@@ -9,7 +9,7 @@ from contextlib import suppress
 import uvicorn
 
 from ...data.errors import CaproError
-from ...pipeline.console import out
+from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from .app import create_app
 from .desk import Desk

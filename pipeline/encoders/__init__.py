@@ -1,7 +1,1 @@
-"""Frozen encoders that many threads share: they decode side by side, and take turns at the model."""
-
-from .image_text import ImageTextEncoder
-from .images import ImageEncoder, load_image_encoder
-from .texts import TextEncoder
-
-__all__ = ["ImageEncoder", "ImageTextEncoder", "TextEncoder", "load_image_encoder"]
+"""Image, text and image-text models, from a hub or a folder. Only `hub` can be imported without torch."""

@@ -10,8 +10,9 @@ from PIL import Image
 
 from ...data.batching import batched
 from ...data.errors import CaproError
-from ..hub import ModelRef
 from ..runtime import pick_device
+from .backbones import refuse_missing
+from .hub import ModelRef
 from .number_format import fastest_format
 
 _TEXT_BATCH = 64
@@ -23,7 +24,7 @@ class ImageTextEncoder:
     `size` is the side at which images are encoded, or None for the model's own.
     """
 
-    def __init__(self, model: ModelRef, size: int | None, device: str) -> None:
+    def __init__(self, model: ModelRef, size: int | None, device: str, half_precision: bool = True) -> None:
         from transformers import AutoModel, AutoProcessor
 
         self.device = torch.device(pick_device(device))
@@ -31,9 +32,12 @@ class ImageTextEncoder:
         self._turn = threading.Lock()
         try:
             self.processor = AutoProcessor.from_pretrained(model.name, revision=model.hub_revision)
-            network = AutoModel.from_pretrained(model.name, revision=model.hub_revision)
+            network, loading = AutoModel.from_pretrained(
+                model.name, revision=model.hub_revision, output_loading_info=True
+            )
+            refuse_missing(loading["missing_keys"])
             self.scale = float(network.logit_scale.detach().exp())
-            self.network = network.to(self.device, fastest_format(self.device)).eval()
+            self.network = network.to(self.device, fastest_format(self.device, half_precision)).eval()
             self.encode_images([Image.new("RGB", (32, 32))])
         except MemoryError:
             raise

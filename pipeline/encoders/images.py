@@ -1,27 +1,32 @@
 """A frozen image encoder that many threads share."""
 
+import copy
 import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from PIL import Image
 
 from ...data.batching import batched
 from ...data.images.decoding import decode
 from ...data.images.locations import BadImage
-from ..backbones import Backbone, load_backbone
-from ..hub import ModelRef
 from ..runtime import pick_device
+from .backbones import Backbone, load_backbone
+from .hub import ModelRef
+from .number_format import fastest_format
+
+_LEAST_COSINE = 0.999
 
 
 class ImageEncoder:
     def __init__(self, backbone: Backbone, device: str) -> None:
-        self.device = torch.device(pick_device(device))
+        self.device, self.number_format = torch.device(pick_device(device)), torch.float32
         self.backbone = backbone.to(self.device).eval()
         self._turn = threading.Lock()
 
     def encode(
-        self, images: Sequence[Callable[[], bytes]], batch_size: int
+        self, images: Sequence[Callable[[], bytes | Image.Image]], batch_size: int
     ) -> tuple[np.ndarray, list[str | None]]:
         """A vector for each image; or zeros, and the reason why it could not be read."""
         vectors = np.zeros((len(images), self.backbone.width), np.float32)
@@ -31,17 +36,37 @@ class ImageEncoder:
             pixels = {}
             for place, read in batch:
                 try:
-                    pixels[place] = transform(decode(read(), transform.size).image)
+                    found = read()
+                    image = (
+                        found
+                        if isinstance(found, Image.Image)
+                        else decode(found, transform.decode_size).image
+                    )
+                    pixels[place] = transform(image)
                 except BadImage as bad:
                     problems[place] = bad.reason
             if pixels:
-                vectors[list(pixels)] = self._forward(torch.stack(list(pixels.values())))
+                vectors[list(pixels)] = self._forward(torch.stack(list(pixels.values()))).numpy()
         return vectors, problems
 
-    def _forward(self, pixels: torch.Tensor) -> np.ndarray:
+    def narrow(self, number_format: torch.dtype) -> None:
+        """Run in this format from now on, if on some made-up pictures that leaves the vectors as they are."""
+        cells = np.random.default_rng(0).integers(0, 256, (4, 12, 12, 3), dtype=np.uint8)
+        pixels = torch.stack(
+            [self.backbone.transform(Image.fromarray(one).resize((256, 256))) for one in cells]
+        )
+        exact, expected = self.backbone, self._forward(pixels)
+        self.backbone, self.number_format = copy.deepcopy(exact).to(number_format), number_format
+        if not torch.cosine_similarity(self._forward(pixels), expected).min() >= _LEAST_COSINE:
+            self.backbone, self.number_format = exact, torch.float32
+
+    def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
         with self._turn, torch.inference_mode():
-            return self.backbone(pixels.to(self.device)).cpu().numpy()
+            return self.backbone(pixels.to(self.device, self.number_format)).float().cpu()
 
 
-def load_image_encoder(model: ModelRef, size: int | None, device: str) -> ImageEncoder:
-    return ImageEncoder(load_backbone(model, size), device)
+def load_image_encoder(model: ModelRef, size: int | None, device: str, half_precision: bool) -> ImageEncoder:
+    encoder = ImageEncoder(load_backbone(model, size), device)
+    if (number_format := fastest_format(encoder.device, half_precision)) != torch.float32:
+        encoder.narrow(number_format)
+    return encoder

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...data.errors import CaproError
-from ..hub import ModelRef
 from ..runtime import pick_device
+from .hub import ModelRef
 
 
 class TextEncoder:

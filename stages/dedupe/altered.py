@@ -11,10 +11,10 @@ from ...data.images import alignment, fingerprints
 from ...data.images.decoding import load
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
 from ...pipeline import artifacts
-from ...pipeline.console import progress
+from ...pipeline.display.console import progress
 from ...pipeline.files import digest
 from ...pipeline.runtime import RuntimeSettings, pick_device
-from ...pipeline.shards import Store
+from ...pipeline.store import Store
 from ..numerics import search
 from ..numerics.vectors import blocks, sample
 

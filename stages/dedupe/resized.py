@@ -17,19 +17,24 @@ from ..numerics.vectors import blocks
 _ASPECT_SLACK = 0.05
 
 
-def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.ndarray:
-    """P x 2 rows of `images`, whose columns are each in one chunk."""
+def proposed(images: pa.Table) -> np.ndarray:
+    """P x 2 rows of `images` with close hashes and colours. Each of its columns is in one chunk."""
     if len(images) < 2:
         return np.empty((0, 2), np.int64)
     colours = np.frombuffer(images["colours"].chunk(0).buffers()[1], np.uint8)
     colours = colours[: len(images) * fingerprints.COLOUR_BYTES].reshape(len(images), -1)
-    proposed = copies.propose(np.array(images["phash"]), colours)
+    return copies.propose(np.array(images["phash"]), colours)
+
+
+def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.ndarray:
+    """Those of the proposed pairs that are copies."""
+    likely = proposed(images)
     aspect = np.log(np.array(images["width"]) / np.array(images["height"]))
-    proposed = proposed[np.abs(aspect[proposed[:, 0]] - aspect[proposed[:, 1]]) <= _ASPECT_SLACK]
-    shards = [proposed[block] for block in blocks(len(proposed), runtime.shard_size)]
+    likely = likely[np.abs(aspect[likely[:, 0]] - aspect[likely[:, 1]]) <= _ASPECT_SLACK]
+    shards = [likely[block] for block in blocks(len(likely), runtime.shard_size)]
     tasks = [partial(_differences, images.select(LOCATION_COLUMNS).take(shard.ravel())) for shard in shards]
     found = run_shards("comparing likely copies", tasks, [len(shard) for shard in shards], runtime)
-    return proposed[np.concatenate([np.empty(0), *found]) <= tolerance]
+    return likely[np.concatenate([np.empty(0), *found]) <= tolerance]
 
 
 def _differences(rows: pa.Table) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.errors import some
-from ...pipeline.console import progress
+from ...pipeline.display.console import progress
 from ...pipeline.stage import Context, Counts, Stage
 from .. import graphs, match, sight
 from ..judge.settings import JudgeSettings

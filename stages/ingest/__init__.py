@@ -113,9 +113,15 @@ def _remove_unused_archives(job: Job, files: pa.Table) -> None:
 
 
 def _changed_images(job: Job) -> str | None:
+    val = job.inputs.val
+    spared = (
+        set(job.run.read("ingest/validation", ["file"])["file"].to_pylist())
+        if val and not val.exists()
+        else set()
+    )
     for part in artifacts.read_parts(job.run.table("ingest/files"), probing.FILES.names):
         for file, before in zip(part["file"].to_pylist(), part["stamp"].to_pylist(), strict=True):
-            if stamp(file) != before:
+            if stamp(file) != before and file not in spared:
                 return f"an image changed: {file}"
     return None
 

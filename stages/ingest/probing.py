@@ -15,7 +15,7 @@ from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, conte
 from ...pipeline import artifacts
 from ...pipeline.files import stamp
 from ...pipeline.runtime import RuntimeSettings
-from ...pipeline.shards import Store
+from ...pipeline.store import Store
 from ..numerics.vectors import sample
 
 FIELDS = [

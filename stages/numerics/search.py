@@ -1,6 +1,7 @@
 """Exact nearest neighbours by cosine, in faiss or torch."""
 
 import importlib.util
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +15,8 @@ Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 
 def has_faiss() -> bool:
-    return importlib.util.find_spec("faiss") is not None
+    """Never on macOS, where its OpenMP runtime and torch's crash a process that has both."""
+    return sys.platform != "darwin" and importlib.util.find_spec("faiss") is not None
 
 
 def wants_index(count: int, device: str) -> bool:

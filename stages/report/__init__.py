@@ -1,6 +1,7 @@
 """report.html: what was decided and why, with pictures, in one file that needs no network."""
 
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +11,9 @@ from pydantic import Field
 from ...data.images.locations import LOCATION_COLUMNS
 from ...data.settings import Section
 from ...pipeline import artifacts
-from ...pipeline.console import progress
+from ...pipeline.display.console import progress
+from ...pipeline.display.pages import write_page
 from ...pipeline.files import digest
-from ...pipeline.pages import write_page
 from ...pipeline.records import Record
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import graphs, match, verdict
@@ -57,7 +58,7 @@ def _compute(context: Context) -> Counts:
     pictures = thumbnails(context, sections.shown)
     write_page(
         context.out / "report.html",
-        "cleaning.html",
+        Path(__file__).with_name("templates") / "cleaning.html",
         total=len(summary),
         verdicts={name: verdicts.get(name, 0) for name in manifest.VERDICTS},
         reasons=_reasons(summary),

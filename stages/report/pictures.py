@@ -1,20 +1,16 @@
 """Thumbnails, as URLs that hold their own data."""
 
-import io
 from collections.abc import Collection
 from functools import partial
 
 import pyarrow as pa
 
-from ...data.images.decoding import load
-from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
+from ...data.images.locations import LOCATION_COLUMNS, Location, locations_of
 from ...pipeline import artifacts
-from ...pipeline.pages import data_url
+from ...pipeline.display.pages import thumbnail
 from ...pipeline.shards import run_shards
 from ...pipeline.stage import Context
 from ..numerics.vectors import blocks
-
-_SIDE = 128
 
 
 def thumbnails(context: Context, ids: Collection[str]) -> dict[str, str]:
@@ -30,16 +26,4 @@ def thumbnails(context: Context, ids: Collection[str]) -> dict[str, str]:
 
 
 def _thumbnails(locations: list[Location]) -> list[str | None]:
-    return [_thumbnail(location) for location in locations]
-
-
-def _thumbnail(location: Location) -> str | None:
-    try:
-        image = load(location, _SIDE)
-    except BadImage:
-        return None
-    image.thumbnail((_SIDE, _SIDE))
-    image.info.clear()
-    buffer = io.BytesIO()
-    image.save(buffer, "WEBP", quality=60, method=2)
-    return data_url(buffer.getvalue(), "image/webp")
+    return [thumbnail(location) for location in locations]

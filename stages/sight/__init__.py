@@ -12,8 +12,8 @@ from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError
 from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts
+from ...pipeline.encoders.hub import find_model
 from ...pipeline.files import digest
-from ...pipeline.hub import find_model
 from ...pipeline.records import Record
 from ...pipeline.stage import Context, Counts, Job, Stage
 from ..judge.settings import JudgeSettings

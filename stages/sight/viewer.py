@@ -12,15 +12,16 @@ from ...data.batching import batched
 from ...data.images.decoding import decode
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, content_hash, locations_of
 from ...pipeline import artifacts
+from ...pipeline.encoders.hub import ModelRef, find_model
 from ...pipeline.files import digest
-from ...pipeline.hub import ModelRef, find_model
 from ...pipeline.runtime import RuntimeSettings
-from ...pipeline.shards import Store, once_per_process
+from ...pipeline.shards import once_per_process
+from ...pipeline.store import Store
 from .. import encoding
 from .settings import SightSettings
 
 if TYPE_CHECKING:
-    from ...pipeline.encoders import ImageTextEncoder
+    from ...pipeline.encoders.image_text import ImageTextEncoder
 
 _DECODE_AT_LEAST = 512
 """For a model that runs at its own size, whatever that is."""
@@ -57,9 +58,9 @@ class Viewer:
 
 
 def encoder(model: ModelRef, size: int | None, runtime: RuntimeSettings) -> "ImageTextEncoder":
-    from ...pipeline.encoders import ImageTextEncoder
+    from ...pipeline.encoders.image_text import ImageTextEncoder
 
-    return once_per_process(ImageTextEncoder, model, size, runtime.device)
+    return once_per_process(ImageTextEncoder, model, size, runtime.device, runtime.half_precision)
 
 
 def _stored(store: Store, keys: pa.ChunkedArray) -> np.ndarray:

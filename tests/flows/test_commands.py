@@ -5,17 +5,20 @@ import shlex
 import shutil
 import subprocess
 import sys
-import urllib.request
+import time
 
+import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
+import capro
 from capro.flows.cli import app, printing
-from capro.pipeline.console import out
+from capro.pipeline.display.console import out
 from capro.stages import STAGES
 from capro.stages.verdict.manifest import VERDICTS
 from helpers import BIN, ROOT, background, command, flags, free_port, listens, manifest, wait_for
@@ -44,7 +47,7 @@ def test_first_contact_with_the_default_models_and_no_prefect_server(_first_cont
     assert list(pd.read_parquet(tmp_path / "p.parquet").columns[:4]) == ["id", "labels", "scores", "known"]
 
 
-def test_a_standing_server_shows_the_run_and_its_stages(run, tmp_path):
+def test_a_standing_server_shows_the_run_and_its_stages_and_runs_a_deployment(run, tmp_path):
     port = free_port()
     url = f"http://127.0.0.1:{port}/api"
     environment = os.environ | {
@@ -53,11 +56,15 @@ def test_a_standing_server_shows_the_run_and_its_stages(run, tmp_path):
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "PREFECT_UI_ENABLED": "false",
         "DO_NOT_TRACK": "1",
+        "PREFECT_RUNNER_POLL_FREQUENCY": "1",
     }
 
+    def listed(kind):
+        time.sleep(0.3)
+        return httpx.post(f"{url}/{kind}/filter", trust_env=False, timeout=60).json()
+
     def states(kind):
-        with urllib.request.urlopen(f"{url}/{kind}/filter", data=b"") as reply:
-            return {(entry["name"], entry["state_type"]) for entry in json.load(reply)}
+        return {(entry["name"], entry["state_type"]) for entry in listed(kind)}
 
     with background(
         BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, env=environment
@@ -72,6 +79,21 @@ def test_a_standing_server_shows_the_run_and_its_stages(run, tmp_path):
             ),
             60,
         )
+
+        parameters = {"run": str(run), "settings": {"match.top_k": 4}}
+        script = f"from capro.flows.deploy import clean; clean.serve('nightly', parameters={parameters})"
+        with background(sys.executable, "-c", script, cwd=tmp_path, env=environment):
+            wait_for(lambda: listed("deployments"))
+            deployment = f"{url}/deployments/{listed('deployments')[0]['id']}"
+            httpx.post(
+                f"{deployment}/create_flow_run", json={"name": "served"}, trust_env=False
+            ).raise_for_status()
+            wait_for(
+                lambda: states("flow_runs") & {("served", end) for end in ("COMPLETED", "FAILED", "CRASHED")}
+            )
+        assert states("flow_runs") == {("run", "COMPLETED"), ("served", "COMPLETED")}
+        assert manifest(run)["anchor_for"].map(len).sum() == 16
+        assert ["sailboat" in table["data"] for table in listed("artifacts")] == [True, True]
 
 
 def test_with_nothing_to_do_no_heavy_library_is_imported(run):
@@ -90,6 +112,12 @@ def test_a_mistake_is_a_few_lines_and_no_traceback(tmp_path):
     )
 
 
+def test_every_command_that_reads_a_run_takes_the_common_options():
+    for name, found in get_command(app).commands.items():
+        options = {option for parameter in found.params for option in parameter.opts}
+        assert "--run" not in options or name == "export-model" or {"--config", "--set"} <= options, name
+
+
 def test_status_show_and_senses(run):
     (run / "stages/rerank/graph.parquet").unlink()
     status = invoke("status", "--run", run)
@@ -98,6 +126,11 @@ def test_status_show_and_senses(run):
     shown = invoke("show", "rerank", "--run", run)
     assert all(part in shown for part in ("120 rows", "neighbors", "list<string>", "edges"))
     assert "duplicate_of" in invoke("show", "manifest", "--run", run)
+    assert "top_k changed from 50 to 3" in invoke("status", "--run", run, "--set", "match.top_k=3")
+    assert "images.size = 64  (chosen)" in invoke("settings", "--run", run)
+    assert re.fullmatch(r"capro \d\S+\n", invoke("--version"))
+    with pytest.raises(capro.CaproError, match=r"Only a cleaning can change match\.top_k"):
+        invoke("questions", "--run", run, "--set", "match.top_k=3")
     assert "crane,crane.n.05," in invoke("senses", "crane")
 
 
@@ -131,7 +164,7 @@ def test_the_trainer_starts_without_prefect_dask_faiss_or_nltk(homonym_run):
     script = (
         "import runpy, sys;"
         "sys.modules.update(dict.fromkeys(['prefect', 'dask', 'distributed', 'faiss', 'nltk']));"
-        "import capro.stages.judge.fitting, capro.stages.numerics.anchors;"
+        "import capro.stages.judge.fitting, capro.stages.judge.questions, capro.stages.numerics.anchors;"
         "runpy.run_module('capro.train', run_name='__main__')"
     )
     subprocess.run(

@@ -1,16 +1,25 @@
+import io
+import json
+import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import datasets
 import pandas as pd
 import pytest
 import webdataset
+from PIL import Image
 from torchvision.datasets import ImageFolder
 
 import capro
+from capro.data.images.decoding import formats
 from capro.data.images.locations import locations_of
 from capro.data.listing import read_listing
 from capro.data.readers import Source
 from helpers import manifest, put
+
+FIFTYONE = os.environ.get("CAPRO_FIFTYONE_PYTHON")
 
 
 def kept(run):
@@ -62,7 +71,7 @@ def by_capro(to):
     ],
 )
 def test_other_tools_read_the_original_bytes(run, tmp_path, monkeypatch, form, readers):
-    monkeypatch.setattr("capro.data.writers._SHARD", 30)
+    monkeypatch.setattr("capro.data.writers.collection.SHARD", 30)
     assert capro.export(run, to=tmp_path / "out", format=form) == len(kept(run)) > 60
     for read in [*readers, by_capro]:
         assert sorted(read(tmp_path / "out")) == kept(run)
@@ -101,3 +110,116 @@ def test_nothing_is_written_over_and_a_stale_manifest_is_refused(run, tmp_path):
     with pytest.raises(capro.CaproError, match="out of date"):
         capro.export(run, to=tmp_path / "new", format="csv")
     assert mine.read_text() == "mine" and not (tmp_path / "new").exists()
+
+
+def by_split(to):
+    return {
+        row["id"]: (folder.name, row["label"])
+        for folder in to.iterdir()
+        if folder.is_dir()
+        for _, row in pd.read_csv(folder / "data.csv").iterrows()
+    }
+
+
+def test_splits_are_stratified_seeded_and_hold_when_the_scrape_grows(run, tmp_path, caplog):
+    def export(name, **options):
+        capro.export(run, to=tmp_path / name, format="csv", split="0.6,0.2,0.2", **options)
+        return by_split(tmp_path / name)
+
+    table = run / "scrape/scrape.csv"
+    whole = table.read_text()
+    table.write_text("".join(whole.splitlines(True)[:80]))
+    capro.clean(run=run, until="verdict")
+    first = export("first")
+    assert export("again") == first != export("other", seed=1)
+
+    Image.open(run / "scrape/images/sailboat-0.jpg").resize((100, 100)).save(run / "scrape/small.jpg")
+    table.write_text(f"{whole}small.jpg,sailboat,\n")
+    capro.clean(run=run, until="verdict", settings={"dedupe.near_copies": False})
+    kept_by_hand = pd.DataFrame({"id": ["small.jpg", "images/sailboat-0.jpg"], "action": "keep"})
+    capro.correct(run, kept_by_hand)
+    grown = export("grown")
+    assert all(grown[name] == place for name, place in first.items() if name in grown) and len(grown) > len(
+        first
+    )
+    assert grown["small.jpg"] == grown["images/sailboat-0.jpg"]
+    counts = pd.DataFrame(grown.values()).value_counts().unstack()
+    assert (counts.loc["train"] - 0.6 * counts.sum()).abs().max() <= 2 and "too few" not in caplog.text
+
+    capro.correct(
+        run,
+        pd.DataFrame({"id": [n for n, (_, label) in grown.items() if label == "palm"][1:], "action": "drop"}),
+    )
+    capro.clean(run=run, until="verdict", settings={"verdict.keep_above": 1})
+    export("small")
+    assert "too few distinct images to be in every split" in caplog.text
+    with pytest.raises(capro.CaproError, match="add up to 1"):
+        capro.export(run, to=tmp_path / "bad", format="csv", split="0.8,0.3")
+
+
+@pytest.fixture(scope="module")
+def awkward(_cleaned, tmp_path_factory):
+    """Classes that sound like splits or formulas, and images that plain Pillow would not all open."""
+    run = shutil.copytree(_cleaned, tmp_path_factory.mktemp("awkward") / "run")
+    names = {"crane": "steam train", "mouse": "test", "palm": "-ve"}
+    scrape, classes = (pd.read_csv(run / "scrape" / name) for name in ("scrape.csv", "classes.csv"))
+    formats()  # which lets Pillow write HEIC too
+    for number, form in enumerate(["PNG", "HEIF", "GIF"]):
+        Image.open(file := run / f"scrape/images/sailboat-{number}.jpg").save(file, form)
+    put(file := run / "scrape/images/sailboat-3.jpg", file.read_bytes()[:-2])
+    scrape.replace({"label": names}).to_parquet(data := run / "scrape/awkward.parquet")
+    capro.clean(data, run=run, classes=classes.replace({"name": names}), until="verdict")
+    capro.correct(run, pd.DataFrame({"id": [f"images/sailboat-{n}.jpg" for n in range(4)], "action": "keep"}))
+    return run
+
+
+@pytest.mark.parametrize("split", [None, (0.6, 0.2, 0.2)])
+@pytest.mark.parametrize("form", ["imagefolder", "parquet", "webdataset", "csv"])
+def test_every_consumer_gets_every_image_with_its_label(awkward, tmp_path, form, split):
+    to, expected = tmp_path / "out", sorted(label for _, label in kept(awkward))
+    capro.export(awkward, to=to, format=form, split=split)
+    parts = [to / name for name in ("train", "validation", "test")] if split else [to]
+    assert sorted(label for part in parts for _, label in by_capro(part)) == expected
+    assert {Image.open(io.BytesIO(data)).format for part in parts for data, _ in by_capro(part)} == {
+        "JPEG",
+        "PNG",
+    }
+    if form == "imagefolder":
+        assert sum(len(list(ImageFolder(part))) for part in parts) == len(expected)
+    if form != "csv":
+        loaded = datasets.load_dataset(str(to), cache_dir=tmp_path / "cache")
+        rows = [row for part in loaded.values() for row in part]
+        assert list(loaded) == ["train", "validation", "test"][: len(parts)] and len(rows) == len(expected)
+        assert all((row.get("image") or row["jpg"]).size == (160, 160) for row in rows)
+
+
+def test_an_export_that_was_killed_is_finished_by_the_same_command(run, tmp_path):
+    put(tmp_path / ".out.partial/written/data.csv", "half")
+    put(tmp_path / "out/.0123.partial/data.csv", "half")
+    assert capro.export(run, to=tmp_path / "out", format="csv") == len(by_pandas(tmp_path / "out"))
+    assert not list(tmp_path.glob(".*")) + list(tmp_path.glob("out/.*"))
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_fiftyone_opens_every_readable_image_with_its_verdict(run, tmp_path, multi_label):
+    capro.clean(run=run, until="verdict", settings={"data.multi_label": multi_label})
+    capro.export(run, to=tmp_path / "out", format="fiftyone")
+    samples = json.loads((tmp_path / "out/samples.json").read_text())["samples"]
+    expected = manifest(run).query("reason != 'unreadable'")["verdict"].to_dict()
+    assert {sample["source_id"]: sample["verdict"] for sample in samples} == expected
+    if not FIFTYONE:
+        pytest.skip("CAPRO_FIFTYONE_PYTHON names no Python that has FiftyOne and its database")
+    script = (
+        "import json, sys, fiftyone as fo\n"
+        "found = fo.Dataset.from_dir(sys.argv[1], dataset_type=fo.types.FiftyOneDataset)\n"
+        "found.compute_metadata(skip_failures=False)\n"
+        "kept = found.match(fo.ViewField('score') > 0.5).first()\n"
+        "assert 'Classification' in str(kept.ground_truth) and kept.reason\n"
+        "print(json.dumps({sample.source_id: sample.verdict for sample in found}))"
+    )
+    environment = os.environ | {"FIFTYONE_DO_NOT_TRACK": "true"}
+    done = subprocess.run(
+        [FIFTYONE, "-c", script, tmp_path / "out"], capture_output=True, text=True, env=environment
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout.splitlines()[-1]) == expected

@@ -58,10 +58,11 @@ def test_it_opens_shows_trains_exports_and_predicts_offline(released, tmp_path, 
         assert "siglip" not in name
         return fetch(name, *_)
 
-    fetch = capro.pipeline.hub._fetch
-    monkeypatch.setattr("capro.pipeline.hub._fetch", no_network)
+    fetch = capro.pipeline.encoders.hub._fetch
+    monkeypatch.setattr("capro.pipeline.encoders.hub._fetch", no_network)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     before = (released / "manifest.parquet").read_bytes()
+    trained = (released / "models/default/weights.safetensors").stat().st_mtime_ns
 
     assert {"ingest", "match", "verdict"} < {stage.name for stage in capro.status(released)}
     assert set(capro.show("verdict", run=released)) == {"manifest", "labels", "classes"}
@@ -73,7 +74,10 @@ def test_it_opens_shows_trains_exports_and_predicts_offline(released, tmp_path, 
     stored = pd.read_parquet(released / "predictions.parquet")
     assert found["labels"].map(list).equals(stored["labels"].map(list))
     assert found["known"].to_numpy() == pytest.approx(stored["known"].to_numpy(), abs=0.01)
+    assert capro.fit(released).joinpath("weights.safetensors").stat().st_mtime_ns == trained
+    assert len(capro.audit(released, n=5)) == 5
     model = capro.fit(released, name="new", settings={"train.epochs": 4})
+    assert capro.load_model(model).backbone.blueprint.feeding is None
     assert capro.evaluate(released / "scrape/val.csv", model=model)["top1"] > 0.7
 
     assert "out of date" not in caplog.text
@@ -87,7 +91,8 @@ def test_a_new_cleaning_keeps_its_corrections_settings_and_columns(released):
         return set(pd.read_parquet(*capro.show(table, run=released).values()).columns)
 
     before = {table: columns(table) for table in tables}
-    assert "encode-images" not in capro.clean(run=released, settings={"sight.model": "none"})
+    capro.clean(run=released, settings={"sight.model": "none"})
+    assert len(list(released.glob("cache/encode-images/*"))) == 2  # Format 1 fed this model a central square.
     found = manifest(released)
     assert dict(found["verdict"][found["reason"] == "corrected"]) == CORRECTED
     assert found["score"][found["reason"] == "like_anchors"].min() >= 0.6

@@ -71,7 +71,7 @@ def cluster(tmp_path):
             yield address, client, (first, second)
 
 
-def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, homonym_run, cluster):
+def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, homonym_run, cluster, caplog):
     address, client, (doomed, _) = cluster
 
     def on_a_machine_with_two_gpus():
@@ -81,7 +81,10 @@ def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, 
 
         from capro.pipeline.runtime import pick_device
 
-        with mock.patch.multiple(torch.cuda, is_available=lambda: True, device_count=lambda: 2):
+        with (
+            mock.patch("capro.pipeline.runtime._has_usable_gpu"),
+            mock.patch("torch.cuda.device_count", lambda: 2),
+        ):
             return pick_device("auto"), pick_device("cuda:1"), torch.get_num_threads()
 
     asked = [client.submit(on_a_machine_with_two_gpus, workers=w, pure=False) for w in client.nthreads()]
@@ -95,6 +98,21 @@ def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, 
     found, expected = manifest(run), manifest(unbroken)
     assert found[["verdict", "reason"]].equals(expected[["verdict", "reason"]])
     assert found["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-3, nan_ok=True)
+
+    # A restart cancels every task. Here the scheduler does that to those of the next client.
+    def restart(dask_scheduler):
+        for other in dask_scheduler.clients.values():
+            dask_scheduler.stimulus_cancel(
+                [task.key for task in other.wants_what], other.client_key, True, "restart", ""
+            )
+
+    shutil.rmtree(run / "cache/encode-images")
+    with ThreadPoolExecutor() as pool:
+        encoding = pool.submit(capro.run_stage, "encode-images", run=run, force=True)
+        wait_for(lambda: shards(run) >= 2 or encoding.done())
+        client.run_on_scheduler(restart)
+        encoding.result(timeout=240)
+    assert "so they are sent again" in caplog.text and shards(run) == shards(unbroken)
 
     tables = []
     for scheduler in ("default", address):

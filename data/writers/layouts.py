@@ -1,0 +1,116 @@
+"""The layouts for training: class folders, WebDataset, Hugging Face's Parquet, and a plain table."""
+
+import io
+import json
+import re
+import tarfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..batching import batched
+from ..spreadsheets import write_csv
+from .collection import Collection, Item, put
+
+_ROW_GROUP = 100
+_SPLIT_WORD = re.compile(
+    r"(?<![^-._ 0-9])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?)(?![^-._ 0-9])"
+)
+"""In a folder's name, `datasets` takes this for a split, and then loads that folder alone."""
+
+
+def folder_names(classes: Sequence[str]) -> dict[str, str]:
+    """A plain, distinct folder name for each class, on any file system."""
+    names: dict[str, str] = {}
+    taken = {"metadata.jsonl", "readme.md", "con", "nul", "prn", "aux"}
+    for name in classes:
+        safe = (
+            re.sub(r"[^\w .,'()+-]", "_", name).strip(" ._").encode()[:200].decode(errors="ignore") or "class"
+        )
+        safe = _SPLIT_WORD.sub(r"(\1)", safe)
+        while safe.casefold() in taken:
+            safe += "_"
+        taken.add(safe.casefold())
+        names[name] = safe
+    return names
+
+
+def imagefolder(collection: Collection, to: Path) -> None:
+    """An image with several labels lies under its first; metadata.jsonl has them all."""
+    folders = folder_names(collection.classes)
+    with (to / "metadata.jsonl").open("w", encoding="utf-8") as metadata:
+        for item in collection.items:
+            name = f"{folders[item.labels[0]]}/{item.file_name}"
+            put(to / name, item.data)
+            metadata.write(json.dumps({"file_name": name, **collection.describe(item)}, default=str) + "\n")
+
+
+def webdataset(collection: Collection, to: Path) -> None:
+    """Loaders ask for the image by one key, so all get the commonest suffix. Decoders go by the bytes."""
+    numbers = {name: number for number, name in enumerate(collection.classes)}
+    for shard, items in enumerate(collection.shards()):
+        with tarfile.open(to / f"{collection.split or 'train'}-{shard:05d}.tar", "w") as tar:
+            for item in items:
+                texts = {
+                    "json": json.dumps(collection.describe(item), default=str),
+                    "txt": item.caption or "",
+                }
+                if not collection.multi_label:
+                    texts["cls"] = str(numbers[item.labels[0]])
+                for suffix, data in {
+                    collection.suffix: item.data,
+                    **{s: t.encode() for s, t in texts.items()},
+                }.items():
+                    member = tarfile.TarInfo(f"{item.key}.{suffix}")
+                    member.size = len(data)
+                    tar.addfile(member, io.BytesIO(data))
+    write_csv(to / "classes.csv", ["cls", "name"], enumerate(collection.classes))
+
+
+def parquet(collection: Collection, to: Path) -> None:
+    """Hugging Face's layout, with the class names in the schema."""
+    numbers = {name: number for number, name in enumerate(collection.classes)}
+    label: dict[str, Any] = {"_type": "ClassLabel", "names": list(collection.classes)}
+    column, kind = "label", pa.int64()
+    if collection.multi_label:
+        column, kind, label = "labels", pa.list_(kind), {"_type": "Sequence", "feature": label}
+    schema = pa.schema(
+        {
+            "image": pa.struct({"bytes": pa.binary(), "path": pa.string()}),
+            column: kind,
+            "id": pa.string(),
+            "caption": pa.string(),
+            "score": pa.float32(),
+            **{field.name: field.type for field in collection.own},
+        },
+        {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}, column: label}}})},
+    )
+
+    def row(item: Item) -> dict[str, Any]:
+        labels = [numbers[name] for name in item.labels]
+        image = {"bytes": item.data, "path": item.file_name}
+        return collection.describe(item) | {
+            "image": image,
+            column: labels if collection.multi_label else labels[0],
+        }
+
+    folder = to if collection.split else to / "data"
+    folder.mkdir(exist_ok=True)
+    for shard, items in enumerate(collection.shards()):
+        name = f"{collection.split or 'train'}-{shard:05d}-of-{collection.shard_count:05d}.parquet"
+        with pq.ParquetWriter(folder / name, schema) as writer:
+            for rows in batched(map(row, items), _ROW_GROUP):
+                writer.write_table(pa.Table.from_pylist(rows, schema))
+
+
+def csv(collection: Collection, to: Path) -> None:
+    def rows() -> Iterator[list[object]]:
+        for item in collection.items:
+            name = f"images/{item.key[:-4]}/{item.file_name}"
+            put(to / name, item.data)
+            yield [item.id, name, "|".join(item.labels), item.caption, item.score, *item.own.values()]
+
+    write_csv(to / "data.csv", ["id", "image", "label", "caption", "score", *collection.own.names], rows())

@@ -1,0 +1,60 @@
+"""The data card: the README.md that says what an export holds and how clean it is."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data.markdown import as_text, table
+from ...data.readers.inventory import CARD_TITLE
+from ...pipeline import artifacts
+from ...pipeline.run import Run
+from ...stages import prototypes
+from ...stages.verdict import audits
+from ...stages.verdict.classes import expected_precision
+
+_FIFTYONE = (
+    "It holds the dropped images too. Open it, or one split's folder, with "
+    "`fo.Dataset.from_dir(folder, dataset_type=fo.types.FiftyOneDataset)`."
+)
+
+
+def data_card(run: Run, form: str, labels: dict[str, pa.ChunkedArray]) -> str:
+    """`labels` has those of each split's images. The only split of a whole set has no name."""
+    verdicts = artifacts.read_table(run.path / "manifest.parquet", ["verdict"])["verdict"]
+    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in artifacts.tally(verdicts).items())
+    definitions = prototypes.definition_rows(run.read("prototypes/prototypes", ["label", "role", "text"]))
+    counts = [artifacts.tally(pc.list_flatten(lists)) for lists in labels.values()]
+    classes = [
+        [row["label"], *(f"{found.get(row['label'], 0):,}" for found in counts), row["text"]]
+        for row in definitions.to_pylist()
+    ]
+    settings = [
+        f"- {section}.{key} = {as_text(json.dumps(value, ensure_ascii=False))}"
+        for section, values in run.settings().items()
+        for key, value in values.items()
+        if section not in ("runtime", "train")
+    ]
+    paragraphs = [
+        CARD_TITLE,
+        f"It holds {sum(map(len, labels.values())):,} images from a scrape of {len(verdicts):,} rows "
+        f"({tally}). The labels are the scrape's keywords, as filtered by models and by any corrections.",
+        _FIFTYONE if form == "fiftyone" else "",
+        "## Precision",
+        _precision(run),
+        "## Classes",
+        table(["class", *(name or "images" for name in labels), "definition"], classes),
+        "## Settings",
+        "Those that are not listed had their defaults.",
+        "\n".join(settings),
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _precision(run: Run) -> str:
+    if audited := audits.latest_estimate(run):
+        return audited
+    file = run.path / "classes.parquet"
+    if file.exists() and (expected := expected_precision(artifacts.read_table(file).to_pylist())):
+        return f"Of the labels, {expected:.0%} are expected to be right. {audits.UNAUDITED}"
+    return "It has not been audited."

@@ -1,0 +1,100 @@
+"""Which split each exported image is in. The run remembers it, so that it holds when the scrape grows."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data.errors import some
+from ...data.writers import splits
+from ...pipeline import artifacts
+from ...pipeline.run import Run
+from ...stages.dedupe import resized
+from ...stages.numerics import copies
+
+_REMEMBERED = pa.schema([("content", pa.string()), ("split", pa.int8())])
+
+log = logging.getLogger(__name__)
+
+
+def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict[str, np.ndarray]:
+    """The places of each split's rows, for the splits that get any."""
+    images = run.read("ingest/rows", ["id", "content", "phash", "colours"])
+    images = images.filter(images["content"].is_valid()).combine_chunks()
+    group_of_image = _groups(run, images)
+    exported, first, group = np.unique(
+        group_of_image[artifacts.positions(rows["id"], images["id"])], return_index=True, return_inverse=True
+    )
+
+    file = run.path / "splits" / f"{'-'.join(f'{share:g}' for share in shares)}-seed-{seed}.parquet"
+    remembered = artifacts.read_table(file) if file.exists() else _REMEMBERED.empty_table()
+    known = np.array(artifacts.rows_for(images["content"], remembered, "content")["split"].fill_null(-1))
+    split_of_group = _earlier(group_of_image, known)
+
+    label, is_kept = _rarest_labels(rows["labels"]), np.array(pc.list_value_length(rows["labels"])) > 0
+    speaker = np.zeros(len(exported), np.int64)
+    speaker[group] = copies.first_by(group, is_kept * 1.0)  # A group counts under the class of a kept member.
+    size = np.maximum(np.bincount(group, is_kept), 1)
+    order = np.argsort([_lot(content, seed) for content in rows["content"].take(first).to_pylist()])
+    earlier = split_of_group[exported[order]]
+    split_of_group[exported[order]] = splits.assign(label[speaker][order], size[order], earlier, shares)
+
+    if os.access(run.path, os.W_OK):
+        now = pa.table([images["content"], np.int8(split_of_group[group_of_image])], schema=_REMEMBERED)
+        artifacts.write_table(
+            file,
+            artifacts.first_of_each(
+                pa.concat_tables([now.filter(pc.field("split") >= 0), remembered]), "content"
+            ),
+        )
+    else:
+        log.warning(f"{run.path} cannot be written, so these splits are not remembered for a grown scrape.")
+    split = split_of_group[exported][group]
+    parts = {name: np.flatnonzero(split == place) for place, name in enumerate(splits.NAMES) if shares[place]}
+    _warn_of_small_classes(rows["labels"], parts)
+    return {name: at for name, at in parts.items() if len(at)}
+
+
+def _groups(run: Run, images: pa.Table) -> np.ndarray:
+    """A number for each image, shared with its copies, and with the near ones that `dedupe` let stand."""
+    dropped = run.read("dedupe/dropped", ["id", "duplicate_of"])
+    tied = np.column_stack(
+        [artifacts.positions(dropped[name], images["id"]) for name in dropped.column_names]
+    )
+    same_file = np.column_stack(
+        [np.arange(len(images)), artifacts.positions(images["content"], images["content"])]
+    )
+    hashed = np.flatnonzero(images["phash"].is_valid())
+    near = hashed[resized.proposed(images.take(hashed).combine_chunks())]
+    return copies.components(len(images), np.concatenate([tied[(tied >= 0).all(axis=1)], same_file, near]))
+
+
+def _earlier(group: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Each group's split, or -1. Where a new image joins two, train wins, since a model may have seen it."""
+    none = len(splits.NAMES)
+    earliest = np.full(group.max() + 1, none)
+    np.minimum.at(earliest, group[known >= 0], known[known >= 0])
+    return np.where(earliest == none, -1, earliest)
+
+
+def _rarest_labels(labels: pa.ChunkedArray) -> np.ndarray:
+    """A number for each row's rarest label, and 0 for none."""
+    row, names = artifacts.flatten(labels)
+    commonest_first = pa.array(artifacts.tally(names), pa.string())
+    rarest = np.zeros(len(labels), np.int64)
+    np.maximum.at(rarest, row, artifacts.positions(names, commonest_first) + 1)
+    return rarest
+
+
+def _lot(content: str, seed: int) -> bytes:
+    return hashlib.sha256(f"{seed} {content}".encode()).digest()[:8]
+
+
+def _warn_of_small_classes(labels: pa.ChunkedArray, parts: dict[str, np.ndarray]) -> None:
+    present = [set(artifacts.tally(pc.list_flatten(labels.take(at)))) for at in parts.values()]
+    if small := sorted(set.union(*present) - set.intersection(*present)):
+        log.warning(f"These classes have too few distinct images to be in every split: {some(small, 20)}.")

@@ -1,0 +1,31 @@
+"""The first lines of the reports, which must stay true when a run changes after they were drawn."""
+
+from ..pipeline.display.pages import set_notice
+from ..pipeline.records import FileRecord, Record
+from ..pipeline.run import Run
+from ..stages.verdict import audits
+from ..train import sources
+
+_BEHIND = "The verdicts have changed since this report was drawn. `capro clean` draws it again."
+OUTDATED_MODEL = "The run has changed since this model was trained. `capro train` trains it anew."
+
+
+def renew(run: Run) -> None:
+    """Drawing the reports anew would take too long. The caller holds the run's lock."""
+    _renew_cleaning_report(run)
+    for folder, is_current in sources.models_of(run).items():
+        if (folder / "report.html").exists():
+            set_notice(folder / "report.html", [] if is_current else [OUTDATED_MODEL])
+
+
+def _renew_cleaning_report(run: Run) -> None:
+    report, verdict, file = Record.read(run, "report"), Record.read(run, "verdict"), run.path / "report.html"
+    if not report or not verdict or report.files[file.name].fault(file):
+        return
+    is_behind = any(
+        report.inputs.get(f"verdict/labels.{column}", digest) != digest
+        for column, digest in verdict.files["labels.parquet"].digests.items()
+    )
+    if set_notice(file, [_BEHIND if is_behind else None, audits.latest_estimate(run)]):
+        report.files[file.name] = FileRecord.of(file)
+        report.write(run, "report")

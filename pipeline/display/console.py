@@ -1,0 +1,134 @@
+"""What the user sees while work goes on: progress, warnings, and no noise from libraries."""
+
+import errno
+import io
+import logging
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from ...data.errors import CaproError
+
+# Markup is off, so that square brackets in a caption or a path stay text.
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+log = logging.getLogger("capro")
+
+INTERRUPTED = 130
+_LINE_EVERY = 10
+"""Seconds between lines of progress where there is no terminal to draw a bar on."""
+
+
+@contextmanager
+def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that moves a progress bar on."""
+    bar = Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=err,
+        transient=True,
+        disable=not (err.is_terminal and log.isEnabledFor(logging.INFO)),
+    )
+    task, last_line = bar.add_task(what, total=total), time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal last_line
+        bar.advance(task, amount)
+        if not err.is_terminal and time.monotonic() - last_line > _LINE_EVERY:
+            last_line, done = time.monotonic(), int(bar.tasks[0].completed)
+            log.info(f"  {what}: {done:,} of {total:,} ({done / total:.0%})")
+
+    if bar.disable:
+        yield advance
+    else:
+        with bar:
+            yield advance
+
+
+@contextmanager
+def working(what: str) -> Iterator[None]:
+    """Show a spinner, for work of unknown length."""
+    if err.is_terminal and log.isEnabledFor(logging.INFO):
+        with err.status(what):
+            yield
+    else:
+        yield
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+        if log.handlers == [self] and not logging.root.handlers and logging.lastResort:
+            logging.lastResort.emit(record)  # which this handler's presence would switch off
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    collector = _Collector()
+    log.addHandler(collector)
+    try:
+        yield collector.messages
+    finally:
+        log.removeHandler(collector)
+
+
+class _Printer(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if message not in self.said:
+            self.said.add(message)
+            is_warning = record.levelno >= logging.WARNING
+            err.print(f"Warning: {message}" if is_warning else message, style="yellow" if is_warning else "")
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    """Print capro's messages and no library's, and end a user's mistake without a traceback."""
+    for name, value in {
+        "TRANSFORMERS_VERBOSITY": "error",
+        "HF_HUB_VERBOSITY": "error",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+        "TOKENIZERS_PARALLELISM": "false",
+    }.items():
+        os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack a caption's letters.
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    logging.root.addHandler(logging.NullHandler())
+    log.handlers, log.propagate = [_Printer()], False
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        yield
+    except (CaproError, OSError) as error:
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "\nFree some space, and the same command goes on from here." if full else ""
+        err.print(f"Error: {error}{cure}", style="red")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        err.print("Stopped. The same command goes on from here.")
+        os._exit(INTERRUPTED)  # Threads in the middle of a shard would hold up a normal exit.

@@ -1,0 +1,63 @@
+"""Mirrored, cropped, framed and watermarked copies."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+import capro
+from capro.data.images.alignment import Picture, are_copies
+from helpers import encoded, manifest, picture
+
+
+def photo(seed, detail=None):
+    """Broad colours from one seed, and fine detail from another."""
+    grain = np.random.default_rng(detail or seed).integers(0, 256, (30, 40, 3), dtype=np.uint8)
+    return Image.blend(picture(seed, (240, 180)), Image.fromarray(grain).resize((240, 180)), 0.3)
+
+
+def marked(image):
+    image = image.copy()
+    ImageDraw.Draw(image).text((40, 120), "stock photo", "white", ImageFont.load_default(30))
+    return image
+
+
+def same(first, second):
+    return are_copies(*(Picture.of(Image.open(io.BytesIO(encoded(x)))) for x in (first, second)), 16)
+
+
+ALTERATIONS = [
+    ImageOps.mirror,
+    marked,
+    lambda image: ImageOps.crop(image, (18, 4, 6, 14)),
+    lambda image: ImageOps.expand(image, 20, "black"),
+    lambda image: ImageOps.mirror(ImageOps.crop(image, 10)).resize((132, 96)),
+]
+
+
+@pytest.mark.parametrize("alter", ALTERATIONS)
+def test_an_altered_copy_is_one_and_another_shot_of_the_scene_is_not(alter):
+    assert same(photo(1), alter(photo(1))) and same(alter(photo(1)), photo(1))
+    assert not same(photo(1), alter(photo(1, detail=9))) and not same(photo(1), alter(photo(2)))
+
+
+def test_two_products_on_white_that_differ_by_a_print_stay_apart():
+    plain, printed = (ImageOps.expand(image, 60, "white") for image in (photo(1), marked(photo(1))))
+    assert same(plain, ImageOps.mirror(plain)) and not same(plain, printed)
+
+
+def test_a_cleaning_drops_altered_copies_of_its_own_and_of_validation_images(run):
+    images, table = run / "scrape/images", run / "scrape/scrape.csv"
+    photo(1).save(images / "one.jpg")
+    photo(2).save(images / "bird-val0.jpg")
+    ImageOps.mirror(ImageOps.crop(photo(1), 6)).save(images / "mirrored.jpg")
+    ImageOps.mirror(photo(2)).save(images / "leak.jpg")
+    table.write_text(
+        table.read_text() + "".join(f"images/{name}.jpg,crane,\n" for name in ("one", "mirrored", "leak"))
+    )
+    capro.clean(run=run, until="verdict")
+    assert manifest(run)["duplicate_of"].dropna().to_dict() == {
+        "images/mirrored.jpg": "images/one.jpg",
+        "images/leak.jpg": "images/bird-val0.jpg",
+    }

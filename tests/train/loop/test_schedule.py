@@ -1,0 +1,71 @@
+"""Held-out labels, the early stop, one class, many classes, and learning from what was dropped."""
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+
+import capro
+from capro.train.loop.dataset import held_out_rows
+from capro.train.loop.labels import Labels
+from capro.train.model.network import Heads
+from capro.train.model.novelty import Novelty
+from capro.train.settings import TrainSettings
+from helpers import CLASSES, clean_vectors, vector_rows
+
+
+def test_every_class_holds_out_its_share_but_a_small_one_or_a_small_set_none():
+    def held_out(sizes, **settings):
+        label = np.repeat(np.arange(len(sizes)), sizes)
+        labels = Labels.of_pairs(
+            np.arange(len(label)), label, np.ones(len(label)), (len(label), len(sizes)), False
+        )
+        return np.bincount(label, held_out_rows(labels, TrainSettings(**settings))).tolist()
+
+    assert held_out([400, 100, 19]) == [20, 5, 0]
+    assert held_out([100, 100]) == held_out([400, 100], use_verdicts=False) == [0, 0]
+    assert sum(held_out([300_000, 100_000])) == 5000
+
+
+def test_held_out_rows_end_an_open_schedule_and_are_reported_as_web_labels(homonym_run, monkeypatch):
+    monkeypatch.setattr("capro.train.loop.fitting._ENOUGH_TO_STOP", 10)
+    model = capro.fit(homonym_run, settings={"train.held_out_share": 0.2})
+    history = pd.read_parquet(model / "metrics.parquet")
+    assert len(history) < 20 and list(history["phase"][-4:]) == ["capro", "refit", "refit", "refit"]
+    assert capro.load_model(model).card.held_out["top1"] == 1
+    assert "held-out web labels" in (model / "report.html").read_text()
+    fixed = capro.fit(homonym_run, name="fixed", settings={"train.held_out_share": 0.2, "train.epochs": 21})
+    assert len(pd.read_parquet(fixed / "metrics.parquet")) == 21
+
+
+def test_rejecting_every_label_is_said(homonym_run, monkeypatch, caplog):
+    monkeypatch.setattr("capro.train.method.noise.remove_noise", lambda _, labels, *rest: labels * 0 - 1)
+    capro.fit(homonym_run, settings={"train.epochs": 4})
+    assert "rejected every label" in caplog.text
+
+
+def test_one_keyword_gives_a_detector(tmp_path):
+    clean_vectors(tmp_path, vector_rows([("boxer", "dog", 60)]), {"boxer": CLASSES["boxer"]})
+    unseen = vector_rows([("boxer", "dog", 30), ("", "flower", 30)], seed=1)
+    found = capro.predict(unseen, model=capro.fit(tmp_path / "run", val=unseen))
+    assert (found["labels"].map(len) == unseen["label"].astype(bool)).mean() >= 0.9
+
+
+def test_many_labels_share_one_view_and_still_learn(multi_label_run, monkeypatch):
+    assert sum(weights.numel() for weights in Heads(384, 5000, True, True).parameters()) < 4_000_000
+    monkeypatch.setattr("capro.train.model.network._MOST_OWN_VIEWS", 2)
+    unseen = vector_rows([("boxer", "dog", 20), ("crane|iris", "bird+flower", 20)], seed=1)
+    assert (
+        capro.evaluate(unseen, model=capro.fit(multi_label_run, settings={"train.epochs": 10}))["map"] > 0.98
+    )
+
+
+def test_known_is_the_nearest_class_less_half_the_nearest_dropped_image():
+    v = torch.randn(40, 8, generator=torch.Generator().manual_seed(0))
+    labels, novelty = torch.arange(40) % 3 - 1, Novelty(8, 2)
+    novelty.fit(v[:30], labels[:30], 0.05, origin=torch.zeros(8))
+    unit = F.normalize(v)
+    centres = [F.normalize(unit[:30][labels[:30] == label].sum(0), dim=0) for label in (0, 1)]
+    dropped = unit[:30][labels[:30] < 0]
+    slow = [max(x @ centre for centre in centres) - 0.5 * max(0, *(dropped @ x)) for x in unit[30:]]
+    torch.testing.assert_close(novelty(v[30:]), torch.stack(slow).clamp_min(-1))

@@ -1,0 +1,112 @@
+"""A model in use: from Python, as ONNX, as a folder for the hub, in `evaluate`, and in its report."""
+
+import json
+import runpy
+import shutil
+
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import capro
+from helpers import command, vector_rows
+
+BRIEF = {"train.epochs": 5}
+NAMES = ["bird-val0.jpg", "hand-val0.jpg", "sailboat-val1.jpg"]
+
+
+@pytest.fixture(scope="module")
+def trained(_cleaned, tmp_path_factory):
+    run = shutil.copytree(_cleaned, tmp_path_factory.mktemp("trained") / "run")
+    return capro.fit(run, settings=BRIEF), [run / "scrape/images" / name for name in NAMES]
+
+
+def test_a_classifier_takes_pictures_paths_and_bytes_and_agrees_with_the_command(trained):
+    folder, files = trained
+    model = capro.Classifier(folder)
+    expected = capro.predict(pd.DataFrame({"image": files}), model=folder)
+    found = model.predict([Image.open(files[0]), files[1], files[2].read_bytes(), b"no image", "gone.jpg"])
+    assert type(capro.load_model(folder)) is capro.Classifier and list(found.columns) == list(
+        expected.columns
+    )
+    assert list(found["id"]) == ["0", str(files[1]), "2", "3", "gone.jpg"]
+    assert list(found["labels"][:3].map(list)) == list(expected["labels"].map(list))
+    assert list(found["known"][:3]) == pytest.approx(list(expected["known"]), abs=1e-4)
+    assert list(found["problem"][3:]) == ["unreadable", "missing_file"] and len(model.predict(files[0])) == 1
+
+
+@pytest.mark.parametrize("kind", ["frozen", "fine-tuned, with several labels"])
+def test_the_onnx_graph_and_its_example_match_the_model(
+    request, trained, tmp_path, kind, monkeypatch, capsys
+):
+    folder, files = trained
+    if kind != "frozen":
+        run = request.getfixturevalue("run")
+        capro.clean(run=run, until="verdict", settings={"data.multi_label": True})
+        tiny = {"train.mode": "finetune", "train.backbone": "test_resnet", "train.pretrained": False}
+        folder = capro.fit(run, settings=tiny | {"train.image_size": 32, "train.epochs": 1})
+    model, to = capro.Classifier(folder), capro.export_model(folder, to=tmp_path / "onnx", format="onnx")
+    expected, session = model.predict(files), onnxruntime.InferenceSession(to / "model.onnx")
+    pixels = torch.stack([model.transform(Image.open(file)) for file in files]).numpy()
+    for count in (1, 3):
+        scores, known = session.run(["scores", "known"], {"pixels": pixels[:count]})
+        assert scores[-1] == pytest.approx(expected["scores"][count - 1], abs=1e-3)
+        assert known == pytest.approx(expected["known"][:count].to_numpy(), abs=1e-3)
+
+    assert len((to / "example.py").read_text().splitlines()) == 10
+    monkeypatch.setattr("sys.argv", ["example.py", str(files[2])])
+    capsys.readouterr()
+    example = runpy.run_path(str(to / "example.py"))
+    assert example["known"] == pytest.approx(expected["known"][2], abs=0.05)
+    assert capsys.readouterr().out.strip() == str(list(expected["labels"][2]) or "none of these")
+
+
+def test_a_folder_for_the_hub_stands_alone(trained, tmp_path, monkeypatch):
+    folder, files = trained
+    to = capro.export_model(folder, to=tmp_path / "hub", format="hub")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
+    assert (
+        capro.Classifier(to).predict(files)["known"].equals(capro.Classifier(folder).predict(files)["known"])
+    )
+    card = (to / "README.md").read_text()
+    assert (
+        "pipeline_tag: image-classification" in card and "human labels" in card and "| 3 | sailboat |" in card
+    )
+    assert not (to / "labels.parquet").exists() and json.loads((to / "model.json").read_text())["finished"]
+
+
+def test_tensorboard_reads_the_curves(trained):
+    events = EventAccumulator(str(trained[0] / "tensorboard")).Reload().Scalars("loss")
+    stored = pd.read_parquet(trained[0] / "metrics.parquet")
+    assert [(event.step, pytest.approx(event.value)) for event in events] == list(
+        zip(stored["epoch"], stored["loss"], strict=True)
+    )
+
+
+def test_the_report_shows_mistakes_and_is_flagged_once_the_run_changes(run):
+    swapped = pd.read_csv(run / "scrape/val.csv").replace({"label": {"sailboat": "palm"}})
+    swapped.to_csv(run / "scrape/swapped.csv", index=False)
+    report = capro.fit(run, val=run / "scrape/swapped.csv", settings=BRIEF) / "report.html"
+    assert (
+        report.read_text().count('alt="palm, taken for sailboat"') == 6
+        and "highest score" in report.read_text()
+    )
+    capro.correct(run, pd.DataFrame({"id": ["images/sailboat-0.jpg"], "action": "drop"}))
+    assert all(
+        "has changed since" in text for text in (report.read_text(), command("status", "--run", run).stdout)
+    )
+    capro.undo(run)
+    assert "has changed since" not in report.read_text()
+
+
+def test_evaluate_uses_what_is_named_and_names_what_it_does_not_know(homonym_run, caplog):
+    model = capro.fit(homonym_run, settings=BRIEF)
+    rows = vector_rows([("crane", "bird", 10), ("irs", "flower", 4)], seed=1)
+    with pytest.raises(capro.CaproError, match="no 'lable' column"):
+        capro.evaluate(rows, model=model, settings={"data.label_column": "lable"})
+    assert capro.evaluate(rows, model=model).items() >= {"images": 14, "in_a_class": 10}.items()
+    assert "10 of 14 rows" in caplog.text and "irs (4). Did you mean 'iris'?" in caplog.text

@@ -1,0 +1,118 @@
+"""A run's images and labels, as the trainer needs them."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...data.classes.specs import ClassSpec
+from ...data.errors import CaproError, some
+from ...data.images.locations import LOCATION_COLUMNS
+from ...pipeline import artifacts
+from ...pipeline.run import Run
+from ..settings import TrainSettings
+from ..sources import files_read
+from .labels import ANCHOR, MASKED, PRESENT, Labels
+
+_USUAL_HELD_OUT = 0.05
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 5000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    ids: pa.ChunkedArray
+    locations: pa.Table
+    classes: list[ClassSpec]
+    labels: Labels
+    absent_anchors: tuple[np.ndarray, np.ndarray]
+    """For multi-label data, the (image, class) pairs from which the absent prototypes start."""
+    held_out: np.ndarray
+    """For each image, whether its label is kept from the losses, to measure the model on."""
+
+
+def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
+    files = files_read(run, settings)
+    tables = {name: artifacts.read_table(path, columns) for name, (path, columns) in files.items()}
+    names, multi_label = tables["classes"]["name"], tables["classes"]["multi_label"][0].as_py()
+    pairs = _by_verdicts(tables["labels"]) if settings.use_verdicts else _by_web_labels(tables)
+
+    # A person may have kept a row that `dedupe` had dropped.
+    ids = pa.chunked_array(
+        [pc.unique(pa.chunked_array(tables["images"]["id"].chunks + pairs["id"].chunks, pa.string()))]
+    )
+    if "vectors" in tables:
+        ids = ids.filter(pc.is_in(ids, value_set=tables["vectors"]["id"]))
+    pairs = pairs.filter(pc.is_in(pairs["id"], value_set=ids))
+    image, label = artifacts.pair_positions(pairs, ids, names)
+    labels = Labels.of_pairs(image, label, np.array(pairs["code"]), (len(ids), len(names)), multi_label)
+    _check(run, labels, names.to_pylist())
+
+    absent = tables.get("absent", pairs[:0])
+    return TrainingSet(
+        ids,
+        artifacts.rows_for(ids, tables["rows"]).select(LOCATION_COLUMNS).combine_chunks(),
+        _classes(run),
+        labels,
+        artifacts.pair_positions(absent.filter(pc.is_in(absent["id"], value_set=ids)), ids, names),
+        held_out_rows(labels, settings),
+    )
+
+
+def held_out_rows(labels: Labels, settings: TrainSettings) -> np.ndarray:
+    """The same share of every class, rounded down, so that a small class loses none. Too few are none."""
+    share = settings.held_out_share
+    if share is None:
+        share = min(_USUAL_HELD_OUT, _MOST_HELD_OUT / labels.takes_part.sum()) if settings.use_verdicts else 0
+    images, classes = labels.pairs()
+    images, first = np.unique(images, return_index=True)
+    classes = classes[first]
+    chosen = images[place_in_class(classes) < np.floor(share * np.bincount(classes))[classes]]
+    is_enough = len(chosen) >= _FEWEST_HELD_OUT or settings.held_out_share is not None
+    return np.isin(np.arange(len(labels.takes_part)), chosen if is_enough else [])
+
+
+def place_in_class(classes: np.ndarray) -> np.ndarray:
+    """For each entry, its place from 0 in a random order of its class, which is the same every time."""
+    order = np.lexsort((np.random.default_rng(0).random(len(classes)), classes))
+    places = np.empty(len(classes), np.int64)
+    places[order] = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    return places
+
+
+def _by_verdicts(labels: pa.Table) -> pa.Table:
+    """The `id`, `label` and `code` of each pair that was not dropped."""
+    pairs = labels.filter(pc.not_equal(labels["verdict"], "drop"))
+    code = pc.if_else(
+        pc.equal(pairs["verdict"], "review"), MASKED, pc.if_else(pairs["anchor"], ANCHOR, PRESENT)
+    )
+    return pairs.select(["id", "label"]).append_column("code", code)
+
+
+def _by_web_labels(tables: dict[str, pa.Table]) -> pa.Table:
+    """The same for each distinct image's own labels, with the anchors that `match` chose."""
+    ids = tables["images"]["id"]
+    row, label = artifacts.flatten(artifacts.rows_for(ids, tables["rows"].select(["id", "labels"]))["labels"])
+    pairs = pa.table({"id": ids.take(row), "label": label})
+    if "matches" not in tables:
+        return pairs.append_column("code", pa.repeat(PRESENT, len(pairs)))
+    pairs = pairs.join(tables["matches"], ["id", "label"])
+    return pairs.append_column("code", pc.if_else(pairs["anchor"].fill_null(False), ANCHOR, PRESENT))
+
+
+def _check(run: Run, labels: Labels, names: list[str]) -> None:
+    if not labels.takes_part.any():
+        raise CaproError(
+            f"{run.path}: no image was kept, so there is nothing to train on. See its report.html."
+        )
+    if empty := [names[place] for place in np.setdiff1d(np.arange(len(names)), labels.pairs()[1])]:
+        log.warning(f"Training goes on without the classes that kept no image: {some(empty)}.")
+
+
+def _classes(run: Run) -> list[ClassSpec]:
+    """With their queries, which a test set may use as labels. A run of format 1 may have none."""
+    rows = artifacts.read_table(run.table("ingest/classes")).to_pylist()
+    return [ClassSpec(row["name"], row["synset"], queries=tuple(row.get("queries", ()))) for row in rows]

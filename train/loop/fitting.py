@@ -1,0 +1,170 @@
+"""From a cleaned run to a finished model folder, going on from a checkpoint if there is one."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
+
+from ...data.fetching import FetchSettings
+from ...data.settings import DataSettings
+from ...pipeline import artifacts
+from ...pipeline.encoders.backbones import save_tensors
+from ...pipeline.run import Run
+from ...pipeline.runtime import RuntimeSettings
+from ...pipeline.settings import build
+from ..distributed import World
+from ..model import curves, metrics, report
+from ..model.classifier import Classifier
+from ..model.curves import History
+from ..model.folder import Card, ModelFolder
+from ..model.heldout import HeldOut
+from ..settings import TrainSettings
+from . import networks
+from .calibration import calibrate
+from .dataset import TrainingSet, read_training_set
+from .labels import Labels
+from .trainer import Trainer
+from .trial import Trial
+
+_ENOUGH_TO_STOP, _PATIENCE, _LEAST_GAIN = 1000, 3, 0.002
+"""With this many held-out rows, the CAPro phase ends once this many epochs have gained less than this."""
+_ANNOUNCED = ("loss", "val_top1", "val_map", "held_out_top1", "held_out_map")
+
+log = logging.getLogger(__name__)
+
+
+class Fitting:
+    """Everything that can fail on a user's mistake is done on construction, before a file is touched."""
+
+    def __init__(
+        self, run: Run, card: Card, val: Path | None, runtime: RuntimeSettings, world: World
+    ) -> None:
+        settings = TrainSettings(**card.settings)
+        data = read_training_set(run, settings)
+        reading, fetching = DataSettings(**card.reading).for_held_out(), build(FetchSettings, run.settings())
+        held_out = HeldOut.read(val, reading, data.classes, fetching, run.downloads) if val else None
+        if settings.mode == "frozen":
+            network, backbone, feed = networks.frozen(run, data, settings)
+        else:
+            network, backbone = networks.fine_tuned(run, data, settings, world.device)
+            feed = networks.image_feed(data.locations, backbone, runtime, world.device)
+        self.trainer = Trainer(network, data, feed, settings, world)
+        if settings.compile and settings.mode == "finetune":
+            network.encoder.compile()
+            self.trainer.learner.key_encoder.compile()
+        width = network.heads.classifier.in_features
+        card = card.model_copy(
+            update={"classes": data.classes, "multi_label": data.labels.multi_label, "width": width}
+        )
+        self.model = Classifier(card, backbone, network.heads).to(world.device)
+        self.own_trial = Trial.of_training_set(self.trainer)
+        self.human_trial = None
+        if held_out and world.leads:
+            self.human_trial = Trial.of_held_out(held_out, self.model, self.trainer, run, runtime)
+
+    def run(self, folder: ModelFolder) -> None:
+        trainer, leads = self.trainer, self.trainer.world.leads
+        history = self._resume(folder)
+        while not trainer.finished:
+            history.append(trainer.run_epoch() | {"epoch": len(history) + 1})
+            if leads:
+                history[-1] |= self._measure(self.human_trial, "val", folder)
+                history[-1] |= self._measure(
+                    self.own_trial if trainer.data.held_out.any() else None, "held_out", folder
+                )
+                self._announce(history[-1])
+            if trainer.world.collect(leads and self._has_stalled(history))[0]:
+                log.info("The held-out rows have stopped improving, so the CAPro phase ends here.")
+                trainer.skip_to_refit()
+            if leads:
+                save_tensors(folder.checkpoint, trainer.state(), {"history": json.dumps(history)})
+                curves.store(folder.path, history)
+        labels = trainer.labels if trainer.plan.epochs[-1].phase == "refit" else trainer.cleaned_labels()
+        if leads:
+            self._finish(folder, labels, history)
+
+    def _has_stalled(self, history: History) -> bool:
+        """Only many held-out rows can show that, and only a schedule that the user left open is cut."""
+        trainer = self.trainer
+        if not trainer.settings.follows_the_set or trainer.data.held_out.sum() < _ENOUGH_TO_STOP:
+            return False
+        epochs = trainer.plan.epochs
+        if (
+            trainer.finished
+            or epochs[trainer.done].phase != "capro"
+            or not epochs[trainer.done - 1].removes_noise
+        ):
+            return False
+        figures = [
+            epoch["held_out_map" if self.model.card.multi_label else "held_out_top1"] for epoch in history
+        ]
+        return (
+            len(figures) > _PATIENCE and max(figures[-_PATIENCE:]) < max(figures[:-_PATIENCE]) + _LEAST_GAIN
+        )
+
+    def _resume(self, folder: ModelFolder) -> History:
+        if not folder.checkpoint.exists():
+            return []
+        try:
+            with safe_open(folder.checkpoint, "pt") as file:
+                state, history = load_file(folder.checkpoint), json.loads(file.metadata()["history"])
+        except SafetensorError:
+            log.warning(f"{folder.checkpoint} is damaged, so training starts again.")
+            return []
+        self.trainer.restore(state)
+        log.info(f"Going on after epoch {self.trainer.done}.")
+        return list(history)
+
+    def _measure(self, trial: Trial | None, prefix: str, folder: ModelFolder) -> dict[str, float]:
+        if trial is None:
+            return {}
+        found = metrics.measure(
+            trial.predictions(self.model, self.trainer, folder.path), self.model.card.multi_label
+        )
+        return {f"{prefix}_{name}": value for name, value in found.items() if not name.startswith("open")}
+
+    def _announce(self, last: dict[str, Any]) -> None:
+        """Each slow epoch gets a line, and of quick ones the last of each phase."""
+        epochs = self.trainer.plan.epochs
+        epoch = epochs[self.trainer.done - 1]
+        if last["seconds"] > 3 or epoch.place + 1 == epoch.phase_length:
+            shown = "  ".join(f"{name} {last[name]:.3f}" for name in _ANNOUNCED if name in last)
+            log.info(f"epoch {self.trainer.done:>3} of {len(epochs)}  {last['phase']:<8} {shown}")
+
+    def _finish(self, folder: ModelFolder, labels: Labels, history: History) -> None:
+        model, trainer = self.model, self.trainer
+        calibrate(model, trainer, labels)
+        model.save(folder)
+        artifacts.write_table(folder.path / "labels.parquet", _labels_table(trainer.data, labels))
+        trial = self.human_trial or self.own_trial
+        predictions = trial.predictions(model, trainer, folder.path)
+        measured = metrics.measure(predictions, model.card.multi_label)
+        figures = {"human": {"validation": measured}, "held out": {"held_out": measured}}.get(
+            trial.origin, {}
+        )
+        card = model.card.model_copy(update={"finished": True, **figures})
+        report.write(
+            folder.path, card, history, trial.origin, trial.locations.take(trial.rows), predictions, measured
+        )
+        folder.write_card(card)
+        folder.checkpoint.unlink()
+
+
+def _labels_table(data: TrainingSet, after: Labels) -> pa.Table:
+    names = pa.array([spec.name for spec in data.classes])
+
+    def lists(labels: Labels) -> pa.Array:
+        images, classes = labels.pairs()
+        return artifacts.nest(images, names.take(classes), len(data.ids))
+
+    changed = np.diff(((data.labels.entries > 0) != (after.entries > 0)).indptr) > 0
+    outcome = np.select([~data.labels.takes_part, ~after.takes_part, changed], [0, 1, 2], 3)
+    outcomes = pa.array(["left_out", "out_of_set", "relabelled", "kept"]).take(outcome)
+    return pa.table(
+        {"id": data.ids, "given": lists(data.labels), "labels": lists(after), "outcome": outcomes}
+    )

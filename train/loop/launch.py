@@ -1,0 +1,91 @@
+"""Deciding what `train` has to do for a model: nothing, go on, or start anew beside the old one."""
+
+import logging
+import os
+from contextlib import nullcontext
+from pathlib import Path
+
+from ...data.errors import CaproError, some
+from ...data.settings import DataSettings
+from ...pipeline.files import locked, remove_partial_files
+from ...pipeline.run import Run
+from ...pipeline.runtime import RuntimeSettings
+from ...pipeline.settings import Chosen, build, merge
+from ..model.folder import Card, ModelFolder
+from ..settings import TrainSettings
+from ..sources import check_ready, data_digest
+
+log = logging.getLogger(__name__)
+
+
+def train_model(run: Run, name: str, val: Path | None, chosen: Chosen) -> ModelFolder:
+    """A model's own settings override the run's, and `chosen` overrides both."""
+    folder = ModelFolder(run.model(name))
+    leads = os.environ.get("RANK", "0") == "0"
+    lock = locked(folder.path.with_name(f".{name}.lock"), f"The model {folder.path}")
+    with lock if leads else nullcontext():
+        old, remembered = folder.card(), run.settings()
+        merged = merge(remembered | ({"train": old.chosen} if old else {}), chosen)
+        settings, runtime = build(TrainSettings, merged), build(RuntimeSettings, merged)
+        check_ready(run, settings)
+        card = Card(
+            chosen=merged.get("train", {}),
+            settings=settings.model_dump(),
+            data=data_digest(run, settings),
+            reading=build(DataSettings, remembered).for_held_out().model_dump(exclude_defaults=True),
+        )
+        changes = _changes(old, card) if old else []
+        if old and old.finished and not folder.is_whole():
+            changes.append("its weights are missing or damaged")
+        if old and old.finished and not changes:
+            log.info(f"{folder.path} is already trained on this data, with these settings.")
+            if val:
+                log.info(f"`capro evaluate` measures it on {val}.")
+            return folder
+        _check_backbone(settings, folder, remembered)
+
+        from ..distributed import joined
+        from .fitting import Fitting
+
+        with joined(runtime.device) as world:
+            fitting = Fitting(run, card, val or _remembered_validation(run), runtime, world)
+            world.collect(None)  # All have read the old card before the leader replaces it.
+            if leads:
+                if old and changes and (old.finished or folder.checkpoint.exists()):
+                    aside = folder.set_aside()
+                    log.warning(f"Training anew, since {some(changes, 3)}. The old model is now {aside}.")
+                remove_partial_files(folder.path)
+                folder.write_card(fitting.model.card)
+            world.collect(None)
+            fitting.run(folder)
+    return folder
+
+
+def _remembered_validation(run: Run) -> Path | None:
+    val = run.inputs().val
+    if val and not val.exists():
+        log.warning(
+            f"The validation set {val} is gone, so the model is not measured on it. --val gives another."
+        )
+        return None
+    return val
+
+
+def _changes(old: Card, new: Card) -> list[str]:
+    """A default that a later release has changed does not outdate a finished model."""
+    before = TrainSettings().model_dump() | (
+        TrainSettings(**old.chosen).model_dump() if old.finished else old.settings
+    )
+    changes = [
+        f"train.{k} changed from {before[k]} to {v}" for k, v in new.settings.items() if before[k] != v
+    ]
+    return changes or (["the manifest or the images changed"] if old.data != new.data else [])
+
+
+def _check_backbone(settings: TrainSettings, folder: ModelFolder, remembered: Chosen) -> None:
+    if str(folder.path) in (settings.backbone, remembered.get("images", {}).get("model")):
+        raise CaproError(f"{folder.path} is this run's encoder, so it must stay. Train under another --name.")
+    if settings.mode == "frozen" and (settings.backbone or settings.image_size or not settings.pretrained):
+        log.warning(
+            "train.backbone, train.image_size and train.pretrained count only with train.mode=finetune."
+        )
