@@ -26,7 +26,7 @@ COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value
 PACKAGES = data pipeline stages train flows
 BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections inputs speed scale)
 
-.PHONY: help setup clean-data review train stage test lint example-clipart $(BENCHMARKS)
+.PHONY: help setup clean-data review train stage test lint example-clipart gpu-check $(BENCHMARKS)
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -64,7 +64,11 @@ runs/clipart-scrape/classes.csv: | $(READY)
 	@$(BIN)/python examples/clipart.py $(@D)
 
 test: lint $(VENV)/img2dataset/.ready ## Run ruff, mypy and pytest: [ARGS=]
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+gpu-check: $(READY) ## Run the GPU tests and benchmarks. Once the models have been fetched, it needs no network
+	$(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/gpu.py
 
 # mypy knows a package by its folder's name, so it is given a link called capro.
 lint: $(READY)
@@ -85,7 +89,7 @@ bench-ablation: ## Measure each of the paper's ablations
 bench-finetune: ## Measure fine-tuning
 bench-corrections: ## Measure the gain from answers, the audit, and the time of an answer: [ARGS=]
 bench-inputs: $(VENV)/img2dataset/.ready ## Measure fetching, the search for copies, and the sorting of an unlabelled pool: [ARGS=]
-bench-speed: ## Measure speed and memory beside bare baselines
+bench-speed: ## Measure speed and memory beside bare baselines: [ARGS=]
 bench-scale: ## Measure each stage on a million made-up rows: [ARGS=]
 $(BENCHMARKS): $(READY)
 	@$(BIN)/python benchmarks/$(@:bench-%=%).py $(ARGS)

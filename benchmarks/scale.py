@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from unittest import mock
 
 import capro
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from madeup import Scrape
 
 TEST_ROWS = 50_000
+T = TypeVar("T")
 
 
 class Cost(NamedTuple):
@@ -46,7 +47,7 @@ class Meter:
         self.since = time.perf_counter()
 
 
-def apart(work: Callable[[], Costs]) -> Costs:
+def apart(work: Callable[[], T]) -> T:
     """In a new process, which pays for its own imports and holds nothing else."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work).result()
@@ -68,14 +69,16 @@ def _clean(folder: Path, text_model: str) -> Costs:
     return meter.costs
 
 
-def _train(folder: Path, epochs: int) -> Costs:
+def _train(folder: Path, epochs: int | None) -> tuple[Cost, dict[str, float]]:
     meter = Meter()
-    # Noise removal starts at once, so that even three epochs go through every part of the trainer.
-    model = capro.fit(folder / "run", settings={"train.epochs": epochs, "train.noise_removal_from": 0})
-    meter.lap(f"train, {epochs} epochs")
-    print(capro.evaluate(folder / "test.parquet", model=model))
-    meter.lap(f"evaluate, {TEST_ROWS:,} rows")
-    return meter.costs
+    model = capro.fit(folder / "run", settings={"train.epochs": epochs})
+    meter.lap("train")
+    return meter.costs["train"], capro.evaluate(folder / "test.parquet", model=model)
+
+
+def train(folder: Path, epochs: int | None = None) -> tuple[Cost, dict[str, float]]:
+    """Its cost, and the model's metrics on new rows."""
+    return apart(partial(_train, folder, epochs))
 
 
 def clean(folder: Path, scrape: "Scrape") -> Costs:
@@ -110,7 +113,7 @@ def main() -> None:
     options.add_argument("--classes", type=int, default=1000)
     options.add_argument("--largest", type=int, default=0, help="the rows of the first class")
     options.add_argument("--labels", type=int, default=1, help="of each row")
-    options.add_argument("--epochs", type=int, default=3, help="of frozen training; 0 for none")
+    options.add_argument("--epochs", type=int, help="of frozen training, if not the default; 0 for none")
     given = options.parse_args()
     scrape = Scrape(given.rows, given.classes, given.largest, given.labels)
     folder = given.work / f"scale-{scrape.rows}"
@@ -121,8 +124,10 @@ def main() -> None:
         print(
             "precision {:.3f}, recall {:.3f}".format(*precision_and_recall(folder / "run/manifest.parquet"))
         )
-    if given.epochs:
-        show(apart(partial(_train, folder, given.epochs)))
+    if given.epochs != 0:
+        cost, measured = train(folder, given.epochs)
+        show({"train": cost})
+        print(measured)
 
 
 if __name__ == "__main__":

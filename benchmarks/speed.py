@@ -25,7 +25,7 @@ from capro.pipeline.encoders.texts import TextEncoder
 from capro.pipeline.runtime import pick_device
 from capro.stages.encode_captions import CaptionSettings
 from capro.stages.numerics import index, reciprocal, search
-from capro.stages.numerics.vectors import blocks, sample, unit
+from capro.stages.numerics.vectors import sample, unit
 from capro.train.distributed import World
 from capro.train.loop.optimizer import PhaseOptimizer
 from capro.train.method.step import Batch, Learner
@@ -78,12 +78,18 @@ def stage_seconds(folder: Path, rows: list[tuple[str, str]], stage: str) -> floa
     return seconds(lambda: clean(rows, stage))
 
 
-def images(work: Path) -> Iterator[Row]:
-    count, random = 8192 if ON_GPU else 1024, np.random.default_rng(0)
+def draw_photos(folder: Path, count: int) -> list[str]:
+    """The names of that many JPEG files of 500 pixels."""
+    random = np.random.default_rng(0)
     for number in range(count):
         cells = Image.fromarray(random.integers(0, 256, (30, 40, 3), dtype=np.uint8))
-        cells.resize((500, 375)).save(work / f"{number}.jpg", quality=90)
-    ours = stage_seconds(work, [(f"{number}.jpg", "") for number in range(count)], "encode-images")
+        cells.resize((500, 375)).save(folder / f"{number}.jpg", quality=90)
+    return [f"{number}.jpg" for number in range(count)]
+
+
+def images(work: Path) -> Iterator[Row]:
+    count = 8192 if ON_GPU else 1024
+    ours = stage_seconds(work, [(name, "") for name in draw_photos(work, count)], "encode-images")
     model, pixels = (
         load_backbone(DEFAULT_IMAGE_MODEL, 126).to(DEVICE),
         torch.randn(32, 3, 126, 126, device=DEVICE),
@@ -92,7 +98,11 @@ def images(work: Path) -> Iterator[Row]:
         model(pixels)
         bare = seconds(lambda: [model(pixels) for _ in range(count // 32)])
     yield speeds(
-        "ingest and encode-images, 500 px JPEG files at 126 px", "the bare forward pass", count, ours, bare
+        "ingest and encode-images, 500 px JPEG files at 126 px",
+        "the bare float32 forward pass",
+        count,
+        ours,
+        bare,
     )
 
 
@@ -145,11 +155,11 @@ def rerank(work: Path) -> Iterator[Row]:
         )
 
 
-def step(work: Path) -> Iterator[Row]:
-    size, steps = (128, 20) if ON_GPU else (16, 9)
+def step(work: Path, tiny: bool = False) -> Iterator[Row]:
+    size, steps, side = (2, 1, 32) if tiny else (128, 20, 224) if ON_GPU else (16, 9, 224)
     settings, backbone = (
-        TrainSettings(optimizer="sgd", queue_size=8192),
-        load_backbone("resnet50", 224, False),
+        TrainSettings(mode="finetune", optimizer="sgd", queue_size=8192),
+        load_backbone("resnet50", side, False),
     )
     network = Network(backbone.to(memory_format=torch.channels_last), Heads(2048, 1000, False, frozen=False))
     plan, world = make_plan(settings, 10**6, 1000), World(torch.device(DEVICE))
@@ -157,7 +167,7 @@ def step(work: Path) -> Iterator[Row]:
     learner.dictionary.pushed = 8192
     epoch = Epoch("capro", 0, 1, uses_prototypes=True, updates_prototypes=True, removes_noise=True)
     learner.enter(epoch)
-    pixels = torch.randn(size, 3, 224, 224, device=DEVICE).contiguous(memory_format=torch.channels_last)
+    pixels = torch.randn(size, 3, side, side, device=DEVICE).contiguous(memory_format=torch.channels_last)
     labels = torch.randint(1000, (size, 1), device=DEVICE)
     optimizer = PhaseOptimizer(network, settings, epoch, 100)
     query, key = copy.deepcopy(backbone), copy.deepcopy(backbone).eval()
@@ -223,18 +233,30 @@ def rows(work: Path) -> Iterator[Row]:
         yield title, name, f"{ours:.0f} s", f"{bare:.0f} s", f"{ours / bare:.2f} times its time"
 
 
-def gpu_search(work: Path) -> Iterator[Row]:
-    if ON_GPU:
-        count = 2_400_000
-        vectors = torch.nn.functional.normalize(torch.randn(count, 384)).numpy()
-        find, everyone = search.exact_search(vectors, DEVICE), np.arange(count)
-        taken = seconds(
-            lambda: [search.nearest_others(find, vectors, everyone[b], 40) for b in blocks(count)]
-        )
-        yield f"exact neighbours on the GPU, {count:,} rows", "", f"{taken:.0f} s", "", ""
+def training(work: Path) -> Iterator[Row]:
+    cleaning = scale.total(scale.clean(work / "single", Scrape(200_000, classes=200))).seconds
+    cost, measured = scale.train(work / "single")
+    title = f"default training, 200,000 rows in 200 classes (top-1 {measured['top1']:.3f})"
+    yield (
+        title,
+        "their cleaning",
+        f"{cost.seconds:.0f} s",
+        f"{cleaning:.0f} s",
+        f"{cost.seconds / cleaning:.2f} times its time",
+    )
+
+    scale.clean(work / "several", Scrape(10_000, classes=5000, labels=3))
+    cost, _ = scale.train(work / "several", epochs=3)
+    yield (
+        "multi-label training, 5,000 classes",
+        "",
+        f"{1000 * cost.seconds / 30_000:.1f} ms a row and epoch",
+        "",
+        "",
+    )
 
 
-PARTS = {part.__name__: part for part in (images, captions, rerank, step, rows, gpu_search)}
+PARTS = {part.__name__: part for part in (images, captions, rerank, step, rows, training)}
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
@@ -46,15 +47,17 @@ def run_shards(
     """
     if not tasks:
         return []
-    import dask
-    from dask.callbacks import Callback
-
-    shards = [dask.delayed(_Shard(task), name=what.replace(" ", "-"))() for task in tasks]
-    size_of = {shard.key: size for shard, size in zip(shards, sizes, strict=True)}
+    name = what.replace(" ", "-")
     with progress(what, sum(sizes)) as advance, ExitStack() as ending:
         if runtime.scheduler:
-            return _on_cluster(shards, runtime.scheduler, lambda key: advance(size_of[key]), tidy)
+            return _on_cluster(name, tasks, runtime.scheduler, lambda place: advance(sizes[place]), tidy)
+
+        import dask
+        from dask.callbacks import Callback
+
         ending.callback(tidy)
+        shards = [dask.delayed(_Shard(task), name=name)() for task in tasks]
+        size_of = {shard.key: size for shard, size in zip(shards, sizes, strict=True)}
         with Callback(posttask=lambda key, *_: advance(size_of.get(key, 0))):
             return list(dask.compute(*shards, scheduler="threads", num_workers=runtime.worker_count()))
 
@@ -70,37 +73,44 @@ class _Shard:
 
 
 def _on_cluster(
-    shards: list[Any], address: str, done: Callable[[str], None], tidy: Callable[[], None]
-) -> list[Any]:
+    name: str,
+    tasks: Sequence[Callable[[], T]],
+    address: str,
+    done: Callable[[int], None],
+    tidy: Callable[[], None],
+) -> list[T]:
     from distributed import Client
 
     try:
         client = Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError):
         raise CaproError(f"runtime.scheduler: no Dask scheduler answers at {address}. Start it.") from None
-    results: dict[str, Any] = {}
+    results: dict[int, T] = {}
     with client:
         for _ in range(_CLUSTER_ROUNDS):
-            for key, result in _finished(client, [shard for shard in shards if shard.key not in results]):
-                results[key] = result
-                done(key)
-            if len(results) == len(shards):
+            waiting = {place: task for place, task in enumerate(tasks) if place not in results}
+            for place, result in _finished(client, name, waiting):
+                results[place] = result
+                done(place)
+            if len(results) == len(tasks):
                 client.run(tidy, on_error="ignore")
-                return [results[shard.key] for shard in shards]
-            log.warning(f"The cluster lost {len(shards) - len(results):,} shards, so they are sent again.")
+                return [results[place] for place in range(len(tasks))]
+            log.warning(f"The cluster lost {len(tasks) - len(results):,} shards, so they are sent again.")
     raise CaproError(f"The cluster at {address} keeps losing its work. The same command goes on from here.")
 
 
-def _finished(client: Any, shards: list[Any]) -> Iterator[tuple[str, Any]]:
-    """The key and result of each shard that really ran. Dask hands over a cancelled one as if it had."""
+def _finished(client: Any, name: str, tasks: dict[int, Callable[[], T]]) -> Iterator[tuple[int, T]]:
+    """The place and result of each task that really ran. Dask hands over a cancelled one as if it had."""
     from distributed import KilledWorker, as_completed
 
     try:
         client.wait_for_workers(1, timeout=120)
     except (TimeoutError, OSError):
         raise CaproError(
-            "The Dask scheduler has no workers, or is gone. Start them, and run this again."
+            "The Dask scheduler has no workers, or is gone. Start them, and try again."
         ) from None
-    for future in as_completed([client.compute(shard) for shard in shards], loop=client.loop):
+    # A key that was cancelled stays cancelled, so every sending takes new ones.
+    places = {client.submit(_Shard(task), key=f"{name}-{uuid.uuid4().hex}"): at for at, task in tasks.items()}
+    for future in as_completed(list(places), loop=client.loop):
         with suppress(CancelledError, KilledWorker):
-            yield future.key, future.result()
+            yield places[future], future.result()

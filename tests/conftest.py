@@ -13,6 +13,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Two workers share the cores, with the processes that they start.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker takes a whole file, or all that needs the real image-text model, which goes first."""
+    items.sort(key=lambda item: "_first_contact" not in item.fixturenames)
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("sight" if "_first_contact" in item.fixturenames else item.path.stem)
+        )
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

@@ -151,7 +151,11 @@ def free_port():
 def background(*arguments, **options):
     """A process of the test's own, which ends with the block, children and all."""
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+    inherited = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # A shell's background job ignores it.
     process = subprocess.Popen(list(map(str, arguments)), start_new_session=True, **options)
+    signal.signal(signal.SIGINT, inherited)
     try:
         yield process
     finally:

@@ -60,13 +60,14 @@ class Account:
 
 
 def _check_split(source: Source) -> None:
-    asked = source.settings.split
-    own_names = [source.path.name, *splits.among([source.path.parent.name])]
-    if asked and source.notes.split is None and not splits.named(asked, own_names):
-        raise CaproError(
-            f"data.split is '{asked}', but {source.path} has no splits: no such folder, file or column.\n"
-            "Take the setting back: --set data.split=default."
-        )
+    """All of an unsplit set may well be meant for training, but hardly for a test."""
+    asked, own_names = source.settings.split, [source.path.name, *splits.among([source.path.parent.name])]
+    if not asked or source.notes.split is not None or splits.named(asked, own_names):
+        return
+    cause = f"data.split is '{asked}', but {source.path} has no splits: no such folder, file or column."
+    if splits.kind_of(asked) in ("validation", "test"):
+        raise CaproError(f"{cause}\nTake the setting back: --set data.split=default.")
+    log.warning(f"{cause} All of it is read.")
 
 
 def _note_the_unread(source: Source, files: pa.ChunkedArray) -> None:

@@ -67,7 +67,10 @@ def webdataset(collection: Collection, to: Path) -> None:
                     member = tarfile.TarInfo(f"{item.key}.{suffix}")
                     member.size = len(data)
                     tar.addfile(member, io.BytesIO(data))
-    write_csv(to / "classes.csv", ["cls", "name"], enumerate(collection.classes))
+    root = (
+        to.parent if collection.split else to
+    )  # In a split's folder, `datasets` would take it for the data.
+    write_csv(root / "classes.csv", ["cls", "name"], enumerate(collection.classes))
 
 
 def parquet(collection: Collection, to: Path) -> None:

@@ -95,7 +95,13 @@ def test_unlabelled_rows_are_sorted_into_the_classes_or_dropped(tmp_path):
 def test_sight_sorts_a_pool_with_no_labels_or_captions(sighted_run):
     pool = sighted_run / "demo/pool.csv"
     pd.read_csv(sighted_run / "demo/scrape.csv")[["image"]].to_csv(pool, index=False)
-    capro.clean(pool, run=sighted_run, settings={"data.unlabelled": "mine"}, until="verdict")
+    capro.clean(
+        pool,
+        run=sighted_run,
+        classes=pool.with_name("classes.csv"),
+        settings={"data.unlabelled": "mine"},
+        until="verdict",
+    )
     found = manifest(sighted_run)
     wanted = {"bird": "crane", "rodent": "mouse", "palm_tree": "palm", "sailboat": "sailboat"}
     subjects = found.index.str.extract(r"/(\w+)", expand=False)

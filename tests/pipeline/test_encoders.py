@@ -140,7 +140,7 @@ def test_a_model_is_fed_and_pooled_as_its_library_does_it(tmp_path, family):
         )
     else:
         processor.save_pretrained(tmp_path / "given")
-    model.config.mask_ratio = 0
+    model.config.mask_ratio = 0.0
     pixels = processor(images=[PHOTO], return_tensors="pt")["pixel_values"]
     expected = POOLING[pooling](getattr(model, "vision_model", model)(pixel_values=pixels))
 

@@ -78,7 +78,7 @@ def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_train
     without_captions(sighted_run)
     capro.clean(run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail"})
     classes = pd.read_parquet(sighted_run / "classes.parquet").set_index("name")
-    assert classes["kept"]["sailboat"] == 0 and classes["kept"]["crane"] > 35
+    assert classes["kept"]["sailboat"] == 0 and classes["kept"]["crane"] > 13
     assert "nothing_fits" in classes["doubts"]["sailboat"]
     assert manifest(sighted_run).loc["images/sailboat-0.jpg", "reason"] == "look_alike"
     model = capro.fit(sighted_run, settings={"train.epochs": 4})

@@ -135,7 +135,7 @@ def test_questions_say_when_answers_have_stopped_changing_anything(homonym_run, 
 
 def test_a_description_orders_the_images_where_sight_is_on(sighted_run, homonym_run, connect):
     view = {"label": "crane", "search": "description", "text": "a construction crane"}
-    assert all("machine" in card["id"] for card in cards(connect(sighted_run), **view)[:10])
+    assert all("tower_crane" in card["id"] for card in cards(connect(sighted_run), **view)[:10])
     assert "needs sight" in connect(homonym_run).post("/api/images", json={"view": view, "page": 0}).text
 
 

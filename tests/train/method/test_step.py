@@ -79,7 +79,7 @@ def test_a_step_never_reads_a_value_back_from_the_device(device):
 
 SPY = """
 import os, runpy, torch
-from capro.train.trainer import Trainer
+from capro.train.loop.trainer import Trainer
 real = Trainer.run_epoch
 def spy(trainer):
     row = real(trainer)

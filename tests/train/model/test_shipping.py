@@ -49,7 +49,7 @@ def test_the_onnx_graph_and_its_example_match_the_model(
         tiny = {"train.mode": "finetune", "train.backbone": "test_resnet", "train.pretrained": False}
         folder = capro.fit(run, settings=tiny | {"train.image_size": 32, "train.epochs": 1})
     model, to = capro.Classifier(folder), capro.export_model(folder, to=tmp_path / "onnx", format="onnx")
-    expected, session = model.predict(files), onnxruntime.InferenceSession(to / "model.onnx")
+    expected, session = model.predict(map(Image.open, files)), onnxruntime.InferenceSession(to / "model.onnx")
     pixels = torch.stack([model.transform(Image.open(file)) for file in files]).numpy()
     for count in (1, 3):
         scores, known = session.run(["scores", "known"], {"pixels": pixels[:count]})

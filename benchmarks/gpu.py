@@ -1,0 +1,110 @@
+"""What a GPU does for a large scrape, and the time that this projects for 2.4 million images."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import speed
+import torch
+from common import hardware, parser, print_table
+from speed import DEVICE, ON_GPU, seconds
+
+import capro
+from capro.data.spreadsheets import write_csv
+from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
+from capro.pipeline.encoders.images import load_image_encoder
+from capro.pipeline.records import Record
+from capro.pipeline.run import Run
+from capro.stages.numerics import search
+from capro.stages.numerics.vectors import blocks
+from capro.stages.sight.settings import SightSettings
+
+SCRAPE = 2_400_000
+IMAGES, ROWS, BATCH = (8192, SCRAPE, 256) if ON_GPU else (8, 500, 4)
+QUERIES = min(ROWS, 100_000)
+
+
+def stage_speeds(work: Path, sight_model: str) -> dict[str, float]:
+    """Images a second, from files on disk, in a cleaning whose models are loaded already."""
+    names = speed.draw_photos(work, BATCH + IMAGES)
+    write_csv(work / "classes.csv", ["name", "definition"], [("zorb", "a zorb")])
+    settings = {"runtime.prefect": False, "runtime.batch_size": BATCH, "sight.model": sight_model}
+    for count in (BATCH, len(names)):
+        write_csv(work / "data.csv", ["image", "label"], [(name, "zorb") for name in names[:count]])
+        capro.clean(
+            work / "data.csv",
+            run=work / "run",
+            classes=work / "classes.csv",
+            until="sight",
+            settings=settings,
+        )
+    records = {
+        name: Record.read(Run.at(work / "run"), name)
+        for name in ("ingest", "encode-images", "dedupe", "sight")
+    }
+    return {name: IMAGES / max(record.seconds, 0.01) for name, record in records.items() if record}
+
+
+def bare_speed() -> float:
+    encoder = load_image_encoder(find_model(DEFAULT_IMAGE_MODEL), None, DEVICE, half_precision=True)
+    pixels = torch.randn(BATCH, 3, 224, 224, device=DEVICE, dtype=encoder.number_format)
+    with torch.inference_mode():
+        encoder.backbone(pixels)
+        return IMAGES / seconds(lambda: [encoder.backbone(pixels) for _ in range(IMAGES // BATCH)])
+
+
+def search_seconds(with_faiss: bool) -> float:
+    """For all the rows, from the time that some of them take."""
+    vectors = torch.nn.functional.normalize(torch.randn(ROWS, 384)).numpy()
+    with mock.patch.object(search, "has_faiss", return_value=with_faiss):
+        find = search.exact_search(vectors, DEVICE)
+    batches = [np.arange(QUERIES)[block] for block in blocks(QUERIES)]
+    return (
+        seconds(lambda: [search.nearest_others(find, vectors, rows, 40) for rows in batches]) * ROWS / QUERIES
+    )
+
+
+def faiss_can_run() -> bool:
+    if not search.has_faiss():
+        return False
+    import faiss
+
+    return not ON_GPU or faiss.get_num_gpus() > 0
+
+
+def measured(work: Path, sight_model: str) -> Iterator[list[str]]:
+    speeds = stage_speeds(work, sight_model)
+    yield from ([f"`{name}`", f"{value:,.0f} images/s"] for name, value in speeds.items())
+    yield ["the image encoder's bare forward pass", f"{bare_speed():,.0f} images/s"]
+    searches = {name: search_seconds(name == "faiss") for name in ["torch", *["faiss"] * faiss_can_run()]}
+    yield from (
+        [f"exact search in {name}, {ROWS:,} rows", f"{value:.1f} s"] for name, value in searches.items()
+    )
+    for work_name, baseline, ours, theirs, _ in speed.step(work, tiny=not ON_GPU):
+        yield [work_name, f"{ours}, beside {theirs} for {baseline}"]
+
+    images = dict.fromkeys(speeds, SCRAPE) | {"sight": SightSettings().budget(SCRAPE)}
+    searching = 2 * min(searches.values()) * (SCRAPE / ROWS) ** 2  # once for copies, once for the graph
+    total = sum(images[name] / speeds[name] for name in speeds) + searching
+    yield [
+        f"projected for {SCRAPE:,} images, without the stages that only use the CPU",
+        f"{total / 60:,.0f} minutes",
+    ]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--sight-model", default=SightSettings().model)
+    arguments = options.parse_args()
+    if not ON_GPU:
+        print("There is no GPU, so this runs at a tiny size, and its figures mean nothing.")
+    shutil.rmtree(work := arguments.work / "gpu", ignore_errors=True)
+    work.mkdir(parents=True)
+    print_table(["work", "speed"], measured(work, arguments.sight_model))
+    print(f"\n{hardware()}")
+
+
+if __name__ == "__main__":
+    main()
