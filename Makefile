@@ -23,10 +23,11 @@ quote = '$(subst ','\'',$(1))'
 flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 PLACES = $(call flag,,DATA) $(foreach place,$(value MORE),$(call quote,$(place)))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
+TOGETHER = -n 2 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
 BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections inputs speed scale)
 
-.PHONY: help setup clean-data review train stage test lint example-clipart gpu-check $(BENCHMARKS)
+.PHONY: help setup clean-data review train stage test lint example-clipart test-lowest gpu-check $(BENCHMARKS)
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -64,7 +65,13 @@ runs/clipart-scrape/classes.csv: | $(READY)
 	@$(BIN)/python examples/clipart.py $(@D)
 
 test: lint $(VENV)/img2dataset/.ready ## Run ruff, mypy and pytest: [ARGS=]
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest $(TOGETHER) $(ARGS)
+
+test-lowest: $(VENV)/img2dataset/.ready ## Run the tests on the lowest versions that pyproject.toml allows: [ARGS=]
+	$(BIN)/uv venv -q --allow-existing --seed --python $(BIN)/python $(VENV)/lowest
+	$(BIN)/uv pip install -q --compile-bytecode --python $(VENV)/lowest --resolution lowest-direct -e ".[$(FAISS),dev]"
+	@ln -sfn ../img2dataset $(VENV)/lowest/img2dataset
+	$(VENV)/lowest/bin/pytest $(TOGETHER) $(ARGS)
 
 gpu-check: $(READY) ## Run the GPU tests and benchmarks. Once the models have been fetched, it needs no network
 	$(BIN)/pytest -m gpu

@@ -116,8 +116,12 @@ def copies(data: Path, work: Path) -> None:
     shares = planted.groupby(planted["copy"].str.split("-").str[0])["found"].mean()
     print_table(["planted copies", "found"], [*shares.items(), ["all", planted["found"].mean()]])
     sets = (Benchmark(data / name, work) for name in [*FLICKR, "breeds", "vegetables"])
-    others = ([f"`{each.folder.name}`", pairs_of(each.clean("-blind", BLIND))] for each in sets)
-    print_table(["set", "pairs of copies"], others)
+    runs = {f"`{each.folder.name}`": each.clean("-blind", BLIND) for each in sets}
+    counts = (
+        [name, len(pairs_of(run)), len(pd.read_parquet(run / "stages/dedupe/twins.parquet"))]
+        for name, run in runs.items()
+    )
+    print_table(["set", "copies", "pairs of twins"], counts)
 
 
 def pairs_of(run: Path) -> list[set[str]]:

@@ -5,6 +5,7 @@ Kanade, 1981), from coarse to fine. Then they must agree in their fine detail, a
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +13,10 @@ from PIL import Image, ImageFilter, ImageOps
 
 _SIDES = (16, 32, 64)
 _STEPS = (8, 4, 3)
-_LEAST_CORRELATION = (0.7, 0.7, 0.7)
-"""At each of those sides. Most pairs end at the first, which is cheap."""
+_LEAST_CORRELATION = 0.7
+"""Most pairs fail this at the smallest side, which is cheap."""
 _LEAST_OVERLAP = 0.55
-_ASPECT_SLACK = 0.06
+_ASPECT_SLACK, _EDGE_SLACK = 0.06, 0.005
 _PLAIN = 14
 """Levels of 255 within which a border counts as one colour."""
 _UNMARKED = 0.7
@@ -54,12 +55,23 @@ class Picture:
         return [self.at(side).filter(ImageFilter.GaussianBlur(0.6)).convert("F") for side in _SIDES]
 
 
-def are_copies(first: Picture, second: Picture, tolerance: float) -> bool:
+class Relation(IntEnum):
+    NONE = 0
+    TWINS = 1
+    """Two crops of one photo, each of which shows something that the other lacks."""
+    COPIES = 2
+    """One shows nothing that the other lacks."""
+
+
+def relation(first: Picture, second: Picture, tolerance: float) -> Relation:
     for other in (second, second.mirrored()):
         box = _aligned(first, other)
         if box is not None and _agree(first, other, box, tolerance):
-            return True
-    return False
+            margins = np.concatenate([box[:2], 1 - box[:2] - box[2:]])
+            is_within = margins.min() >= -_EDGE_SLACK or margins.max() <= _EDGE_SLACK
+            has_frame = first.on_plain_ground or second.on_plain_ground  # whose trimming blurs the edges
+            return Relation.COPIES if is_within or has_frame else Relation.TWINS
+    return Relation.NONE
 
 
 def _inside(pixels: np.ndarray, ground: np.ndarray) -> tuple[int, int, int, int]:
@@ -74,9 +86,7 @@ def _inside(pixels: np.ndarray, ground: np.ndarray) -> tuple[int, int, int, int]
 def _aligned(first: Picture, second: Picture) -> Box | None:
     """Where the first lies within the second, if they fit at all."""
     box = np.array([0.0, 0.0, 1.0, 1.0])
-    for fixed, moving, steps, least in zip(
-        first.greys, second.greys, _STEPS, _LEAST_CORRELATION, strict=True
-    ):
+    for fixed, moving, steps in zip(first.greys, second.greys, _STEPS, strict=True):
         target = np.asarray(fixed)
         for _ in range(steps):
             shared = _overlap(box, fixed.width)
@@ -84,7 +94,7 @@ def _aligned(first: Picture, second: Picture) -> Box | None:
                 return None
             laid = np.asarray(_laid(moving, box))
             box = box + _step(target, laid, shared) * box[[2, 3, 2, 3]]
-        if _correlation(target[shared], laid[shared]) < least:
+        if _correlation(target[shared], laid[shared]) < _LEAST_CORRELATION:
             return None
     aspects = (
         first.image.width / first.image.height,

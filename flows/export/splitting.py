@@ -61,10 +61,10 @@ def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict
 
 def _groups(run: Run, images: pa.Table) -> np.ndarray:
     """A number for each image, shared with its copies, and with the near ones that `dedupe` let stand."""
-    dropped = run.read("dedupe/dropped", ["id", "duplicate_of"])
-    tied = np.column_stack(
-        [artifacts.positions(dropped[name], images["id"]) for name in dropped.column_names]
-    )
+    known = [run.read("dedupe/dropped", ["id", "duplicate_of"])]
+    if run.table("dedupe/twins").exists():  # A run of format 1 may have none.
+        known.append(run.read("dedupe/twins", ["id", "twin"]))
+    tied = np.hstack([[artifacts.positions(ids, images["id"]) for ids in table.columns] for table in known]).T
     same_file = np.column_stack(
         [np.arange(len(images)), artifacts.positions(images["content"], images["content"])]
     )

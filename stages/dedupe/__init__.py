@@ -18,6 +18,8 @@ from . import altered, resized
 
 IMAGES = pa.schema([("id", pa.string()), ("labels", artifacts.STRINGS)])
 DROPPED = pa.schema([("id", pa.string()), ("reason", pa.string()), ("duplicate_of", pa.string())])
+TWINS = pa.schema([("id", pa.string()), ("twin", pa.string())])
+"""Different crops of one photo. Both stay, and a split keeps them on one side."""
 _COLUMNS = ["id", "problem", "content", "width", "height", "phash", "colours", *LOCATION_COLUMNS]
 _MANY = 5
 
@@ -39,7 +41,10 @@ def _compute(context: Context) -> Counts:
     tables = map(context.read, ["ingest/rows", "ingest/validation"])
     rows, validation = (table.filter(table["problem"].is_null()) for table in tables)
     images = pa.concat_tables([rows.select(_COLUMNS), validation])
-    group = _groups(images, len(rows), context)
+    group, twins = _groups(images, len(rows), context)
+    context.write(
+        "twins", TWINS, {name: images["id"].take(at) for name, at in zip(TWINS.names, twins.T, strict=True)}
+    )
 
     # The largest copy stays, but a validation image comes before any.
     pixels = np.array(images["width"].fill_null(0), np.float64) * np.array(images["height"].fill_null(0))
@@ -95,8 +100,8 @@ def _pooled_labels(labels: pa.ChunkedArray, stays: np.ndarray) -> pa.ListArray:
     return artifacts.nest(np.array(pairs["row"]), pairs["label"], len(labels))
 
 
-def _groups(images: pa.Table, scraped: int, context: Context) -> np.ndarray:
-    """A number for each image, which its copies share. The first `scraped` are not validation images."""
+def _groups(images: pa.Table, scraped: int, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each image, shared by its copies, and P x 2 twins. Only `scraped` are not validation."""
     settings, runtime, everyone = (
         context.settings(DedupeSettings),
         context.job.runtime,
@@ -106,7 +111,7 @@ def _groups(images: pa.Table, scraped: int, context: Context) -> np.ndarray:
     same_file = artifacts.positions(images["content"], images["content"])
     pairs = np.column_stack([everyone, same_file])
     if not (settings.near_copies and has_pixels.any()):
-        return copies.components(len(images), pairs)
+        return copies.components(len(images), pairs), pairs[:0]
 
     rows = everyone[(same_file == everyone) & has_pixels]
     pairs = np.concatenate(
@@ -114,15 +119,19 @@ def _groups(images: pa.Table, scraped: int, context: Context) -> np.ndarray:
     )
     group = copies.components(len(images), pairs)
     if not settings.altered_copies:
-        return group
+        return group, pairs[:0]
 
     rows = everyone[(copies.first_by(group, has_pixels * 1.0) == everyone) & has_pixels]
     vectors = _vectors(
         context, images["id"].take(rows[rows < scraped]), images["id"].take(rows[rows >= scraped])
     )
     cache = context.job.run.cache(STAGE.name)
-    found = altered.pairs(images.take(rows[: len(vectors)]), vectors, settings.tolerance, cache, runtime)
-    return copies.components(len(images), np.concatenate([pairs, rows[found]]))
+    found, twins = altered.pairs(
+        images.take(rows[: len(vectors)]), vectors, settings.tolerance, cache, runtime
+    )
+    leaks = (rows[twins] >= scraped).any(axis=1)
+    pairs = np.concatenate([pairs, rows[found], rows[twins[leaks]]])
+    return copies.components(len(images), pairs), rows[twins[~leaks]]
 
 
 def _vectors(context: Context, scraped: pa.ChunkedArray, held_out: pa.ChunkedArray) -> np.ndarray:
@@ -147,5 +156,5 @@ STAGE = Stage(
         "encode-images/vectors": ["id", "vector"],
         "encode-images/validation": ["id", "vector"],
     },
-    version=2,
+    version=3,
 )

@@ -21,14 +21,14 @@ from ..numerics.vectors import blocks, sample
 _NEIGHBORS = 2
 _LEAST_COSINE = 0.65
 _RECALL, _RECALL_SAMPLE = 0.9, 1000
-_VERSION = 1
-_COMPARED = pa.schema([("key", pa.string()), ("are_copies", pa.bool_())])
+_VERSION = 2
+_COMPARED = pa.schema([("key", pa.string()), ("relation", pa.int8())])
 
 
 def pairs(
     images: pa.Table, vectors: np.ndarray, tolerance: float, cache: Path, runtime: RuntimeSettings
-) -> np.ndarray:
-    """P x 2 rows of `images`. `vectors` has one for each row, so only neighbours are ever compared."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The copies and the twins, each as P x 2 rows of `images`. Only neighbours by `vectors` are compared."""
     proposed = _proposed(vectors, pick_device(runtime.device))
     first, second = (images.take(rows) for rows in proposed.T)
     keys = pc.binary_join_element_wise(first["content"], second["content"], " ")
@@ -37,7 +37,8 @@ def pairs(
     compare = partial(_compare, tolerance)
     store.fill("comparing neighbours", pa.table(work | {"key": keys}), compare, runtime.shard_size, runtime)
     compared = pa.concat_tables([_COMPARED.empty_table(), *(part for _, part in store.read(keys))])
-    return proposed[np.array(artifacts.rows_for(keys, compared, "key")["are_copies"].fill_null(False), bool)]
+    relation = np.array(artifacts.rows_for(keys, compared, "key")["relation"].fill_null(0))
+    return proposed[relation == alignment.Relation.COPIES], proposed[relation == alignment.Relation.TWINS]
 
 
 def _proposed(vectors: np.ndarray, device: str) -> np.ndarray:
@@ -79,7 +80,7 @@ def _compare(tolerance: float, shard: pa.Table) -> pa.Table:
     for key, first, second in zip(shard["key"].to_pylist(), *map(locations_of, sides), strict=True):
         try:
             rows.append(
-                {"key": key, "are_copies": alignment.are_copies(picture(first), picture(second), tolerance)}
+                {"key": key, "relation": alignment.relation(picture(first), picture(second), tolerance)}
             )
         except BadImage:
             continue  # It is left out of the store, and so tried again next time.

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import capro
-from capro.data.images.alignment import Picture, are_copies
+from capro.data.images.alignment import Picture, Relation, relation
 from helpers import encoded, manifest, picture
 
 
@@ -24,7 +24,11 @@ def marked(image):
 
 
 def same(first, second):
-    return are_copies(*(Picture.of(Image.open(io.BytesIO(encoded(x)))) for x in (first, second)), 16)
+    return related(first, second) == Relation.COPIES
+
+
+def related(first, second):
+    return relation(*(Picture.of(Image.open(io.BytesIO(encoded(x)))) for x in (first, second)), 16)
 
 
 ALTERATIONS = [
@@ -39,12 +43,16 @@ ALTERATIONS = [
 @pytest.mark.parametrize("alter", ALTERATIONS)
 def test_an_altered_copy_is_one_and_another_shot_of_the_scene_is_not(alter):
     assert same(photo(1), alter(photo(1))) and same(alter(photo(1)), photo(1))
-    assert not same(photo(1), alter(photo(1, detail=9))) and not same(photo(1), alter(photo(2)))
+    assert not related(photo(1), alter(photo(1, detail=9))) and not related(photo(1), alter(photo(2)))
+
+
+def test_two_crops_that_each_show_something_of_their_own_are_twins():
+    assert related(photo(1).crop((0, 0, 225, 180)), photo(1).crop((15, 0, 240, 180))) == Relation.TWINS
 
 
 def test_two_products_on_white_that_differ_by_a_print_stay_apart():
     plain, printed = (ImageOps.expand(image, 60, "white") for image in (photo(1), marked(photo(1))))
-    assert same(plain, ImageOps.mirror(plain)) and not same(plain, printed)
+    assert same(plain, ImageOps.mirror(plain)) and not related(plain, printed)
 
 
 def test_a_cleaning_drops_altered_copies_of_its_own_and_of_validation_images(run):
