@@ -23,7 +23,11 @@ def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, An
     hearing = snapshot.hearing
     row = hearing.row_of(id_)
     pairs = hearing.read("evidence/pairs", ["id", "label", *WITNESSES])
-    heard = pairs.filter((pc.field("id") == id_) & (pc.field("label") == label)).select(WITNESSES).to_pylist()
+    heard = (
+        pairs.filter((pc.field("id") == id_) & (pc.field("label") == label))
+        .select(list(WITNESSES))
+        .to_pylist()
+    )
 
     def related(ids: list[str]) -> list[dict[str, Any]]:
         rows = [hearing.row_of(other) for other in ids[:_MOST_RELATED]]
@@ -32,7 +36,11 @@ def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, An
 
     return {
         "kept_as": snapshot.manifest["labels"][row].as_py(),
-        "witnesses": heard[0] if heard else None,
+        "witnesses": [
+            {"name": name, "question": WITNESSES[name], "chance": chance}
+            for pair in heard
+            for name, chance in pair.items()
+        ],
         "copies": related(_copies(hearing, id_)),
         "neighbors": related(_neighbors(run, hearing, row)),
     }

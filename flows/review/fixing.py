@@ -42,16 +42,16 @@ class Action(BaseModel):
 
 def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Correction]:
     label = action.view.label
-    said: list[tuple[str, str]]
+    actions: list[tuple[str, str]]
     if action.action != "relabel":
-        said = [(action.action, label)]
+        actions = [(action.action, label)]
     elif not action.to:
         raise CaproError("Choose the class to move to.")
     elif snapshot.hearing.multi_label and label:  # The image's other labels stand.
-        said = [("drop", label), ("keep", action.to)]
+        actions = [("drop", label), ("keep", action.to)]
     else:
-        said = [("relabel", action.to)]
-    given = [Correction(id_, *words) for id_ in _ids(run, snapshot, action) for words in said]
+        actions = [("relabel", action.to)]
+    given = [Correction(id_, *words) for id_ in _ids(run, snapshot, action) for words in actions]
     return answers.checked(given, snapshot.hearing.read, "This action")
 
 
@@ -110,7 +110,7 @@ def history(run: Run, most: int) -> list[dict[str, Any]]:
             "call": key,
             "images": len({answer.id for answer in call}),
             "first": call[0].id,
-            "said": list(dict.fromkeys(f"{answer.action} {answer.label}".strip() for answer in call))[:4],
+            "actions": list(dict.fromkeys(f"{answer.action} {answer.label}".strip() for answer in call))[:4],
         }
         for key, call in calls
     ]

@@ -95,12 +95,12 @@ def collected_warnings() -> Iterator[list[str]]:
 class _Printer(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self.said: set[str] = set()
+        self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if message not in self.said:
-            self.said.add(message)
+        if message not in self.printed:
+            self.printed.add(message)
             is_warning = record.levelno >= logging.WARNING
             err.print(f"Warning: {message}" if is_warning else message, style="yellow" if is_warning else "")
 

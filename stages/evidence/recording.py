@@ -36,7 +36,7 @@ class Recorder:
         }
         return {
             **self._named(pairs.image, pairs.label, hearing.chances.score),
-            **{name: pa.array(np.float32(said), from_pandas=True) for name, said in witnesses.items()},
+            **{name: pa.array(np.float32(chance), from_pandas=True) for name, chance in witnesses.items()},
             "objection": tables.OBJECTIONS.take(hearing.objection),
             "rival": self._rivals(),
             "anchor": hearing.anchor,

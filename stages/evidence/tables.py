@@ -12,7 +12,12 @@ from ..judge.verdicts import Judge
 
 _PAIR = [("id", pa.string()), ("label", pa.string()), ("image", pa.int32()), ("score", pa.float32())]
 """`image` is the row of `looks`."""
-WITNESSES = ("caption", "crowd", "sight")
+WITNESSES = {
+    "caption": "Do its caption and its neighbours' fit the definition?",
+    "crowd": "Does it look like the class's anchors?",
+    "sight": "Does the image-text model see the class in it?",
+}
+"""Each is a column of `pairs`. The review app shows its question."""
 PAIRS = pa.schema(
     [
         *_PAIR,

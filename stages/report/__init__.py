@@ -78,10 +78,10 @@ def _reasons(summary: pa.Table) -> list[dict[str, Any]]:
     rows = summary.group_by(["verdict", "reason"]).aggregate([([], "count_all")]).to_pylist()
     for row in rows:
         unscored = pc.and_(pc.equal(summary["reason"], row["reason"]), summary["score"].is_null())
-        said = summary["explanation"].filter(pc.equal(summary["reason"], row["reason"]))
+        explanations = summary["explanation"].filter(pc.equal(summary["reason"], row["reason"]))
         row["commonest"] = [
             f"{text} ({count:,})"
-            for text, count in islice(artifacts.tally(said).items(), _EXAMPLES)
+            for text, count in islice(artifacts.tally(explanations).items(), _EXAMPLES)
             if text != manifest.REASONS[row["reason"]]
         ]
         row["examples"] = summary["id"].filter(unscored)[:_EXAMPLES].to_pylist()

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from ...pipeline import artifacts
 from ...pipeline.stage import Context
 from .. import graphs, prototypes
-from ..numerics.vectors import evenly, groups, sample, unit
+from ..numerics.vectors import evenly, groups, sample
 from ..verdict import manifest
 from . import themes
+from .captions import CaptionSupport
 
 _BINS = 20
 _GALLERIES = 3
@@ -19,13 +20,6 @@ _GROUP_PICTURES, _TOP_MATCHES = 4, 6
 _EXTRAS = 6 * _GROUP_PICTURES + 3 * _TOP_MATCHES
 _GROUP_SAMPLE, _MATCH_SAMPLE = 600, 20_000
 _PLAINLY_WRONG = 0.005
-_VOICES = 3
-_CAPTION, _VOICE = 400, 100
-_GRAPHS: dict[str, graphs.GraphName] = {
-    "Own caption only": "none",
-    "Plain k-NN": "knn",
-    "Reranked": "reranked",
-}
 
 
 def allowances(classes: int, gallery: int, budget: int) -> list[int]:
@@ -39,34 +33,32 @@ def allowances(classes: int, gallery: int, budget: int) -> list[int]:
 
 
 class ClassSections:
+    """A pair is a row of `labels`, and a class its place in the classes table."""
+
     def __init__(self, context: Context) -> None:
-        self.ids = graphs.node_ids(context).combine_chunks()
+        ids = graphs.node_ids(context).combine_chunks()
+        self.definitions = prototypes.definition_rows(context.read("prototypes/prototypes"))
+        self.rivals = context.read("match/rivals")
+        self.captions = CaptionSupport(context, ids)
+        self.vectors = context.vectors("encode-images/vectors", ids)
         self.shown: set[str] = set()
         """The ids whose pictures the page needs."""
-        self.definitions = prototypes.definition_rows(context.read("prototypes/prototypes"))
-        self.prototypes = artifacts.to_matrix(self.definitions["vector"])
-        names = self.definitions["label"]
 
         labels = context.read("verdict/labels")
-        self.labels = labels.filter(pc.is_in(labels["id"], value_set=self.ids)).combine_chunks()
-        self.node = artifacts.positions(self.labels["id"], self.ids)
+        self.labels = labels.filter(pc.is_in(labels["id"], value_set=ids)).combine_chunks()
+        self.image, label = artifacts.pair_positions(self.labels, ids, self.definitions["label"])
+        self.members = groups(label, len(self.definitions))
         self.score = np.array(self.labels["score"])
         self.verdict = artifacts.positions(self.labels["verdict"], pa.array(manifest.VERDICTS))
-        self.anchor = np.array(self.labels["anchor"])
-        self.guessed = np.array(pc.is_in(self.labels["reason"], pa.array(manifest.GUESSES)))
-        self.members = groups(artifacts.positions(self.labels["label"], names), len(names))
-
-        self.rivals = context.read("match/rivals")
-        rows = context.read("ingest/rows", ["id", "caption"])
-        self.captions = artifacts.texts_for(self.ids, rows, "caption")
-        self.images = context.vectors("encode-images/vectors", self.ids)
-        self.texts = context.vectors("encode-captions/vectors", self.ids)
-        self.smoothers = {name: graphs.smoother(context, name, self.ids) for name in _GRAPHS.values()}
+        self.is_anchor = np.array(self.labels["anchor"])
+        self.is_guess = np.array(pc.is_in(self.labels["reason"], pa.array(manifest.GUESSES)))
 
     def facts(self, label: int) -> dict[str, Any]:
-        name, at = self.definitions["label"][label].as_py(), self._own(label)
+        """What every class gets, whether or not there is room for its pictures."""
+        name, pairs = self.definitions["label"][label].as_py(), self._judged(label)
+        bins = (self.score[pairs] * _BINS).astype(int).clip(max=_BINS - 1)
         histogram = np.zeros((_BINS, len(manifest.VERDICTS)), int)
-        np.add.at(histogram, ((self.score[at] * _BINS).astype(int).clip(max=_BINS - 1), self.verdict[at]), 1)
+        np.add.at(histogram, (bins, self.verdict[pairs]), 1)
         return {
             "definition": self.definitions["text"][label].as_py(),
             "rivals": self.rivals.filter(pc.equal(self.rivals["label"], name)).to_pylist(),
@@ -74,71 +66,67 @@ class ClassSections:
         }
 
     def pictures(self, label: int, size: int, whole: bool) -> dict[str, Any]:
-        at, everyone = self._own(label), self.members[label]
-        at = at[np.argsort(np.abs(self.score[at] - 0.5), kind="stable")]
-        doubtful = at[~self.anchor[at] & (self.score[at] > _PLAINLY_WRONG)]
-        borderline = doubtful[: min(size, len(at) // 6 + 1)]
-        rest = at[~np.isin(at, borderline)]
-        chosen = {
-            "anchors": np.sort(at[self.anchor[at]]),
-            "borderline": borderline[np.argsort(-self.score[borderline], kind="stable")],
-            "dropped": rest[self.verdict[rest] == manifest.VERDICTS.index("drop")],
-            "suggested": everyone[self.guessed[everyone] & whole],
-        }
+        """Galleries of `size` images. A `whole` section also has its guesses, groups and best matches."""
+        galleries = self._galleries(label, size)
+        if not whole:
+            galleries["suggested"] = galleries["suggested"][:0]
         return {
             "galleries": {
                 name: [self._card(pair, label) for pair in pairs[evenly(len(pairs), size)]]
-                for name, pairs in chosen.items()
+                for name, pairs in galleries.items()
             },
             "groups": self._groups(label, _GROUP_PICTURES if whole else 0),
-            "top_matches": self._top_matches(label) if whole and self.texts.shape[1] and len(at) else {},
+            "top_matches": self._top_matches(label) if whole else {},
         }
 
-    def _own(self, label: int) -> np.ndarray:
-        return self.members[label][~self.guessed[self.members[label]]]
+    def _judged(self, label: int) -> np.ndarray:
+        """The class's pairs, without the guesses."""
+        members = self.members[label]
+        return members[~self.is_guess[members]]
+
+    def _galleries(self, label: int, size: int) -> dict[str, np.ndarray]:
+        members, pairs = self.members[label], self._judged(label)
+        pairs = pairs[np.argsort(np.abs(self.score[pairs] - 0.5), kind="stable")]  # the least certain first
+        doubtful = pairs[~self.is_anchor[pairs] & (self.score[pairs] > _PLAINLY_WRONG)]
+        borderline = doubtful[: min(size, len(pairs) // 6 + 1)]
+        others = pairs[~np.isin(pairs, borderline)]
+        return {
+            "anchors": np.sort(pairs[self.is_anchor[pairs]]),
+            "borderline": borderline[np.argsort(-self.score[borderline], kind="stable")],
+            "dropped": others[self.verdict[others] == manifest.VERDICTS.index("drop")],
+            "suggested": members[self.is_guess[members]],
+        }
 
     def _picture(self, pair: int) -> dict[str, Any]:
         row = self.labels.slice(pair, 1).to_pylist()[0]
         self.shown.add(row["id"])
-        return row | {"caption": _cut(self.captions[self.node[pair]].as_py(), _CAPTION)}
+        return row | {"caption": self.captions.of(self.image[pair])}
 
     def _card(self, pair: int, label: int) -> dict[str, Any]:
-        """With the neighbours' captions that added most to the image's match with the class."""
-        voices: list[str] = []
-        if self.texts.shape[1]:
-            graph, node = self.smoothers["reranked"], self.node[pair]
-            span = slice(graph.indptr[node], graph.indptr[node + 1])
-            others = graph.indices[span]
-            support = graph.data[span] * (self.texts[others] @ self.prototypes[label]) * (others != node)
-            best = np.argsort(-support, kind="stable")[:_VOICES]
-            voices = self.captions.take(others[best[support[best] > 0]]).drop_null().to_pylist()
-        return self._picture(pair) | {"voices": [_cut(voice, _VOICE) for voice in voices]}
+        return self._picture(pair) | {"supporting": self.captions.supporting(self.image[pair], label)}
 
     def _groups(self, label: int, pictures: int) -> list[dict[str, Any]]:
-        at = self._own(label)
-        at = at[sample(len(at), _GROUP_SAMPLE)]
-        members = themes.visual_groups(self.smoothers["reranked"][self.node[at]] @ self.images)
-        words = themes.typical_words(self.captions.take(self.node[at]).to_pylist(), members)
+        pairs = self._judged(label)
+        pairs = pairs[sample(len(pairs), _GROUP_SAMPLE)]
+        images, is_kept = self.image[pairs], self.verdict[pairs] <= manifest.VERDICTS.index("relabel")
+        members = themes.visual_groups(self.captions.smoothers["reranked"][images] @ self.vectors)
+        words = themes.typical_words(self.captions.texts.take(images).to_pylist(), members)
         return [
             {
-                "share": len(rows) / len(at),
-                "kept": np.mean(self.verdict[at[rows]] <= manifest.VERDICTS.index("relabel")),
+                "share": len(rows) / len(pairs),
+                "kept": is_kept[rows].mean(),
                 "words": typical,
-                "pictures": [self._picture(pair) for pair in at[rows[:pictures]]],
+                "pictures": [self._picture(pair) for pair in pairs[rows[:pictures]]],
             }
             for rows, typical in zip(members, words, strict=True)
         ]
 
     def _top_matches(self, label: int) -> dict[str, list[dict[str, Any]]]:
-        at, found = self._own(label), {}
-        at = at[sample(len(at), _MATCH_SAMPLE)]
-        for title, name in _GRAPHS.items():
-            fit = unit(self.smoothers[name][self.node[at]] @ self.texts) @ self.prototypes[label]
-            found[title] = [
-                self._picture(pair) for pair in at[np.argsort(-fit, kind="stable")[:_TOP_MATCHES]]
-            ]
-        return found
-
-
-def _cut(text: str | None, limit: int) -> str:
-    return f"{text[:limit]}…" if text and len(text) > limit else text or ""
+        pairs = self._judged(label)
+        if not (self.captions.exist and len(pairs)):
+            return {}
+        pairs = pairs[sample(len(pairs), _MATCH_SAMPLE)]
+        return {
+            title: [self._picture(pair) for pair in pairs[np.argsort(-fit, kind="stable")[:_TOP_MATCHES]]]
+            for title, fit in self.captions.fits(self.image[pairs], label).items()
+        }

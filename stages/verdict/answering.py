@@ -79,11 +79,11 @@ def _actions_by_row(
         if answer.label and label_key(answer.label) not in names:
             unknown.append(answer.label)
             continue
-        said = _spelt_out(answer, row["labels"], names)
+        meant = _spelt_out(answer, row["labels"], names)
         stays = row["duplicate_of"] if row["reason"] == "duplicate" else None
         speaks_for_row = row["reason"] is None or answer.action == "drop" or _overrules(answer, row)
         for target in filter(None, [stays, row["id"] if speaks_for_row else None]):
-            actions[target] = actions.pop(target, []) + said
+            actions[target] = actions.pop(target, []) + meant
     if lost:
         log.warning(f"Corrections of images that the scrape does not have are put aside: {some(lost)}.")
     if unknown:

@@ -82,34 +82,44 @@ def meanings(reasons: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
-    """One row for each input row. Its most telling pair speaks for it."""
-    count, row = len(rows), artifacts.positions(labels["id"], rows["id"])
-    verdict = artifacts.positions(labels["verdict"], pa.array(["drop", "review", "keep", "relabel"]))
-    score = np.array(labels["score"].fill_null(0), np.float64)
-    speaker = np.full(count, -1)
-    by_person = np.array(pc.equal(labels["reason"], "corrected"))
-    speaker[row] = first_by(row, 4 * verdict + 2 * by_person + score)
-    spoken = labels.take(pa.array(speaker, mask=speaker < 0))
-
-    # A guess at another class must not lend its score to a row whose own label is in doubt.
-    guess = np.array(pc.is_in(labels["reason"], pa.array(GUESSES)))
-    best = np.full(count, np.nan, np.float32)
-    np.fmax.at(best, row[~guess], np.array(labels["score"])[~guess])
-
-    copied, judged = artifacts.rows_for(rows["id"], copies), spoken["id"].is_valid()
-    kept, anchor = verdict >= 2, np.array(labels["anchor"])
-    reason = pc.coalesce(spoken["reason"], rows["problem"], copied["reason"], pa.scalar("no_vector"))
+    """The manifest: one row for each of `rows`, from its pairs in `labels`, or from why it has none."""
+    row = artifacts.positions(labels["id"], rows["id"])
+    leading = _leading_pairs(labels, row, len(rows))
+    copy = artifacts.rows_for(rows["id"], copies)
+    reason = pc.coalesce(leading["reason"], rows["problem"], copy["reason"], pa.scalar("no_vector"))
     with_cause = pc.binary_join_element_wise(meanings(reason), rows["cause"], ": ")
+
+    def classes_where(chosen: np.ndarray) -> pa.Array:
+        return artifacts.nest(row[chosen], labels["label"].filter(chosen), len(rows))
+
     return pa.table(
         {
             **{name: rows[name] for name in ("id", "image", "caption", "web_labels")},
-            "verdict": spoken["verdict"].fill_null("drop"),
-            "labels": artifacts.nest(row[kept], labels["label"].filter(kept), count),
+            "verdict": leading["verdict"].fill_null("drop"),
+            "labels": classes_where(is_kept(labels["verdict"])),
             "reason": reason,
-            "score": pa.array(best, from_pandas=True),
-            "anchor_for": artifacts.nest(row[anchor], labels["label"].filter(anchor), count),
-            "duplicate_of": pc.if_else(judged, None, copied["duplicate_of"]),
-            "explanation": pc.coalesce(spoken["explanation"], with_cause, meanings(reason)),
+            "score": _best_scores(labels, row, len(rows)),
+            "anchor_for": classes_where(np.array(labels["anchor"], bool)),
+            "duplicate_of": pc.if_else(leading["id"].is_valid(), None, copy["duplicate_of"]),
+            "explanation": pc.coalesce(leading["explanation"], with_cause, meanings(reason)),
             **named_apart(rows["own"], [*MANIFEST.names, *_IN_EXPORTS]),
         }
     )
+
+
+def _leading_pairs(labels: pa.Table, row: np.ndarray, count: int) -> pa.Table:
+    """The pair that speaks for each row, or nulls: by its verdict, then a person's word, then its score."""
+    verdict = artifacts.positions(labels["verdict"], pa.array(["drop", "review", "keep", "relabel"]))
+    by_person = np.array(pc.equal(labels["reason"], "corrected"))
+    score = np.array(labels["score"].fill_null(0), np.float64)
+    leading = np.full(count, -1)
+    leading[row] = first_by(row, 4 * verdict + 2 * by_person + score)
+    return labels.take(pa.array(leading, mask=leading < 0))
+
+
+def _best_scores(labels: pa.Table, row: np.ndarray, count: int) -> pa.Array:
+    """A guess at another class must not lend its score to a row whose own label is in doubt."""
+    is_own = ~np.array(pc.is_in(labels["reason"], pa.array(GUESSES)))
+    best = np.full(count, np.nan, np.float32)
+    np.fmax.at(best, row[is_own], np.array(labels["score"])[is_own])
+    return pa.array(best, from_pandas=True)

@@ -1,11 +1,14 @@
-"""Metrics, gathered batch by batch so that the N x C scores are never whole."""
+"""Metrics, gathered batch by batch so that the N x C scores are never whole in memory."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
+from ...pipeline import matrices
 from .classifier import Prediction
 
 _BATCH_CELLS = 2**22
@@ -74,50 +77,49 @@ def _open_set(predictions: Predictions, in_set: np.ndarray) -> dict[str, float]:
 
 
 def _multi_label(predictions: Predictions) -> dict[str, float]:
-    """On each image's top 3. The paper's O-F1 is the one by image, and its mAP the micro one."""
-    by_class, by_image, classes, scores = np.zeros((3, predictions.truth.shape[1]), np.int64), [], [], []
-    for truth, found in predictions:
-        guess = top(found.scores, 3)
-        by_class += tally(truth, guess)
-        by_image.append(tally(truth.T, guess.T))
-        classes.append(np.nonzero(truth)[1])
-        scores.append(found.scores[truth])
-    true_scores = np.concatenate(scores)
-    apart, pooled = _Ranking(np.concatenate(classes), true_scores), _Ranking(np.zeros(1, int), true_scores)
-    for _, found in predictions:
-        apart.count(found.scores.T)
-        pooled.count(found.scores.reshape(1, -1))
+    """The F1s are on each image's top 3. The paper's O-F1 is the one by image, and its mAP the micro one."""
+    count, classes = predictions.truth.shape
+    by_class, by_image = np.zeros((3, classes), np.int64), []
+
+    def batches() -> Iterator[np.ndarray]:
+        for truth, found in predictions:
+            guess = top(found.scores, 3)
+            by_class[:] += tally(truth, guess)
+            by_image.append(tally(truth.T, guess.T))
+            yield found.scores
+
+    scores = matrices.stacked(batches(), count, Path(tempfile.gettempdir()))
     return {
-        "map": apart.mean_average_precision(),
-        "map_micro": pooled.mean_average_precision(),
+        "map": _mean_average_precision(predictions.truth, scores),
+        "map_micro": _pooled_average_precision(predictions.truth, scores),
         "c_f1": _f1(by_class),
         "o_f1": _f1(by_class.sum(axis=1, keepdims=True)),
         "o_f1_by_image": _f1(np.hstack(by_image)),
     }
 
 
-class _Ranking:
-    """Exact average precision from the true labels' scores, and a count of all the scores that reach each."""
+def _mean_average_precision(truth: sparse.csr_array, scores: np.ndarray) -> float:
+    """Over the classes that have an image. Both are N x C."""
+    from sklearn.metrics import average_precision_score
 
-    def __init__(self, groups: np.ndarray, true_scores: np.ndarray) -> None:
-        self.keys = np.sort(self._keys(groups, true_scores))
-        self.groups = self.keys >> 32
-        self.reaching = np.zeros(len(self.keys), np.int64)
+    columns = truth.tocsc()
+    present = np.flatnonzero(columns.sum(axis=0))
+    return float(
+        np.mean([average_precision_score(columns[:, [c]].toarray(), scores[:, [c]]) for c in present])
+    )
 
-    def count(self, scores: np.ndarray) -> None:
-        """Take in more scores, a row of them for each group."""
-        self.reaching += self._reaching(self._keys(np.arange(len(scores))[:, None], np.sort(scores)).ravel())
 
-    def mean_average_precision(self) -> float:
-        sizes = np.bincount(self.groups)
-        precision = self._reaching(self.keys) / self.reaching
-        return float((precision / sizes[self.groups]).sum() / np.count_nonzero(sizes))
+def _pooled_average_precision(truth: sparse.csr_array, scores: np.ndarray) -> float:
+    """Of all N x C scores in one ranking, without sorting them.
 
-    def _reaching(self, keys: np.ndarray) -> np.ndarray:
-        """For each true label, how many of these sorted keys are of its group and no lower than it."""
-        return np.searchsorted(keys, (self.groups + 1) << 32) - np.searchsorted(keys, self.keys)
+    Only the true labels' scores are thresholds that count. So each wrong score is rounded down to one of
+    those, and they stand as one weighted sample there.
+    """
+    from sklearn.metrics import average_precision_score
 
-    @staticmethod
-    def _keys(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Numbers that sort by group, then by score: the bits of a probability sort as it does."""
-        return groups.astype(np.int64) << 32 | scores.astype(np.float32).view(np.int32)
+    levels, right = np.unique(scores[truth.nonzero()], return_counts=True)
+    everyone = np.zeros(len(levels) + 1, np.int64)
+    for rows in np.array_split(scores, scores.size // _BATCH_CELLS + 1):
+        everyone += np.bincount(np.searchsorted(levels, rows.ravel(), side="right"), minlength=len(everyone))
+    is_right, weights = np.repeat([True, False], len(levels)), np.concatenate([right, everyone[1:] - right])
+    return float(average_precision_score(is_right, np.tile(levels, 2), sample_weight=weights))

@@ -2,22 +2,16 @@
 import { get } from "./api.js";
 import { STATUS, button, dialog, failure, fill, h, loading, onKeys, percent, picture } from "./dom.js";
 
-const WITNESSES = {
-  caption: "Do its caption and its neighbours' fit the definition?",
-  crowd: "Does it look like the class's anchors?",
-  sight: "Does the image-text model see the class in it?",
-};
-
-function witnesses(said) {
-  if (!said) return h("p.soft", {}, "No witness judged it under this class.");
-  const line = ([name, question]) =>
+function witnesses(heard) {
+  if (!heard.length) return h("p.soft", {}, "No witness judged it under this class.");
+  const line = ({ name, question, chance }) =>
     h(
       "tr",
       {},
       h("td", {}, h("b", {}, name), " ", h("span.soft", {}, question)),
-      h("td.number", {}, said[name] == null ? "abstains" : percent(said[name])),
+      h("td.number", {}, chance == null ? "abstains" : percent(chance)),
     );
-  return h("table.witnesses", {}, Object.entries(WITNESSES).map(line));
+  return h("table.witnesses", {}, heard.map(line));
 }
 
 function related(title, items) {

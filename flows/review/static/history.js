@@ -6,11 +6,11 @@ import { undo } from "./fixing.js";
 export async function historyScreen(screen) {
   const calls = await get("history");
   if (!calls.length) return fill(screen, h("p.state", {}, "No answer has been given yet."));
-  const line = ({ call, images, first, said }) =>
+  const line = ({ call, images, first, actions }) =>
     h(
       "tr",
       {},
-      h("td", {}, said.join(", ")),
+      h("td", {}, actions.join(", ")),
       h("td.soft", {}, images === 1 ? first : counted(images, "image")),
       h("td.number", {}, button("Undo", () => undo(call, () => historyScreen(screen)))),
     );

@@ -54,7 +54,8 @@ def test_an_image_comes_with_its_witnesses_copies_and_neighbours(run, connect):
     asked = {"id": copy["duplicate_of"], "label": found["web_labels"][copy["duplicate_of"]][0]}
     details = client.get("/api/details", params=asked).json()
     assert copy.name in [other["id"] for other in details["copies"]] and len(details["neighbors"]) == 12
-    assert details["witnesses"]["sight"] is None and 0 <= details["witnesses"]["crowd"] <= 1
+    chances = {witness["name"]: witness["chance"] for witness in details["witnesses"]}
+    assert chances["sight"] is None and 0 <= chances["crowd"] <= 1
 
 
 def test_it_serves_only_the_runs_images_and_only_to_its_own_page(run, connect):

@@ -1,0 +1,57 @@
+"""What the report shows of the captions' part in a verdict."""
+
+import numpy as np
+import pyarrow as pa
+
+from ...pipeline import artifacts
+from ...pipeline.stage import Context
+from .. import graphs, prototypes
+from ..numerics.vectors import unit
+
+_NEIGHBORS = 3
+_CAPTION, _NEIGHBOR_CAPTION = 400, 100
+_GRAPHS: dict[str, graphs.GraphName] = {
+    "Own caption only": "none",
+    "Plain k-NN": "knn",
+    "Reranked": "reranked",
+}
+
+
+class CaptionSupport:
+    """An image is its place among `ids`, and a class its place in the classes table."""
+
+    def __init__(self, context: Context, ids: pa.Array) -> None:
+        self.texts = artifacts.texts_for(ids, context.read("ingest/rows", ["id", "caption"]), "caption")
+        self.vectors = context.vectors("encode-captions/vectors", ids)
+        self.definitions = prototypes.definition_vectors(context.read("prototypes/prototypes"))
+        self.smoothers = {name: graphs.smoother(context, name, ids) for name in _GRAPHS.values()}
+
+    @property
+    def exist(self) -> bool:
+        return self.vectors.shape[1] > 0
+
+    def of(self, image: int) -> str:
+        return _cut(self.texts[image].as_py(), _CAPTION)
+
+    def supporting(self, image: int, label: int) -> list[str]:
+        """The neighbours' captions that added most to the image's match with the class."""
+        if not self.exist:
+            return []
+        graph = self.smoothers["reranked"]
+        edges = slice(graph.indptr[image], graph.indptr[image + 1])
+        neighbors, weights = graph.indices[edges], graph.data[edges]
+        support = weights * (self.vectors[neighbors] @ self.definitions[label]) * (neighbors != image)
+        best = np.argsort(-support, kind="stable")[:_NEIGHBORS]
+        texts = self.texts.take(neighbors[best[support[best] > 0]]).drop_null().to_pylist()
+        return [_cut(text, _NEIGHBOR_CAPTION) for text in texts]
+
+    def fits(self, images: np.ndarray, label: int) -> dict[str, np.ndarray]:
+        """Each image's match with the class under each kind of graph, by the graph's title."""
+        return {
+            title: unit(self.smoothers[name][images] @ self.vectors) @ self.definitions[label]
+            for title, name in _GRAPHS.items()
+        }
+
+
+def _cut(text: str | None, limit: int) -> str:
+    return f"{text[:limit]}…" if text and len(text) > limit else text or ""
