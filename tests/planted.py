@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from capro.stages.judge import spreading
-from capro.stages.judge.evidence import Captions, Pairs, Sightings
 from capro.stages.judge.fitting import Case, fit
+from capro.stages.judge.inputs import Captions, Pairs, Sightings
 from capro.stages.judge.settings import JudgeSettings
 from capro.stages.judge.verdicts import Judge
 from capro.stages.judge.views import Views

@@ -58,7 +58,7 @@ def create_app(desk: Desk) -> FastAPI:
     @app.get("/api/picture")
     def picture(id: str, side: Annotated[int, Query(ge=16, le=2048)] = 256) -> Response:
         try:
-            data = details.jpeg(desk.snapshot.hearing, id, side)
+            data = details.jpeg(desk.snapshot.cleaning, id, side)
         except (BadImage, CaproError):
             return JSONResponse({"error": "The run has no readable image with this id."}, 404)
         # The page adds the picture's hash to the address, so what is cached cannot go stale.
@@ -67,8 +67,8 @@ def create_app(desk: Desk) -> FastAPI:
     @app.post("/api/questions")
     def questions(skipped: Annotated[list[tuple[str, str]], Body(embed=True)]) -> dict[str, Any]:
         snapshot = desk.current()
-        pairs = answers.questions(run, snapshot.hearing.read, _QUESTIONS, skipped).to_pylist()
-        pictures = browsing.pictures_of(snapshot, [snapshot.hearing.row_of(pair["id"]) for pair in pairs])
+        pairs = answers.questions(run, snapshot.cleaning.read, _QUESTIONS, skipped).to_pylist()
+        pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(pair["id"]) for pair in pairs])
         return {
             "questions": [picture | pair for picture, pair in zip(pictures, pairs, strict=True)],
             "recent": None if desk.notice else fixing.recent_effect(run, snapshot),

@@ -21,7 +21,7 @@ def audit_routes(desk: Desk) -> APIRouter:
         snapshot = desk.current()
         is_open = audit.is_current(run) and not audit.estimated
         sample = audit.sample if is_open else []
-        pictures = browsing.pictures_of(snapshot, [snapshot.hearing.row_of(id_) for id_, _ in sample])
+        pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(id_) for id_, _ in sample])
         return {
             "number": audit.number,
             "sample": [

@@ -34,22 +34,22 @@ class View(BaseModel):
 @lru_cache(maxsize=1)
 def entries(snapshot: Snapshot, label: str) -> pa.Table:
     """Every row that came with this label or was judged under it: `row`, `status`, `score`, `explanation`."""
-    hearing = snapshot.hearing
+    cleaning = snapshot.cleaning
     in_class = np.array(pc.equal(snapshot.labels["label"], label), bool)
     pairs, judged = snapshot.labels.filter(in_class), snapshot.row_of_pair[in_class]
     if label:
-        hearing.class_of(label)
-        rows, web_labels = artifacts.flatten(hearing.rows["labels"])
+        cleaning.class_of(label)
+        rows, web_labels = artifacts.flatten(cleaning.rows["labels"])
         brought = rows[np.array(pc.equal(web_labels, label), bool)]
     else:
-        brought = np.flatnonzero(np.array(pc.list_value_length(hearing.rows["labels"])) == 0)
+        brought = np.flatnonzero(np.array(pc.list_value_length(cleaning.rows["labels"])) == 0)
     unjudged = np.setdiff1d(brought, judged)
     row = np.concatenate([judged, unjudged])
 
     pairs = pairs.take(pa.array(np.arange(len(row)), mask=np.arange(len(row)) >= len(pairs)))
     summary = snapshot.manifest.take(row)
     # With single labels, a row has one fate, and the manifest says it. With several, each pair has its own.
-    fate = pairs["verdict"].fill_null("drop") if hearing.multi_label else summary["verdict"]
+    fate = pairs["verdict"].fill_null("drop") if cleaning.multi_label else summary["verdict"]
     rules = {
         "keep": is_kept(pairs["verdict"]),
         "suggested": np.array(pc.is_in(pairs["reason"], pa.array(GUESSES)), bool),
@@ -74,16 +74,17 @@ def matching(run: Run, snapshot: Snapshot, view: View) -> pa.Table:
         if wanted:
             found = found.filter(pc.equal(found[column], wanted))
     if view.group is not None:
-        groups = grouping.of_class(snapshot.hearing, view.label)
+        groups = grouping.of_class(snapshot.cleaning, view.label)
         found = found.filter(groups.of_rows(np.array(found["row"])) == view.group)
     if view.text and view.search == "words":
-        found = found.filter(searching.by_words(snapshot.hearing, np.array(found["row"]), view.text))
+        found = found.filter(searching.by_words(snapshot.cleaning, np.array(found["row"]), view.text))
 
     score = np.array(found["score"], np.float32)
     key = {"highest": -score, "lowest": score, "borderline": np.abs(score - 0.5)}[view.order]
     if view.text and view.search == "description":
-        key = -searching.by_description(run, snapshot.hearing, np.array(found["row"]), view.text)
-    return found.take(np.argsort(key, kind="stable"))  # NaN comes last.
+        key = -searching.by_description(run, snapshot.cleaning, np.array(found["row"]), view.text)
+    is_guess = np.array(pc.equal(found["status"], "suggested"), bool)
+    return found.take(np.lexsort((key, is_guess, np.isnan(key))))
 
 
 def cards(snapshot: Snapshot, found: pa.Table, label: str) -> list[dict[str, Any]]:
@@ -94,7 +95,7 @@ def cards(snapshot: Snapshot, found: pa.Table, label: str) -> list[dict[str, Any
 
 def pictures_of(snapshot: Snapshot, rows: list[int]) -> list[dict[str, Any]]:
     """What the page needs to show each row, and to answer for just that picture."""
-    found = snapshot.hearing.rows.take(pa.array(rows, pa.int64())).to_pylist()
+    found = snapshot.cleaning.rows.take(pa.array(rows, pa.int64())).to_pylist()
     return [
         {
             "id": row["id"],
@@ -108,9 +109,9 @@ def pictures_of(snapshot: Snapshot, rows: list[int]) -> list[dict[str, Any]]:
 
 def facets(snapshot: Snapshot, label: str) -> dict[str, Any]:
     """What a class can be narrowed by, with counts."""
-    hearing, found = snapshot.hearing, entries(snapshot, label)
+    cleaning, found = snapshot.cleaning, entries(snapshot, label)
     rows, kept = np.array(found["row"]), np.array(pc.equal(found["status"], "keep"), bool)
-    groups = grouping.of_class(hearing, label)
+    groups = grouping.of_class(cleaning, label)
     group_of = groups.of_rows(rows)
     return {
         "total": len(found),

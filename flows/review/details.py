@@ -12,43 +12,43 @@ from ...data.images.locations import BadImage, locations_of
 from ...pipeline import artifacts
 from ...pipeline.run import Run
 from ...stages.encoding import read_unchanged
-from ...stages.evidence.tables import WITNESSES
+from ...stages.evidence.tables import CHANCES, WITNESSES
 from .browsing import pictures_of
-from .snapshot import Hearing, Snapshot
+from .snapshot import Cleaning, Snapshot
 
 _MOST_RELATED = 12
 
 
 def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, Any]:
-    hearing = snapshot.hearing
-    row = hearing.row_of(id_)
-    pairs = hearing.read("evidence/pairs", ["id", "label", *WITNESSES])
-    heard = (
-        pairs.filter((pc.field("id") == id_) & (pc.field("label") == label))
-        .select(list(WITNESSES))
-        .to_pylist()
-    )
+    cleaning = snapshot.cleaning
+    row = cleaning.row_of(id_)
+    pairs = cleaning.read("evidence/pairs", ["id", "label", *WITNESSES, *CHANCES])
+    heard = pairs.filter((pc.field("id") == id_) & (pc.field("label") == label)).to_pylist()
+
+    def lines(texts: dict[str, str]) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "text": text, "chance": pair[name]}
+            for pair in heard
+            for name, text in texts.items()
+        ]
 
     def related(ids: list[str]) -> list[dict[str, Any]]:
-        rows = [hearing.row_of(other) for other in ids[:_MOST_RELATED]]
+        rows = [cleaning.row_of(other) for other in ids[:_MOST_RELATED]]
         fates = snapshot.manifest.take(pa.array(rows, pa.int64())).to_pylist()
         return [picture | fate for picture, fate in zip(pictures_of(snapshot, rows), fates, strict=True)]
 
     return {
         "kept_as": snapshot.manifest["labels"][row].as_py(),
-        "witnesses": [
-            {"name": name, "question": WITNESSES[name], "chance": chance}
-            for pair in heard
-            for name, chance in pair.items()
-        ],
-        "copies": related(_copies(hearing, id_)),
-        "neighbors": related(_neighbors(run, hearing, row)),
+        "witnesses": lines(WITNESSES),
+        "chances": lines(CHANCES),
+        "copies": related(_copies(cleaning, id_)),
+        "neighbors": related(_neighbors(run, cleaning, row)),
     }
 
 
-def jpeg(hearing: Hearing, id_: str, side: int) -> bytes:
+def jpeg(cleaning: Cleaning, id_: str, side: int) -> bytes:
     """The row's picture, encoded anew, so that no file is ever served as it is."""
-    row = hearing.rows.slice(hearing.row_of(id_), 1)
+    row = cleaning.rows.slice(cleaning.row_of(id_), 1)
     content = row["content"][0].as_py()
     if content is None:
         raise BadImage("unreadable")
@@ -60,17 +60,17 @@ def jpeg(hearing: Hearing, id_: str, side: int) -> bytes:
     return buffer.getvalue()
 
 
-def _copies(hearing: Hearing, id_: str) -> list[str]:
-    dropped = hearing.read("dedupe/dropped", ["id", "duplicate_of"])
+def _copies(cleaning: Cleaning, id_: str) -> list[str]:
+    dropped = cleaning.read("dedupe/dropped", ["id", "duplicate_of"])
     stays = next(iter(dropped.filter(pc.field("id") == id_)["duplicate_of"].to_pylist()), None) or id_
     copies = dropped.filter(pc.field("duplicate_of") == stays)["id"][: _MOST_RELATED + 1].to_pylist()
     return [other for other in [stays, *copies] if other != id_]
 
 
-def _neighbors(run: Run, hearing: Hearing, row: int) -> list[str]:
+def _neighbors(run: Run, cleaning: Cleaning, row: int) -> list[str]:
     """The table is large, so one group of its rows is read. A new cleaning may have replaced it."""
-    image = int(hearing.image_of_row[row])
-    if image < 0 or hearing.version != Hearing.stored_version(run):
+    image = int(cleaning.image_of_row[row])
+    if image < 0 or cleaning.version != Cleaning.stored_version(run):
         return []
     group, place = divmod(image, artifacts.ROW_GROUP)
     with pq.ParquetFile(run.table("neighbors/neighbors")) as file:

@@ -47,27 +47,27 @@ def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Correction
         actions = [(action.action, label)]
     elif not action.to:
         raise CaproError("Choose the class to move to.")
-    elif snapshot.hearing.multi_label and label:  # The image's other labels stand.
+    elif snapshot.cleaning.multi_label and label:  # The image's other labels stand.
         actions = [("drop", label), ("keep", action.to)]
     else:
         actions = [("relabel", action.to)]
     given = [Correction(id_, *words) for id_ in _ids(run, snapshot, action) for words in actions]
-    return answers.checked(given, snapshot.hearing.read, "This action")
+    return answers.checked(given, snapshot.cleaning.read, "This action")
 
 
 def _ids(run: Run, snapshot: Snapshot, action: Action) -> list[str]:
-    hearing = snapshot.hearing
+    cleaning = snapshot.cleaning
     if action.pictures is None:
         if action.version != snapshot.version:
             raise CaproError(
                 "The verdicts have changed since this page was drawn. Reload it, and look again."
             )
-        rows = hearing.rows.select(["id", "content"]).take(
+        rows = cleaning.rows.select(["id", "content"]).take(
             browsing.matching(run, snapshot, action.view)["row"]
         )
         return list(rows.drop_null()["id"].to_pylist())
     for picture in action.pictures:
-        if hearing.rows["content"][hearing.row_of(picture.id)].as_py() != picture.content:
+        if cleaning.rows["content"][cleaning.row_of(picture.id)].as_py() != picture.content:
             raise CaproError(f"'{picture.id}' is another picture since the last cleaning. Reload the page.")
     return [picture.id for picture in action.pictures]
 
@@ -81,7 +81,7 @@ def summary(snapshot: Snapshot, given: Sequence[Correction], changed: pa.Table) 
     answered, rows = {answer.id for answer in given}, changed.to_pylist()
     others = [row for row in rows if row["id"] not in answered]
     counts = Counter((row["label"], row["before"], row["after"]) for row in rows)
-    pictures = browsing.pictures_of(snapshot, [snapshot.hearing.row_of(r["id"]) for r in others[:_EXAMPLES]])
+    pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(r["id"]) for r in others[:_EXAMPLES]])
     return {
         "images": len(answered),
         "changed": len(rows),
@@ -117,4 +117,4 @@ def history(run: Run, most: int) -> list[dict[str, Any]]:
 
 
 def _labels(run: Run, snapshot: Snapshot, given: Sequence[Correction]) -> pa.Table:
-    return verdict.labels_given(given, snapshot.hearing.read, build(VerdictSettings, run.settings()))
+    return verdict.labels_given(given, snapshot.cleaning.read, build(VerdictSettings, run.settings()))

@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from ...pipeline import artifacts
 from ...stages.numerics.vectors import sample, unit
 from ...stages.report import themes
-from .snapshot import Hearing
+from .snapshot import Cleaning
 
 _SAMPLE, _EXAMPLES = 2000, 4
 
 
 @dataclass(frozen=True)
 class Groups:
-    hearing: Hearing
+    cleaning: Cleaning
     centres: np.ndarray
     """G x D, in the space of the judge's `looks`."""
     words: list[list[str]]
@@ -27,21 +27,21 @@ class Groups:
         """The nearest group of each row, or -1 for one that was never judged."""
         if not len(self.centres):
             return np.full(len(rows), -1)
-        images = self.hearing.image_of_row[rows]
-        nearest = (self.hearing.looks[images].astype(np.float32) @ self.centres.T).argmax(axis=1)
+        images = self.cleaning.image_of_row[rows]
+        nearest = (self.cleaning.looks[images].astype(np.float32) @ self.centres.T).argmax(axis=1)
         return np.where(images >= 0, nearest, -1)
 
 
 @lru_cache(maxsize=8)
-def of_class(hearing: Hearing, label: str) -> Groups:
-    pairs = hearing.read("evidence/pairs", ["id", "label"])
+def of_class(cleaning: Cleaning, label: str) -> Groups:
+    pairs = cleaning.read("evidence/pairs", ["id", "label"])
     ids = pairs["id"].filter(pc.equal(pairs["label"], label))
-    rows = artifacts.positions(ids.take(sample(len(ids), _SAMPLE)), hearing.rows["id"])
-    looks = hearing.looks[hearing.image_of_row[rows]].astype(np.float32)
+    rows = artifacts.positions(ids.take(sample(len(ids), _SAMPLE)), cleaning.rows["id"])
+    looks = cleaning.looks[cleaning.image_of_row[rows]].astype(np.float32)
     members = themes.visual_groups(looks)
     return Groups(
-        hearing,
+        cleaning,
         centres=np.array([unit(looks[at].mean(axis=0)) for at in members]),
-        words=themes.typical_words(hearing.rows["caption"].take(rows).to_pylist(), members),
+        words=themes.typical_words(cleaning.rows["caption"].take(rows).to_pylist(), members),
         examples=[rows[at[:_EXAMPLES]].tolist() for at in members],
     )

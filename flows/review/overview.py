@@ -14,10 +14,10 @@ from .desk import Desk
 
 def overview(desk: Desk) -> dict[str, Any]:
     snapshot = desk.current()
-    hearing, counts = snapshot.hearing, artifacts.tally(snapshot.manifest["verdict"])
+    cleaning, counts = snapshot.cleaning, artifacts.tally(snapshot.manifest["verdict"])
     classes = [
         row | {"definition": definition, "separation": None}
-        for row, definition in zip(snapshot.classes, hearing.definitions, strict=True)
+        for row, definition in zip(snapshot.classes, cleaning.definitions, strict=True)
     ]
     return {
         "name": desk.run.path.name,
@@ -27,7 +27,7 @@ def overview(desk: Desk) -> dict[str, Any]:
         "unaudited": audits.UNAUDITED,
         "audited": audits.latest_estimate(desk.run),
         "classes": by_need(classes),
-        "unlabelled": pc.sum(pc.equal(pc.list_value_length(hearing.rows["labels"]), 0)).as_py(),
+        "unlabelled": pc.sum(pc.equal(pc.list_value_length(cleaning.rows["labels"]), 0)).as_py(),
         "doubts": {code: doubt._asdict() for code, doubt in DOUBTS.items()},
-        "has_sight": hearing.has_sight,
+        "has_sight": cleaning.has_sight,
     }

@@ -14,12 +14,12 @@ from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.settings import build
 from ...stages.sight import viewer
 from ...stages.sight.settings import SightSettings
-from .snapshot import Hearing
+from .snapshot import Cleaning
 
 
-def by_words(hearing: Hearing, rows: np.ndarray, text: str) -> np.ndarray:
+def by_words(cleaning: Cleaning, rows: np.ndarray, text: str) -> np.ndarray:
     """Whether each row has every word of the text, in its caption or its id."""
-    found = hearing.rows.select(["id", "caption"]).take(rows)
+    found = cleaning.rows.select(["id", "caption"]).take(rows)
     searched = pc.binary_join_element_wise(found["id"], found["caption"].fill_null(""), " ")
     matches = np.ones(len(rows), bool)
     for word in text.split():
@@ -27,15 +27,15 @@ def by_words(hearing: Hearing, rows: np.ndarray, text: str) -> np.ndarray:
     return matches
 
 
-def by_description(run: Run, hearing: Hearing, rows: np.ndarray, text: str) -> np.ndarray:
+def by_description(run: Run, cleaning: Cleaning, rows: np.ndarray, text: str) -> np.ndarray:
     """How well each row's image fits the text, or NaN.
 
     Sight sees only a part of a large set. The fit of the others is regressed on their looks.
     """
-    if not hearing.has_sight:
+    if not cleaning.has_sight:
         raise CaproError("A search by description needs sight, and this run was cleaned without it.")
-    ids, images = hearing.rows["id"].take(rows), hearing.image_of_row[rows]
-    seen = artifacts.positions(ids, hearing.read("sight/vectors", ["id"])["id"]) >= 0
+    ids, images = cleaning.rows["id"].take(rows), cleaning.image_of_row[rows]
+    seen = artifacts.positions(ids, cleaning.read("sight/vectors", ["id"])["id"]) >= 0
     fit, unseen = np.full(len(rows), np.nan), ~seen & (images >= 0)
     if not seen.any():
         return fit
@@ -44,7 +44,7 @@ def by_description(run: Run, hearing: Hearing, rows: np.ndarray, text: str) -> n
     if unseen.any():
         from sklearn.linear_model import Ridge
 
-        looks = hearing.looks[images].astype(np.float32)
+        looks = cleaning.looks[images].astype(np.float32)
         fit[unseen] = Ridge().fit(looks[seen], fit[seen]).predict(looks[unseen])
     return fit
 

@@ -27,7 +27,7 @@ _TABLES = {
 }
 
 
-class Hearing:
+class Cleaning:
     """What a cleaning stores and no answer changes."""
 
     def __init__(self, run: Run) -> None:
@@ -65,11 +65,11 @@ class Hearing:
 
 
 class Snapshot:
-    """The verdicts at one moment, with the hearing that they came from. The caller holds the run's lock."""
+    """The verdicts at one moment, with the cleaning that they came from. The caller holds the run's lock."""
 
     def __init__(self, run: Run, earlier: "Snapshot | None") -> None:
-        is_same = earlier is not None and earlier.hearing.version == Hearing.stored_version(run)
-        self.hearing: Hearing = earlier.hearing if earlier and is_same else Hearing(run)
+        is_same = earlier is not None and earlier.cleaning.version == Cleaning.stored_version(run)
+        self.cleaning: Cleaning = earlier.cleaning if earlier and is_same else Cleaning(run)
         record = Record.read(run, "verdict")
         assert record is not None
         self.version = record.key
@@ -81,4 +81,4 @@ class Snapshot:
     @cached_property
     def row_of_pair(self) -> np.ndarray:
         """For each row of `labels`, its row of the manifest."""
-        return artifacts.positions(self.labels["id"], self.hearing.rows["id"])
+        return artifacts.positions(self.labels["id"], self.cleaning.rows["id"])

@@ -93,4 +93,5 @@ STAGE = Stage(
         "sight/vectors": ["id", "vector"],
     },
     models=sight.judge_revision,
+    version=2,
 )

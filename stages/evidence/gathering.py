@@ -8,8 +8,8 @@ from ...pipeline import artifacts
 from ...pipeline.stage import Context
 from .. import graphs
 from ..judge import sight, spreading
-from ..judge.evidence import Captions, Pairs, Sightings
 from ..judge.fitting import Case
+from ..judge.inputs import Captions, Pairs, Sightings
 from ..judge.settings import JudgeSettings
 from ..judge.views import Views
 from ..match import MatchSettings

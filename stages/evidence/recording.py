@@ -12,8 +12,8 @@ from ...pipeline import artifacts
 from ...pipeline.stage import Context
 from .. import prototypes
 from ..judge import doubts, guesses, spreading
-from ..judge.evidence import Pairs
 from ..judge.fitting import Case, Hearing
+from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
 from ..judge.settings import JudgeSettings
 from . import gathering, tables
@@ -37,6 +37,7 @@ class Recorder:
         return {
             **self._named(pairs.image, pairs.label, hearing.chances.score),
             **{name: pa.array(np.float32(chance), from_pandas=True) for name, chance in witnesses.items()},
+            **{name: np.float32(getattr(hearing.chances, name)) for name in tables.CHANCES},
             "objection": tables.OBJECTIONS.take(hearing.objection),
             "rival": self._rivals(),
             "anchor": hearing.anchor,

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...pipeline import artifacts
-from ..judge.evidence import Pairs
+from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
 from ..judge.verdicts import Judge
 
@@ -14,14 +14,22 @@ _PAIR = [("id", pa.string()), ("label", pa.string()), ("image", pa.int32()), ("s
 """`image` is the row of `looks`."""
 WITNESSES = {
     "caption": "Do its caption and its neighbours' fit the definition?",
-    "crowd": "Does it look like the class's anchors?",
+    "crowd": "Does it look more like this class's images than those of other classes do?",
     "sight": "Does the image-text model see the class in it?",
 }
 """Each is a column of `pairs`. The review app shows its question."""
+CHANCES = {
+    "region": "It lies where the class does.",
+    "subject": "It is the class, and not another subject.",
+    "form": "It is the thing itself, and not a dish, a drawing or the like.",
+    "unlike": "It is none of what the class is unlike.",
+}
+"""The fields of `combining.Chances`, whose product is the score. Each is a column too."""
 PAIRS = pa.schema(
     [
         *_PAIR,
         *((name, pa.float32()) for name in WITNESSES),  # from 0 to 1, or null where it abstains
+        *((name, pa.float32()) for name in CHANCES),
         ("objection", pa.string()),
         ("rival", pa.string()),
         ("anchor", pa.bool_()),

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..numerics.vectors import blocks, groups
-from .evidence import Pairs
+from .inputs import Pairs
 from .settings import JudgeSettings
 from .spreading import Kernel
 

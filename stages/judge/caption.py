@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from ..numerics.vectors import unit
 from . import lookalikes
-from .evidence import Captions
+from .inputs import Captions
 from .settings import JudgeSettings
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from . import sight
-from .evidence import Pairs
+from .inputs import Pairs
 from .settings import JudgeSettings
 
 _PRIOR_STEPS = 12

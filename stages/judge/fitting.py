@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from ..numerics.anchors import anchor_count
 from . import caption, combining, crowd, sight
-from .evidence import Captions, Pairs, Sightings
+from .inputs import Captions, Pairs, Sightings
 from .outcomes import Objection
 from .settings import JudgeSettings
 from .views import Views

@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import sight
-from .evidence import Pairs, Sightings
+from .inputs import Pairs, Sightings
 from .settings import JudgeSettings
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .evidence import Pairs, Sightings
+from .inputs import Pairs, Sightings
 from .settings import JudgeSettings
 from .spreading import Kernel, spread
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..numerics.vectors import blocks, sample, unit
-from .evidence import Pairs
+from .inputs import Pairs
 from .settings import JudgeSettings
 
 _SAMPLE = 10_000

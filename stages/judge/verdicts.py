@@ -6,7 +6,7 @@ import numpy as np
 
 from ..numerics.copies import first_by
 from .answers import Answers, Process
-from .evidence import Pairs
+from .inputs import Pairs
 from .outcomes import Objection, Outcome, has
 from .settings import JudgeSettings, VerdictSettings
 

@@ -22,7 +22,7 @@ from .settings import SightSettings
 from .viewer import Viewer
 
 if TYPE_CHECKING:
-    from ..judge.evidence import Pairs
+    from ..judge.inputs import Pairs
     from .contest import Contest
 
 LOGITS = ("fit", "usual_fit", "thing_fit", "rival_fit", "form_fit", "unlike_fit")
@@ -83,7 +83,7 @@ def _compute(context: Context) -> Counts:
         return _abstain(context)
 
     from ..judge import sampling
-    from ..judge.evidence import Pairs
+    from ..judge.inputs import Pairs
     from .contest import Contest
 
     classes = context.read("ingest/classes")
@@ -121,7 +121,7 @@ def _compute(context: Context) -> Counts:
 
 def _doubtful(looking: _Looking, places: np.ndarray, sightings: pa.Table, count: int) -> np.ndarray:
     from ..judge import sampling, spreading
-    from ..judge.evidence import Sightings
+    from ..judge.inputs import Sightings
 
     vectors = looking.context.vectors("encode-images/vectors", looking.rows["id"])
     logits = {name: np.array(sightings[name]) for name in LOGITS}

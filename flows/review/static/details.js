@@ -2,16 +2,15 @@
 import { get } from "./api.js";
 import { STATUS, button, dialog, failure, fill, h, loading, onKeys, percent, picture } from "./dom.js";
 
-function witnesses(heard) {
-  if (!heard.length) return h("p.soft", {}, "No witness judged it under this class.");
-  const line = ({ name, question, chance }) =>
+function chances(title, lines) {
+  const line = ({ name, text, chance }) =>
     h(
       "tr",
       {},
-      h("td", {}, h("b", {}, name), " ", h("span.soft", {}, question)),
+      h("td", {}, h("b", {}, name), " ", h("span.soft", {}, text)),
       h("td.number", {}, chance == null ? "abstains" : percent(chance)),
     );
-  return h("table.witnesses", {}, heard.map(line));
+  return lines.length > 0 && [h("h3", {}, title), h("table.witnesses", {}, lines.map(line))];
 }
 
 function related(title, items) {
@@ -26,8 +25,9 @@ async function fillFacts(facts, card) {
     fill(
       facts,
       card.status !== "keep" && known.kept_as.length > 0 && h("p", {}, `It is kept as ${known.kept_as.join(", ")}.`),
-      h("h3", {}, "What the witnesses said"),
-      witnesses(known.witnesses),
+      !known.witnesses.length && h("p.soft", {}, "No witness judged it under this class."),
+      chances("What the witnesses said", known.witnesses),
+      chances("Given the rest of its class, the score before any answer is the product of", known.chances),
       related("Copies", known.copies),
       related("Neighbours", known.neighbors),
     );

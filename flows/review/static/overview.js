@@ -9,7 +9,7 @@ const classLink = (label, text = label) => h("a", { href: `#/class?${new URLSear
 export function doubtsOf(run, row) {
   return row.doubts.map((code) => {
     const { title, advice } = run.doubts[code];
-    return h("p.doubt", {}, h("b", {}, title), " ", advice);
+    return h("p.doubt", {}, h("b", {}, title), " ", h("span", {}, advice));
   });
 }
 

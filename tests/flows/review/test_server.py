@@ -1,5 +1,6 @@
 """The review server, as its page and other programs meet it."""
 
+import math
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -40,7 +41,9 @@ def test_the_counts_are_the_manifests_and_every_row_can_be_reached(run, connect)
         kept = {card["id"] for card in shown if card["status"] == "keep"}
         assert kept == {name for name, labels in found["labels"].items() if row["name"] in labels}
         assert len(kept) == row["kept"]
-        scores = [card["score"] for card in shown if card["score"] is not None]
+        scores = [
+            card["score"] for card in shown if card["score"] is not None and card["status"] != "suggested"
+        ]
         assert scores == sorted(scores, reverse=True)
     assert reached == set(found.index)
 
@@ -55,6 +58,8 @@ def test_an_image_comes_with_its_witnesses_copies_and_neighbours(run, connect):
     details = client.get("/api/details", params=asked).json()
     assert copy.name in [other["id"] for other in details["copies"]] and len(details["neighbors"]) == 12
     chances = {witness["name"]: witness["chance"] for witness in details["witnesses"]}
+    score = math.prod(line["chance"] for line in details["chances"])
+    assert score == pytest.approx(found["score"][asked["id"]], abs=1e-5)
     assert chances["sight"] is None and 0 <= chances["crowd"] <= 1
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from capro.stages.judge import doubts, sampling
 from capro.stages.judge.answers import Answers
-from capro.stages.judge.evidence import Pairs
 from capro.stages.judge.fitting import fit
+from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.outcomes import REASON_OF, VERDICT_OF, Objection
 from capro.stages.judge.settings import VerdictSettings
 from capro.stages.judge.verdicts import Judge, decide

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from capro.stages.judge import combining, elsewhere, lookalikes, mixture, sampling, sight, spreading
 from capro.stages.judge.answers import Answers, Process
-from capro.stages.judge.evidence import Pairs
+from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.settings import JudgeSettings
 from capro.stages.judge.verdicts import threshold_for
 from capro.stages.judge.views import Views
