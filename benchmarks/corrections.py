@@ -35,7 +35,7 @@ def from_the_truth(benchmark: Benchmark, pairs: pd.DataFrame) -> pd.DataFrame:
 
 def unanswered(benchmark: Benchmark) -> Path:
     (benchmark.work / f"{benchmark.folder.name}-answers" / "corrections.csv").unlink(missing_ok=True)
-    has_unlike = "unlike" in benchmark.read("classes.csv")
+    has_unlike = benchmark.read("classes.csv")["unlike"].any()
     return benchmark.clean(
         "-answers", classes=benchmark.without_unlike() if has_unlike else benchmark.classes()
     )

@@ -45,6 +45,8 @@ class Stage:
     """The sections that shape its result."""
     reads: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The columns that it reads, by artifact. It is given no others, so its key misses nothing."""
+    spares: Callable[[Job], Sequence[str]] = lambda job: ()
+    """Stages among those that it reads which, with this job's settings, need not run before it."""
     outside: Callable[[Job], dict[str, Any]] = lambda job: {}
     """Digests of what it reads outside the run, each under a phrase for `capro status`."""
     models: Callable[[Job], dict[str, Any]] = lambda job: {}

@@ -36,6 +36,10 @@ class DedupeSettings(Section):
     tolerance: float = Field(16, ge=0, le=255)
     """The largest local difference (0-255) between two pictures that count as copies."""
 
+    @property
+    def uses_vectors(self) -> bool:
+        return self.near_copies and self.altered_copies
+
 
 def _compute(context: Context) -> Counts:
     tables = map(context.read, ["ingest/rows", "ingest/validation"])
@@ -156,5 +160,6 @@ STAGE = Stage(
         "encode-images/vectors": ["id", "vector"],
         "encode-images/validation": ["id", "vector"],
     },
+    spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
     version=3,
 )

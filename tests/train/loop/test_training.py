@@ -170,8 +170,9 @@ def test_the_papers_loop_runs_without_outside_image_weights(run, tmp_path, recip
         classes=run / "scrape/classes.csv",
         until="dedupe",
         config=configs / f"{recipe}.toml",
-        settings=QUICK,
+        settings={"runtime.prefect": False, "sight.model": "none"},
     )
+    assert not (paper / "stages/encode-images").exists()
     small = {"train.batch_size": 32, "train.queue_size": 50, "train.image_size": 32}
     vanilla = capro.fit(
         paper,
@@ -179,7 +180,7 @@ def test_the_papers_loop_runs_without_outside_image_weights(run, tmp_path, recip
         config=configs / f"{recipe}-vanilla.toml",
         settings=TINY | small | {"train.epochs": 1},
     )
-    capro.clean(run=paper, until="match", settings={"images.model": vanilla, "images.size": "default"})
+    capro.clean(run=paper, until="match", settings={"images.model": vanilla})
     shrunk = {
         "train.epochs": 4,
         "train.refit_epochs": 1,
@@ -196,7 +197,7 @@ def test_the_papers_loop_runs_without_outside_image_weights(run, tmp_path, recip
 
 def test_fine_tuning_reads_images_inside_parquet_with_workers(run, tmp_path):
     capro.export(run, to=tmp_path / "packed", format="parquet")
-    inputs = {"classes": run / "scrape/classes.csv", "settings": QUICK}
+    inputs = {"classes": run / "scrape/classes.csv", "settings": QUICK | {"dedupe.altered_copies": False}}
     capro.clean(tmp_path / "packed", run=tmp_path / "again", until="dedupe", **inputs)
     settings = TINY | {"train.method": "vanilla", "train.use_verdicts": False, "train.epochs": 1}
     alone = capro.fit(tmp_path / "again", settings=settings)
