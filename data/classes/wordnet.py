@@ -93,9 +93,10 @@ def is_kind_of(synset: str, other: str) -> bool:
     return _synset(other) in _lineage(synset)
 
 
-def ancestors(synset: str) -> set[str]:
+@cache
+def ancestors(synset: str) -> frozenset[str]:
     """The ids of all that it is a kind of, and its own."""
-    return {sense.id for sense in _senses(_lineage(synset))}
+    return frozenset(sense.id for sense in _senses(_lineage(synset)))
 
 
 def sort_of(synset: str) -> str:

@@ -135,7 +135,8 @@ class Classifier(nn.Module):
     def _load(self, folder: ModelFolder) -> None:
         """A model of format 1 may lack strangers, and may have views of z that only its training used."""
         try:
-            stored = {"novelty.strangers": self.novelty.strangers} | load_file(folder.weights)
+            no_strangers = {"novelty.strangers": self.novelty.strangers, "novelty.usual": self.novelty.usual}
+            stored = no_strangers | load_file(folder.weights)
             self.load_state_dict({name: stored[name] for name in self.state_dict()})
         except (OSError, SafetensorError, RuntimeError, KeyError):
             raise CaproError(

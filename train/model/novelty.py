@@ -9,9 +9,10 @@ _STRANGER_WEIGHT = 0.5
 
 
 class Novelty(nn.Module):
-    """Maps vectors to their cosine to the nearest class, less half of that to the nearest stranger.
+    """Maps vectors to their cosine to the nearest class, less a penalty for being near a stranger.
 
     A stranger is the centre of some images that the cleaning dropped, such as a breed that is no class.
+    Only nearness beyond the `usual` of the members counts, so being far from everything earns nothing.
     Without whitening, a few broad directions (indoors or out, say) decide the cosine.
     """
 
@@ -19,6 +20,7 @@ class Novelty(nn.Module):
     whitening: Tensor
     centres: Tensor
     strangers: Tensor
+    usual: Tensor
     threshold: Tensor
 
     def __init__(self, width: int, classes: int) -> None:
@@ -27,11 +29,16 @@ class Novelty(nn.Module):
         self.register_buffer("whitening", torch.eye(width))
         self.register_buffer("centres", torch.zeros(classes, width))
         self.register_buffer("strangers", torch.zeros(_MOST_STRANGERS, width))
+        self.register_buffer("usual", torch.tensor(0.0))
         self.register_buffer("threshold", torch.tensor(-1.0))
 
     def forward(self, v: Tensor) -> Tensor:
         directions = F.normalize((v - self.origin) @ self.whitening)
-        return _known((directions @ self.centres.T).amax(1), directions, self.strangers)
+        return self._known((directions @ self.centres.T).amax(1), (directions @ self.strangers.T).amax(1))
+
+    def _known(self, to_class: Tensor, to_stranger: Tensor) -> Tensor:
+        excess = (to_stranger - self.usual.to(to_stranger.device)).clamp_min(0)
+        return (to_class - _STRANGER_WEIGHT * excess).clamp_min(-1)
 
     def fit(self, v: Tensor, labels: Tensor, unknown_share: float, origin: Tensor | None = None) -> None:
         """All the images shape the space; those labelled -1 make the strangers."""
@@ -52,13 +59,9 @@ class Novelty(nn.Module):
         self.strangers.zero_()[: len(strangers)] = strangers
         if len(members):
             without_itself = (members * F.normalize(sums[labels] - members)).sum(1)
-            self.threshold.copy_(
-                _known(without_itself, members, self.strangers.cpu()).quantile(unknown_share)
-            )
-
-
-def _known(to_class: Tensor, directions: Tensor, strangers: Tensor) -> Tensor:
-    return (to_class - _STRANGER_WEIGHT * (directions @ strangers.T).amax(1)).clamp_min(-1)
+            to_stranger = (members @ self.strangers.cpu().T).amax(1)
+            self.usual.copy_(to_stranger.median())
+            self.threshold.copy_(self._known(without_itself, to_stranger).quantile(unknown_share))
 
 
 def _centres_of(directions: Tensor) -> Tensor:

@@ -60,12 +60,17 @@ def test_many_labels_share_one_view_and_still_learn(multi_label_run, monkeypatch
     )
 
 
-def test_known_is_the_nearest_class_less_half_the_nearest_dropped_image():
+def test_known_is_the_nearest_class_less_unusual_nearness_to_a_dropped_image():
     v = torch.randn(40, 8, generator=torch.Generator().manual_seed(0))
     labels, novelty = torch.arange(40) % 3 - 1, Novelty(8, 2)
     novelty.fit(v[:30], labels[:30], 0.05, origin=torch.zeros(8))
     unit = F.normalize(v)
     centres = [F.normalize(unit[:30][labels[:30] == label].sum(0), dim=0) for label in (0, 1)]
     dropped = unit[:30][labels[:30] < 0]
-    slow = [max(x @ centre for centre in centres) - 0.5 * max(0, *(dropped @ x)) for x in unit[30:]]
+    to_dropped = (unit @ dropped.T).amax(1).clamp_min(0)
+    usual = to_dropped[:30][labels[:30] >= 0].median()
+    slow = [
+        max(unit[n] @ centre for centre in centres) - 0.5 * max(to_dropped[n] - usual, 0)
+        for n in range(30, 40)
+    ]
     torch.testing.assert_close(novelty(v[30:]), torch.stack(slow).clamp_min(-1))
