@@ -27,7 +27,7 @@ TOGETHER = -n 2 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
 BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections inputs speed scale)
 
-.PHONY: help setup clean-data review train stage test lint example-clipart test-lowest gpu-check $(BENCHMARKS)
+.PHONY: help setup clean-data review train stage test lint example-clipart tutorial test-lowest gpu-check $(BENCHMARKS)
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -60,6 +60,9 @@ stage: $(READY) ## Run one stage: NAME=rerank [RUN= SET= FORCE=1]
 
 example-clipart: runs/clipart-scrape/classes.csv ## Build and clean a real scrape of clip art (docs/tutorial.md)
 	@$(BIN)/capro clean runs/clipart-scrape/scrape.csv --classes $< --run runs/clipart
+
+tutorial: $(READY) ## Run every command of docs/tutorial.md
+	awk '/^```/ {on = ($$0 == "```sh"); next} on' docs/tutorial.md | bash -e
 
 runs/clipart-scrape/classes.csv: | $(READY)
 	@$(BIN)/python examples/clipart.py $(@D)

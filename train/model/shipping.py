@@ -20,14 +20,14 @@ from .classifier import Classifier
 from .folder import MEANINGS, ModelFolder
 
 _EXAMPLE = """\
-import json, os, sys, numpy as np, onnxruntime; from PIL import Image, ImageOps
-here = os.path.dirname(__file__); info = json.load(open(os.path.join(here, "model.json")))
-image = ImageOps.exif_transpose(Image.open(sys.argv[1])).convert("RGB"); whole = np.array(image.size)
+import json, pathlib, sys, numpy as np, onnxruntime as ort; from PIL import Image, ImageOps
+here = pathlib.Path(__file__).parent; info = json.loads((here / "model.json").read_text())
+image = ImageOps.exif_transpose(Image.open(sys.argv[1])).convert("RGBA"); whole = np.array(image.size)
+image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 part = info["crop"] * (whole.min() if info["keeps_aspect"] else whole)
 image = image.resize([info["size"]] * 2, info["resample"], [*(whole - part) / 2, *(whole + part) / 2])
-pixels = ((np.asarray(image)[..., info["channels"]] / 255 - info["mean"]) / info["std"]).astype("float32")
-session = onnxruntime.InferenceSession(os.path.join(here, "model.onnx"))
-[scores], [known] = session.run(["scores", "known"], {"pixels": pixels.transpose(2, 0, 1)[None]})
+pixels = ((np.array(image)[..., info["order"]] / 255 - info["mean"]) / info["std"]).transpose(2, 0, 1)
+[scores], [known] = ort.InferenceSession(here / "model.onnx").run(None, {"pixels": np.float32([pixels])})
 sure = (scores if info["multi_label"] else np.where(scores == scores.max(), known, -2)) >= info["threshold"]
 print([name for name, is_sure in zip(info["classes"], sure) if is_sure] or "none of these")
 """
@@ -102,7 +102,7 @@ def _preprocessing(transform: Transform) -> dict[str, Any]:
         "keeps_aspect": bool(width < 0.75 * height),
         "crop": 1 if height > 0.995 else round(float(height), 3),
         "resample": Image.Resampling.BICUBIC.value,
-        "channels": list(transform.channels),
+        "order": list(transform.channels),
         "mean": list(transform.mean),
         "std": list(transform.std),
     }
