@@ -34,7 +34,7 @@ def edges(
 
     def numbered(parts: list[pa.Table]) -> tuple[np.ndarray, np.ndarray]:
         _, names, values = pa.concat_tables(parts).columns
-        if most is not None:
+        if most:
             names, values = (pc.list_slice(lists, 0, most) for lists in (names, values))
         return artifacts.to_matrix(names, ids), artifacts.to_matrix(values)
 

@@ -17,7 +17,7 @@ def test_the_page_works_offline_shows_markup_as_text_and_saves_corrections(run, 
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
         trouble = []
-        page.on("pageerror", trouble.append)
+        page.on("pageerror", lambda error: trouble.append(error))
         page.on(
             "request",
             lambda request: request.url.startswith(("file:", "data:", "blob:")) or trouble.append(request),

@@ -14,6 +14,7 @@ formats()  # which lets Pillow write HEIC too
 PHOTO = picture(1, (96, 64))
 GREY = PHOTO.convert("L")
 LEVELS = np.asarray(GREY)
+NEEDS_PILLOW_13 = pytest.mark.skipif(int(Image.__version__.split(".")[0]) < 13, reason="unreadable before")
 
 
 def gap(data, plain):
@@ -26,7 +27,7 @@ def gap(data, plain):
         *((PHOTO, form, PHOTO) for form in ("BMP", "WEBP", "TIFF", "PPM", "TGA", "JPEG2000", "AVIF", "HEIF")),
         (PHOTO.quantize(), "GIF", PHOTO.quantize()),
         (PHOTO.convert("CMYK"), "JPEG", PHOTO),
-        (PHOTO.convert("YCbCr"), "TIFF", PHOTO),
+        pytest.param(PHOTO.convert("YCbCr"), "TIFF", PHOTO, marks=NEEDS_PILLOW_13),
         (PHOTO.convert("LAB"), "TIFF", PHOTO),
         (GREY.convert("1"), "PNG", GREY.convert("1")),
         (Image.fromarray(LEVELS.astype("<u2") * 257), "PNG", GREY),

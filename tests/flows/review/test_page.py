@@ -16,7 +16,7 @@ def page():
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
         trouble = []
-        page.on("pageerror", trouble.append)
+        page.on("pageerror", lambda error: trouble.append(error))
         page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or trouble.append(sent))
         yield page
     assert not trouble
