@@ -96,7 +96,7 @@ $(VENV)/img2dataset/.ready: | $(READY)
 bench-quality: ## Measure cleaning and accuracy beside baselines, and without each witness: [ARGS=]
 bench-doubts: ## Measure small scrapes, and whether the classes that come out badly are doubted
 bench-ablation: ## Measure each of the paper's ablations
-bench-finetune: ## Measure fine-tuning
+bench-finetune: ## Measure the paper's parts while fine-tuning, and default fine-tuning: [ARGS=]
 bench-corrections: ## Measure the gain from answers, the audit, and the time of an answer: [ARGS=]
 bench-inputs: $(VENV)/img2dataset/.ready ## Measure fetching, the search for copies, and the sorting of an unlabelled pool: [ARGS=]
 bench-speed: ## Measure speed and memory beside bare baselines: [ARGS=]

@@ -4,6 +4,7 @@ Every row is the paper's method alone, without verdicts, with one thing changed.
 """
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -44,9 +45,15 @@ VARIANTS: dict[str, dict[str, Any]] = {
 def measure(run: Path, test: Path, name: str, settings: dict[str, Any]) -> dict[str, float]:
     """The model's own validation, whose metrics equal score.py's. The test set shapes nothing."""
     torch.set_num_threads(1)
+    if settings.get("train.mode") == "finetune":  # Validating would encode the test set after every epoch.
+        return capro.evaluate(test, model=capro.fit(run, name=name, settings=settings))
     model = capro.fit(run, name=name, val=test, settings=settings)
     (model / "encoder.safetensors").unlink(missing_ok=True)  # 90 MB that nothing here reads
     return ModelFolder(model).finished_card().validation
+
+
+def mean_and_spread(figures: Sequence[float]) -> str:
+    return f"{np.mean(figures):.3f} ± {np.std(figures, ddof=1):.3f}"
 
 
 def cells(benchmark: Benchmark, pool: ProcessPoolExecutor) -> tuple[list[str], list[list[Any]]]:
@@ -64,7 +71,7 @@ def cells(benchmark: Benchmark, pool: ProcessPoolExecutor) -> tuple[list[str], l
     rows = []
     for precision, seeds in pending:
         found = np.array([[seed.result()[name] for name in names] for seed in seeds])
-        rows.append([precision, *(f"{x.mean():.3f} ± {x.std(ddof=1):.3f}" for x in found.T)])
+        rows.append([precision, *map(mean_and_spread, found.T)])
     return [f"`{benchmark.folder.name}` anchors", *names], rows
 
 

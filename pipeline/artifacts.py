@@ -34,10 +34,10 @@ def write_parts(
 ) -> None:
     """Stream tables into one file. Equal rows give equal bytes, however they were cut into parts."""
     text = [field.name for field in schema if field.type == pa.string()]
-    with (
-        atomic(path) as partial,
-        pq.ParquetWriter(partial, schema, use_dictionary=text, write_page_checksum=checksums) as writer,
-    ):
+    options: dict[str, Any] = {"use_dictionary": text, "write_page_checksum": checksums}
+    if schema == VECTORS:  # They do not shrink, and trying makes them over twice as slow to read.
+        options |= {"compression": "none", "write_statistics": False}
+    with atomic(path) as partial, pq.ParquetWriter(partial, schema, **options) as writer:
         waiting = schema.empty_table()
         for part in parts:
             waiting = pa.concat_tables([waiting, part.select(schema.names).cast(schema)])

@@ -48,6 +48,9 @@ def _rows_at(path: Path, places: np.ndarray, reached: np.ndarray) -> Iterator[np
         matrix, end = artifacts.to_matrix(part["vector"]), int(np.searchsorted(reached, start + len(part)))
         for first in range(done, max(end, done + 1), artifacts.ROW_GROUP):  # at least once, for the width
             here = places[first : min(first + artifacts.ROW_GROUP, end)]
+            if np.array_equal(here, np.arange(start, start + len(part))):
+                yield matrix
+                continue
             rows = matrix[np.maximum(here - start, 0)]
             rows[here < 0] = 0
             yield rows

@@ -55,8 +55,8 @@ class TrainSettings(Section):
     """`sgd` has momentum 0.9. Each phase has a cosine schedule with warm-up."""
     batch_size: int | None = Field(None, ge=2)
     """Over all processes. By default 16 to 1,024, by the set's size and, if multi-label, its classes."""
-    learning_rate: float = Field(1e-3, gt=0)
-    """Of the heads."""
+    learning_rate: float | None = Field(None, gt=0)
+    """Of the heads. By default 0.001, and 0.003 for a frozen model on verdicts."""
     backbone_learning_rate: float | None = Field(None, gt=0)
     """By default `learning_rate`; if pretrained, half of it with BatchNorm and a fiftieth without."""
     refit_learning_rate: float | None = Field(None, gt=0)
@@ -95,6 +95,11 @@ class TrainSettings(Section):
     """Run a fine-tuned backbone in 16 bits on a GPU."""
     compile: bool = False
     """Pass a fine-tuned backbone through `torch.compile`."""
+
+    @property
+    def head_rate(self) -> float:
+        """A faster classifier would learn the wrong web labels before noise removal starts."""
+        return self.learning_rate or (3e-3 if self.mode == "frozen" and self.use_verdicts else 1e-3)
 
     @property
     def named_epochs(self) -> int:

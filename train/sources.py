@@ -13,6 +13,8 @@ from ..pipeline.run import Run
 from .model.folder import ModelFolder
 from .settings import TrainSettings
 
+_UNCOVERED = {*LOCATION_COLUMNS, "score"}
+
 
 class _Artifact(NamedTuple):
     stage: str
@@ -45,7 +47,7 @@ def _artifacts(run: Run, settings: TrainSettings) -> dict[str, _Artifact]:
     }
     if settings.use_verdicts:
         found["labels"] = _Artifact(
-            "verdict", run.path / "labels.parquet", ["id", "label", "verdict", "anchor"]
+            "verdict", run.path / "labels.parquet", ["id", "label", "verdict", "anchor", "score"]
         )
     return found
 
@@ -83,12 +85,12 @@ def _identity(ingested: Record) -> dict[str, str]:
 
 
 def data_digest(run: Run, settings: TrainSettings) -> str:
-    """Covers what is learned from, and not where the images lie. It reads only the records."""
+    """Covers what is learned from, and not where the images lie or their exact scores."""
     digests = []
     for stage, path, columns in _artifacts(run, settings).values():
         record = Record.read(run, stage)
         if record and (file := record.files.get(path.name)):
-            digests += [file.digests[column] for column in columns if column not in LOCATION_COLUMNS]
+            digests += [file.digests[column] for column in columns if column not in _UNCOVERED]
     return digest(digests)
 
 

@@ -10,6 +10,7 @@ def smoother(neighbors: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
     edges = sparse.csr_array(
         (weights.flatten(), neighbors.flatten(), np.arange(count + 1) * k), (count, count)
     )
-    adjacency = edges.maximum(edges.T) + sparse.eye_array(count, dtype=np.float32)
-    scale = sparse.diags_array(1 / np.sqrt(adjacency.sum(axis=1)))
-    return (scale @ adjacency @ scale).tocsr().astype(np.float32)
+    adjacency = edges.maximum(edges.T) + sparse.eye_array(count, dtype=np.float32, format="csr")
+    scale = 1 / np.sqrt(adjacency.sum(axis=1))
+    adjacency.data *= np.repeat(scale, np.diff(adjacency.indptr)) * scale[adjacency.indices]
+    return adjacency.astype(np.float32, copy=False)

@@ -14,10 +14,12 @@ from ...pipeline import artifacts
 from ...pipeline.run import Run
 from ..settings import TrainSettings
 from ..sources import files_read
-from .labels import ANCHOR, MASKED, PRESENT, Labels
+from .labels import ANCHOR, MASKED, PRESENT, SURE, Labels
 
 _USUAL_HELD_OUT = 0.05
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 5000
+_SURE_FROM = 0.8
+"""A label with this score is more likely right than a classifier that contradicts it."""
 
 log = logging.getLogger(__name__)
 
@@ -86,10 +88,13 @@ def place_in_class(classes: np.ndarray) -> np.ndarray:
 def _by_verdicts(labels: pa.Table) -> pa.Table:
     """The `id`, `label` and `code` of each pair that was not dropped."""
     pairs = labels.filter(pc.not_equal(labels["verdict"], "drop"))
-    code = pc.if_else(
-        pc.equal(pairs["verdict"], "review"), MASKED, pc.if_else(pairs["anchor"], ANCHOR, PRESENT)
-    )
-    return pairs.select(["id", "label"]).append_column("code", code)
+    rules = {
+        MASKED: np.array(pc.equal(pairs["verdict"], "review")),
+        ANCHOR: np.array(pairs["anchor"]),
+        SURE: np.array(pairs["score"]) >= _SURE_FROM,
+    }
+    code = np.select(list(rules.values()), list(rules), PRESENT)
+    return pairs.select(["id", "label"]).append_column("code", pa.array(code))
 
 
 def _by_web_labels(tables: dict[str, pa.Table]) -> pa.Table:

@@ -8,13 +8,14 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-MASKED, PRESENT, ANCHOR = -1, 1, 2
+MASKED, PRESENT, SURE, ANCHOR = -1, 1, 2, 3
+"""Noise removal leaves sure labels and anchors alone. The prototypes start from the anchors."""
 
 
 @dataclass(frozen=True)
 class Labels:
     entries: sparse.csr_array
-    """N x C, of the three codes above. No entry means absent."""
+    """N x C, of the codes above. No entry means absent."""
     takes_part: np.ndarray
     """False for an image that stays out of the label losses altogether."""
     multi_label: bool
@@ -44,15 +45,15 @@ class Labels:
         entries = sparse.vstack([part.entries for part in parts], format="csr")
         return cls(entries, np.concatenate([part.takes_part for part in parts]), parts[0].multi_label)
 
-    def choices(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        """B x G labels, and which of them are anchors."""
+    def choices(self, rows: np.ndarray, at_least: int = SURE) -> tuple[Tensor, Tensor]:
+        """B x G labels, and which of them have this code or a higher one."""
         codes = self.entries[rows].toarray()
         if self.multi_label:
-            labels, anchor = np.minimum(codes, PRESENT), codes == ANCHOR
+            labels = np.minimum(codes, PRESENT)
         else:
-            labels, anchor = codes.argmax(axis=1, keepdims=True), codes.max(axis=1, keepdims=True) == ANCHOR
+            labels, codes = codes.argmax(axis=1, keepdims=True), codes.max(axis=1, keepdims=True)
         labels = np.where(self.takes_part[rows, None], labels, MASKED)
-        return torch.from_numpy(labels.astype(np.int64)), torch.from_numpy(anchor)
+        return torch.from_numpy(labels.astype(np.int64)), torch.from_numpy(codes >= at_least)
 
     def pairs(self, at_least: int = PRESENT) -> tuple[np.ndarray, np.ndarray]:
         """The image and the class of each entry with this code or a higher one."""

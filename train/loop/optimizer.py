@@ -13,7 +13,7 @@ _WARM_UP = 0.05
 
 class PhaseOptimizer:
     def __init__(self, network: Network, settings: TrainSettings, epoch: Epoch, steps_per_epoch: int) -> None:
-        rate = settings.learning_rate
+        rate = settings.head_rate
         parts: list[tuple[nn.Module, float]]
         if epoch.phase == "refit":
             parts = [(network.heads.classifier, settings.refit_learning_rate or rate / 10)]
@@ -78,4 +78,4 @@ def _backbone_rate(encoder: nn.Module, settings: TrainSettings) -> float:
     """A pretrained transformer forgets at rates that a network with BatchNorm needs."""
     batch_norm = any(isinstance(module, nn.BatchNorm2d) for module in encoder.modules())
     share = 1 if not settings.pretrained else 0.5 if batch_norm else 0.02
-    return settings.backbone_learning_rate or share * settings.learning_rate
+    return settings.backbone_learning_rate or share * settings.head_rate

@@ -88,9 +88,9 @@ class Trainer:
 
     def _step(self, rows: np.ndarray, inputs: Inputs, epoch: Epoch, step: int) -> dict[str, Tensor]:
         query, key, readable = inputs
-        labels, anchor = self.labels.choices(rows)
+        labels, sure = self.labels.choices(rows)
         teaches = readable & torch.from_numpy(~self.data.held_out[rows])
-        batch = Batch(*map(self._to_device, (query, key, labels.where(teaches[:, None], -1), anchor)))
+        batch = Batch(*map(self._to_device, (query, key, labels.where(teaches[:, None], -1), sure)))
         result = self.learner.step(self.forward, batch, epoch)
         loss = torch.stack(list(result.losses.values())).sum()
         self.optimizer.step(loss, epoch, step)
@@ -165,7 +165,7 @@ class Trainer:
         sums = torch.zeros(*shape, PROJECTION_WIDTH, device=self.world.device)
         rows = np.union1d(labels.pairs(ANCHOR)[0], absent_image)
         for at, v in self._own_share(rows[~self.data.held_out[rows]], "starting prototypes"):
-            choices, anchor = labels.choices(at)
+            choices, anchor = labels.choices(at, ANCHOR)
             seeds = choices.where(anchor, -1)
             if labels.multi_label:
                 seeds[(absent.choices(at)[0] == 1) & (choices != 1)] = 0

@@ -21,7 +21,8 @@ class Batch(NamedTuple):
     query: Tensor
     key: Tensor
     labels: Tensor
-    anchor: Tensor
+    sure: Tensor
+    """Which of the labels noise removal must leave alone."""
 
 
 class Result(NamedTuple):
@@ -63,7 +64,7 @@ class Learner(nn.Module):
         out: Outputs = forward(batch.query, mixed, epoch.trains_encoder)
         labels = batch.labels
         if epoch.removes_noise:
-            labels = self.cleaned(self._mild_view(out, batch), labels, batch.anchor)
+            labels = self.cleaned(self._mild_view(out, batch), labels, batch.sure)
 
         def classify(logits: Tensor, labels: Tensor = labels) -> Tensor:
             return losses.classification(logits, labels, self.weights)
@@ -98,11 +99,11 @@ class Learner(nn.Module):
         return self.network.heads.standardise(batch.query) if is_stored else out.v
 
     @torch.no_grad()
-    def cleaned(self, v: Tensor, labels: Tensor, anchor: Tensor) -> Tensor:
+    def cleaned(self, v: Tensor, labels: Tensor, sure: Tensor) -> Tensor:
         """The labels after noise removal. `v` is the heads' input."""
         settings, heads = self.settings, self.network.heads
         gamma = _GAMMA[heads.multi_label] if settings.gamma is None else settings.gamma
-        protected = anchor & (settings.noise_policy == "capro")
+        protected = sure & (settings.noise_policy == "capro")
         opinion = self._opinion(heads.classifier(v), heads.per_choice(heads.project(v)))
         return noise.remove_noise(opinion, labels, protected, gamma, heads.classes)
 

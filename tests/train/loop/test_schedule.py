@@ -38,6 +38,20 @@ def test_held_out_rows_end_an_open_schedule_and_are_reported_as_web_labels(homon
     assert len(pd.read_parquet(fixed / "metrics.parquet")) == 21
 
 
+def test_noise_removal_overrules_only_the_labels_that_the_judge_is_unsure_of(homonym_run, monkeypatch):
+    def rejects_all_it_may(opinion, labels, protected, *rest):
+        return labels.where(protected, -1)
+
+    monkeypatch.setattr("capro.train.method.noise.remove_noise", rejects_all_it_may)
+    kept = pd.read_parquet(homonym_run / "labels.parquet").query("verdict in ['keep', 'relabel']")
+    bar = kept.loc[~kept["anchor"], "score"].quantile(0.5, "lower")
+    monkeypatch.setattr("capro.train.loop.dataset._SURE_FROM", bar)
+    after = pd.read_parquet(capro.fit(homonym_run, settings={"train.epochs": 4}) / "labels.parquet")
+    expected = set(kept.loc[kept["anchor"] | (kept["score"] >= bar), "id"])
+    assert set(after.query("outcome == 'kept'")["id"]) == expected
+    assert kept["anchor"].sum() < len(expected) < len(kept)
+
+
 def test_rejecting_every_label_is_said(homonym_run, monkeypatch, caplog):
     monkeypatch.setattr("capro.train.method.noise.remove_noise", lambda _, labels, *rest: labels * 0 - 1)
     capro.fit(homonym_run, settings={"train.epochs": 4})
