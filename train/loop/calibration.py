@@ -13,6 +13,8 @@ from .trainer import Trainer
 _IMAGES = 100_000
 _MOST_LOGITS = 50_000_000
 _MIN_POSITIVES = 5
+_BINS = 128
+"""Each class's scale is fitted to this many ranges of its logits, so the fit's cost ignores the rows."""
 _FEW, _MANY = 20, 200
 """Images of one class: the least that make a centre, and the most that never crowd out other classes."""
 
@@ -69,8 +71,12 @@ def _rescale_classes(model: Classifier, trainer: Trainer) -> None:
 
 
 def platt(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Platt scaling: the slope and shift that fit each column's sigmoid to its targets."""
+    """Platt scaling: the slope and shift, each (C,), that fit each column's sigmoid to its targets.
+
+    `logits` and `targets` are N x C, and the targets lie between 0 and 1.
+    """
     positives, negatives = targets.sum(0), (1 - targets).sum(0)
+    logits, targets, counts = _binned(logits, targets)
     targets = targets * (positives + 1) / (positives + 2) + (1 - targets) / (negatives + 2)
     log_slope, shift = (torch.zeros(logits.shape[1], requires_grad=True) for _ in range(2))
     optimizer = torch.optim.LBFGS([log_slope, shift], max_iter=100, line_search_fn="strong_wolfe")
@@ -78,7 +84,7 @@ def platt(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     def loss() -> Tensor:
         optimizer.zero_grad()
         losses = F.binary_cross_entropy_with_logits(
-            logits * log_slope.exp() + shift, targets, reduction="none"
+            logits * log_slope.exp() + shift, targets, weight=counts, reduction="none"
         )
         total = (losses.sum(0) / positives.clamp_min(1)).sum()
         total.backward()
@@ -87,3 +93,15 @@ def platt(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     optimizer.step(loss)
     enough = torch.minimum(positives, negatives) >= _MIN_POSITIVES
     return log_slope.detach().where(enough, 0).exp(), shift.detach().where(enough, 0)
+
+
+def _binned(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean logit, mean target and count of rows in each bin of each column. Each is bins x C."""
+    low, high = logits.aminmax(dim=0)
+    bins = ((logits - low) * ((_BINS - 1) / (high - low).clamp_min(1e-6))).long()
+
+    def sums(values: Tensor) -> Tensor:
+        return logits.new_zeros(_BINS, logits.shape[1]).scatter_add_(0, bins, values)
+
+    counts = sums(logits.new_ones(1).expand_as(logits))
+    return sums(logits) / counts.clamp_min(1), sums(targets) / counts.clamp_min(1), counts

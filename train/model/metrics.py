@@ -1,7 +1,7 @@
 """Metrics, gathered batch by batch so that the N x C scores are never whole in memory."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,26 +100,32 @@ def _multi_label(predictions: Predictions) -> dict[str, float]:
 
 def _mean_average_precision(truth: sparse.csr_array, scores: np.ndarray) -> float:
     """Over the classes that have an image. Both are N x C."""
-    from sklearn.metrics import average_precision_score
-
-    columns = truth.tocsc()
-    present = np.flatnonzero(columns.sum(axis=0))
-    return float(
-        np.mean([average_precision_score(columns[:, [c]].toarray(), scores[:, [c]]) for c in present])
-    )
+    true_rows, found = truth.T.tolil().rows, []
+    width = max(_BATCH_CELLS // len(scores), 1)
+    for start in range(0, scores.shape[1], width):
+        columns = np.ascontiguousarray(scores[:, start : start + width].T)
+        for column, rows in zip(columns, true_rows[start : start + width], strict=True):
+            if rows:
+                found.append(_average_precision(column[rows], [column]))
+    return float(np.mean(found))
 
 
 def _pooled_average_precision(truth: sparse.csr_array, scores: np.ndarray) -> float:
-    """Of all N x C scores in one ranking, without sorting them.
+    """Of all N x C scores in one ranking."""
+    parts = np.array_split(scores, scores.size // _BATCH_CELLS + 1)
+    return _average_precision(scores[truth.nonzero()], parts)
+
+
+def _average_precision(true_scores: np.ndarray, all_scores: Iterable[np.ndarray]) -> float:
+    """Of scores that come in parts, among which those of the true labels are `true_scores`.
 
     Only the true labels' scores are thresholds that count. So each wrong score is rounded down to one of
     those, and they stand as one weighted sample there.
     """
     from sklearn.metrics import average_precision_score
 
-    levels, right = np.unique(scores[truth.nonzero()], return_counts=True)
-    everyone = np.zeros(len(levels) + 1, np.int64)
-    for rows in np.array_split(scores, scores.size // _BATCH_CELLS + 1):
-        everyone += np.bincount(np.searchsorted(levels, rows.ravel(), side="right"), minlength=len(everyone))
-    is_right, weights = np.repeat([True, False], len(levels)), np.concatenate([right, everyone[1:] - right])
+    levels, right = np.unique(true_scores, return_counts=True)
+    at_least = sum(part.size - np.searchsorted(np.sort(part, axis=None), levels) for part in all_scores)
+    wrong = -np.diff(at_least, append=0) - right
+    is_right, weights = np.repeat([True, False], len(levels)), np.concatenate([right, wrong])
     return float(average_precision_score(is_right, np.tile(levels, 2), sample_weight=weights))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import torch
 import torch.nn.functional as F
 
@@ -43,11 +44,15 @@ def test_noise_removal_overrules_only_the_labels_that_the_judge_is_unsure_of(hom
         return labels.where(protected, -1)
 
     monkeypatch.setattr("capro.train.method.noise.remove_noise", rejects_all_it_may)
-    kept = pd.read_parquet(homonym_run / "labels.parquet").query("verdict in ['keep', 'relabel']")
-    bar = kept.loc[~kept["anchor"], "score"].quantile(0.5, "lower")
-    monkeypatch.setattr("capro.train.loop.dataset._SURE_FROM", bar)
+    labels = pq.read_table(homonym_run / "labels.parquet")
+    scores = np.resize(np.float32([0.79, 0.81]), len(labels))
+    labels = labels.drop_columns("score").append_column("score", [scores])
+    pq.write_table(labels, homonym_run / "labels.parquet")
+    monkeypatch.setattr("capro.train.loop.launch.check_ready", lambda *given: None)
+
     after = pd.read_parquet(capro.fit(homonym_run, settings={"train.epochs": 4}) / "labels.parquet")
-    expected = set(kept.loc[kept["anchor"] | (kept["score"] >= bar), "id"])
+    kept = labels.to_pandas().query("verdict in ['keep', 'relabel']")
+    expected = set(kept.query("anchor or score > 0.8")["id"])
     assert set(after.query("outcome == 'kept'")["id"]) == expected
     assert kept["anchor"].sum() < len(expected) < len(kept)
 

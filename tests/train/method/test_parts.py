@@ -5,6 +5,7 @@ from math import exp, log, sqrt
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 from torch import tensor
 
 from capro.train.loop.calibration import balanced_rows, platt
@@ -160,6 +161,18 @@ def test_platt_scaling_recovers_a_planted_scale_and_leaves_a_rare_class_alone():
     logits = torch.linspace(-6, 6, 5000)[:, None].repeat(1, 2)
     slope, shift = platt(logits, (0.5 * logits - 1).sigmoid() * tensor([1, 0]))
     assert [*slope.tolist(), *shift.tolist()] == approx([0.5, 1, -1, 0], abs=0.01)
+
+
+def test_platt_scaling_on_bins_agrees_with_a_logistic_regression_on_every_row():
+    generator = torch.Generator().manual_seed(0)
+    logits = 4 * torch.randn(4000, 3, generator=generator)
+    targets = torch.bernoulli((logits * tensor([0.3, 1, 1.5]) - 2).sigmoid(), generator=generator)
+    slope, shift = platt(logits, targets)
+    for column in range(3):
+        plain = LogisticRegression(C=1e6).fit(logits[:, [column]], targets[:, column])
+        assert [slope[column], shift[column]] == approx(
+            [plain.coef_.item(), plain.intercept_.item()], rel=0.03
+        )
 
 
 @pytest.mark.parametrize(
