@@ -34,7 +34,7 @@ SIGHTINGS = pa.schema(
         *((name, pa.string()) for name in ("rival", "form", "unlike")),
     ]
 )
-_FEWEST_TEXTS, _IMAGES_PER_TEXT = 4000, 4
+_FEWEST_KIN, _FEWEST_TEXTS, _IMAGES_PER_TEXT = 8, 4000, 4
 """The kin of all classes together number one for every four images, so they cost less than the images."""
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,8 @@ def _compute(context: Context) -> Counts:
         raise CaproError("No image can be read any more. Check the files, and run the same command again.")
 
     specs = [ClassSpec(**row) for row in classes.drop_columns("multi_label").to_pylist()]
-    most_kin = max(_FEWEST_TEXTS, len(rows) // _IMAGES_PER_TEXT)
+    affordable = max(_FEWEST_TEXTS, len(rows) // _IMAGES_PER_TEXT) // len(specs)
+    most_kin = min(max(affordable, _FEWEST_KIN), settings.kin)
     contest = Contest(specs, classes["multi_label"][0].as_py(), viewer.texts, most_kin, JudgeSettings())
     drawn = contest.mostly_drawn(looking.vectors)
     if drawn:

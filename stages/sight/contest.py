@@ -14,7 +14,6 @@ from ..judge.settings import JudgeSettings
 from . import prompts
 from .prompts import Encode, Subject
 
-_FEWEST_KIN = 8
 _DRAWN = np.array([form.drawn for form in FORMS])
 
 
@@ -28,7 +27,7 @@ class _Field:
 
 
 class Contest:
-    """`most_kin` bounds the cousins of all the classes together, since each is a text to encode."""
+    """`most_kin` bounds the cousins of each class, since each is a text to encode."""
 
     def __init__(
         self,
@@ -40,8 +39,7 @@ class Contest:
     ) -> None:
         self.encode, self.multi_label, self.settings = encode, multi_label, settings
         self.subjects = [Subject.of(spec, encode) for spec in classes]
-        allowance = int(np.clip(most_kin // len(classes), _FEWEST_KIN, prompts.FAMILY_SIZE))
-        self.kin = [prompts.kin(subject, allowance) for subject in self.subjects]
+        self.kin = [prompts.kin(subject, most_kin) for subject in self.subjects]
         self.shared_things = prompts.things(self.subjects) if multi_label else []
         encode(self._all_texts())  # at once, which is quicker than class by class
         self.all_things = self._field(prompts.things([]))

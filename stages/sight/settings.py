@@ -20,6 +20,8 @@ class SightSettings(Section):
     """A set of up to this many images is seen whole. Of a larger one it sees this many, or `sight.share`."""
     share: float = Field(0.1, ge=0, le=1)
     """The share of a large set that it sees. The other images are reached through their image vectors."""
+    kin: int = Field(250, ge=1, le=250)
+    """The most WordNet cousins that a class is compared with. Each is a text to encode, once."""
 
     @property
     def is_on(self) -> bool:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 
 import httpx
 import numpy as np
@@ -85,9 +86,8 @@ def test_a_standing_server_shows_the_run_and_its_stages_and_runs_a_deployment(ru
         with background(sys.executable, "-c", script, cwd=tmp_path, env=environment):
             wait_for(lambda: listed("deployments"))
             deployment = f"{url}/deployments/{listed('deployments')[0]['id']}"
-            httpx.post(
-                f"{deployment}/create_flow_run", json={"name": "served"}, trust_env=False
-            ).raise_for_status()
+            start = partial(httpx.post, f"{deployment}/create_flow_run", trust_env=False, timeout=60)
+            wait_for(lambda: start(json={"name": "served"}).status_code != 503)  # while its database is busy
             wait_for(
                 lambda: states("flow_runs") & {("served", end) for end in ("COMPLETED", "FAILED", "CRASHED")}
             )
