@@ -15,6 +15,7 @@ import capro
 from capro.data.spreadsheets import write_csv
 from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.images import load_image_encoder
+from capro.pipeline.encoders.number_format import products_in
 from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from capro.stages.numerics import search
@@ -49,8 +50,8 @@ def stage_speeds(work: Path, sight_model: str) -> dict[str, float]:
 
 def bare_speed() -> float:
     encoder = load_image_encoder(find_model(DEFAULT_IMAGE_MODEL), None, DEVICE, half_precision=True)
-    pixels = torch.randn(BATCH, 3, 224, 224, device=DEVICE, dtype=encoder.number_format)
-    with torch.inference_mode():
+    pixels = torch.randn(BATCH, 3, 224, 224, device=DEVICE)
+    with torch.inference_mode(), products_in(encoder.number_format, encoder.device):
         encoder.backbone(pixels)
         return IMAGES / seconds(lambda: [encoder.backbone(pixels) for _ in range(IMAGES // BATCH)])
 

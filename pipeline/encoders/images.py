@@ -1,6 +1,5 @@
 """A frozen image encoder that many threads share."""
 
-import copy
 import threading
 from collections.abc import Callable, Sequence
 
@@ -14,7 +13,7 @@ from ...data.images.locations import BadImage
 from ..runtime import pick_device
 from .backbones import Backbone, load_backbone
 from .hub import ModelRef
-from .number_format import fastest_format
+from .number_format import fastest_format, keep_first_layer_exact, products_in
 
 _LEAST_COSINE = 0.999
 
@@ -55,14 +54,15 @@ class ImageEncoder:
         pixels = torch.stack(
             [self.backbone.transform(Image.fromarray(one).resize((256, 256))) for one in cells]
         )
-        exact, expected = self.backbone, self._forward(pixels)
-        self.backbone, self.number_format = copy.deepcopy(exact).to(number_format), number_format
+        expected = self._forward(pixels)
+        keep_first_layer_exact(self.backbone, self.device)
+        self.number_format = number_format
         if not torch.cosine_similarity(self._forward(pixels), expected).min() >= _LEAST_COSINE:
-            self.backbone, self.number_format = exact, torch.float32
+            self.number_format = torch.float32
 
     def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        with self._turn, torch.inference_mode():
-            return self.backbone(pixels.to(self.device, self.number_format)).float().cpu()
+        with self._turn, torch.inference_mode(), products_in(self.number_format, self.device):
+            return self.backbone(pixels.to(self.device)).float().cpu()
 
 
 def load_image_encoder(model: ModelRef, size: int | None, device: str, half_precision: bool) -> ImageEncoder:

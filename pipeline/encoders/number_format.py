@@ -1,5 +1,7 @@
 """The number format in which a frozen encoder runs."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 
 
@@ -10,3 +12,16 @@ def fastest_format(device: torch.device, half_precision: bool = True) -> torch.d
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native and half_precision else torch.float32
+
+
+def products_in(number_format: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
+    """Matrix products run in this format. The sums between the layers stay in float32."""
+    return nullcontext() if number_format == torch.float32 else torch.autocast(device.type, number_format)
+
+
+def keep_first_layer_exact(network: torch.nn.Module, device: torch.device) -> None:
+    """Exempt the convolution that reads the pixels. It costs little, and its rounding does the most harm."""
+    first = next((layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)), None)
+    if first is not None:
+        exactly = torch.autocast(device.type, enabled=False)
+        first.forward = exactly(first.forward)  # type: ignore[method-assign]

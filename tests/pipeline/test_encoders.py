@@ -14,6 +14,7 @@ from capro.pipeline import runtime
 from capro.pipeline.encoders.backbones import load_backbone
 from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.images import ImageEncoder
+from capro.pipeline.encoders.number_format import keep_first_layer_exact, products_in
 from capro.pipeline.encoders.texts import TextEncoder
 from capro.stages.encode_captions import CaptionSettings
 from capro.stages.numerics.vectors import unit
@@ -189,10 +190,19 @@ def test_half_precision_is_kept_only_if_it_leaves_the_vectors_alone(device, monk
         encoder.narrow(torch.bfloat16)
     assert encoder.number_format == torch.float32
     encoder.narrow(torch.bfloat16)
-    assert (
-        encoder.number_format == torch.bfloat16
-        and (unit(encoder.encode(images, 1)[0]) * exact).sum() >= 0.999
-    )
+    narrow = unit(encoder.encode(images, 1)[0])
+    assert encoder.number_format == torch.bfloat16
+    assert (narrow * exact).sum() >= 0.999 and not np.array_equal(narrow, exact)
+
+
+def test_the_layer_that_reads_the_pixels_stays_exact_in_half_precision():
+    cpu, pixels = torch.device("cpu"), torch.randn(1, 3, 8, 8)
+    network = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Conv2d(4, 4, 3))
+    exact = network[0](pixels)
+    keep_first_layer_exact(network, cpu)
+    with products_in(torch.bfloat16, cpu):
+        assert torch.equal(network[0](pixels), exact)
+        assert network(pixels).dtype == torch.bfloat16
 
 
 def test_a_gpu_that_torch_cannot_use_is_named_with_the_cure(monkeypatch, caplog):
