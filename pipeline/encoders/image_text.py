@@ -1,7 +1,8 @@
 """A SigLIP- or CLIP-style model, which puts images and texts into one space."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..runtime import pick_device
 from .backbones import refuse_missing
 from .hub import ModelRef
 from .number_format import fastest_format
+from .passes import Passes
 
 _TEXT_BATCH = 64
 
@@ -29,7 +31,8 @@ class ImageTextEncoder:
 
         self.device = torch.device(pick_device(device))
         self.size = size
-        self._turn = threading.Lock()
+        self._passes = Passes(self.device)
+        self._tokenizing = threading.Lock()
         try:
             self.processor = AutoProcessor.from_pretrained(model.name, revision=model.hub_revision)
             network, loading = AutoModel.from_pretrained(
@@ -51,21 +54,32 @@ class ImageTextEncoder:
     def encode_images(self, images: Sequence[Image.Image]) -> np.ndarray:
         inputs = self.processor.image_processor(images=list(images), return_tensors="pt", **self._sizes())
         options = {"interpolate_pos_encoding": True} if self.size else {}
-        with self._turn, torch.inference_mode():
-            inputs = inputs.to(device=self.device, dtype=self.network.dtype)
-            return _unit_vectors(self.network.get_image_features(**inputs, **options))
+        features = partial(self.network.get_image_features, **options)
+        return self._unit_vectors(
+            features, inputs.to(device=self.device, dtype=self.network.dtype), len(images)
+        )
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         # SigLIP pools its last token, and was trained on texts that were padded to the full length.
         length = self.network.config.text_config.max_position_embeddings
         parts = []
         for batch in batched(texts, _TEXT_BATCH):
-            with self._turn, torch.inference_mode():
+            with self._tokenizing:
                 inputs = self.processor.tokenizer(
                     batch, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
                 )
-                parts.append(_unit_vectors(self.network.get_text_features(**inputs.to(self.device))))
+            parts.append(
+                self._unit_vectors(self.network.get_text_features, inputs.to(self.device), len(batch))
+            )
         return np.concatenate(parts)
+
+    def _unit_vectors(
+        self, features: Callable[..., Any], inputs: Mapping[str, torch.Tensor], count: int
+    ) -> np.ndarray:
+        def forward(part: slice) -> torch.Tensor:
+            return features(**{name: values[part] for name, values in inputs.items()}).pooler_output.float()
+
+        return torch.nn.functional.normalize(self._passes.run(forward, count)).cpu().numpy()
 
     def _sizes(self) -> dict[str, dict[str, int]]:
         """The processor's own sizes, with each side set to ours."""
@@ -75,7 +89,3 @@ class ImageTextEncoder:
             for name, sides in own.items()
             if sides and self.size
         }
-
-
-def _unit_vectors(output: Any) -> np.ndarray:
-    return torch.nn.functional.normalize(output.pooler_output.float()).cpu().numpy()

@@ -1,6 +1,5 @@
 """A frozen image encoder that many threads share."""
 
-import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..runtime import pick_device
 from .backbones import Backbone, load_backbone
 from .hub import ModelRef
 from .number_format import fastest_format, keep_first_layer_exact, products_in
+from .passes import Passes
 
 _LEAST_COSINE = 0.999
 
@@ -22,7 +22,7 @@ class ImageEncoder:
     def __init__(self, backbone: Backbone, device: str) -> None:
         self.device, self.number_format = torch.device(pick_device(device)), torch.float32
         self.backbone = backbone.to(self.device).eval()
-        self._turn = threading.Lock()
+        self._passes = Passes(self.device)
 
     def encode(
         self, images: Sequence[Callable[[], bytes | Image.Image]], batch_size: int
@@ -61,8 +61,11 @@ class ImageEncoder:
             self.number_format = torch.float32
 
     def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        with self._turn, torch.inference_mode(), products_in(self.number_format, self.device):
-            return self.backbone(pixels.to(self.device)).float().cpu()
+        def forward(part: slice) -> torch.Tensor:
+            with products_in(self.number_format, self.device):
+                return self.backbone(pixels[part].to(self.device)).float().cpu()
+
+        return self._passes.run(forward, len(pixels))
 
 
 def load_image_encoder(model: ModelRef, size: int | None, device: str, half_precision: bool) -> ImageEncoder:

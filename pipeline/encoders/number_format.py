@@ -22,6 +22,12 @@ def products_in(number_format: torch.dtype, device: torch.device) -> AbstractCon
 def keep_first_layer_exact(network: torch.nn.Module, device: torch.device) -> None:
     """Exempt the convolution that reads the pixels. It costs little, and its rounding does the most harm."""
     first = next((layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)), None)
-    if first is not None:
-        exactly = torch.autocast(device.type, enabled=False)
-        first.forward = exactly(first.forward)  # type: ignore[method-assign]
+    if first is None:
+        return
+    convolve = first.forward
+
+    def exactly(input: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(device.type, enabled=False):
+            return convolve(input.float())
+
+    first.forward = exactly  # type: ignore[method-assign]

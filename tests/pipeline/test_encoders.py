@@ -1,5 +1,6 @@
 import json
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from capro.pipeline.encoders.backbones import load_backbone
 from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.images import ImageEncoder
 from capro.pipeline.encoders.number_format import keep_first_layer_exact, products_in
+from capro.pipeline.encoders.passes import Passes
 from capro.pipeline.encoders.texts import TextEncoder
 from capro.stages.encode_captions import CaptionSettings
 from capro.stages.numerics.vectors import unit
@@ -203,6 +205,14 @@ def test_the_layer_that_reads_the_pixels_stays_exact_in_half_precision():
     with products_in(torch.bfloat16, cpu):
         assert torch.equal(network[0](pixels), exact)
         assert network(pixels).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 33])
+def test_a_batch_that_the_cores_share_keeps_its_order_and_leaves_later_threads_their_cores(count):
+    cores, inputs = torch.get_num_threads(), torch.arange(count)
+    assert torch.equal(Passes(torch.device("cpu")).run(lambda part: 2 * inputs[part], count), 2 * inputs)
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == cores
 
 
 def test_a_gpu_that_torch_cannot_use_is_named_with_the_cure(monkeypatch, caplog):
