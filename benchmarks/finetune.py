@@ -62,7 +62,7 @@ def defaults(benchmark: Benchmark) -> None:
 def main() -> None:
     options = parser(__doc__, ["homonyms", "clean"])
     options.add_argument("--rows", type=int, default=800, help="of `homonyms`")
-    options.add_argument("--epochs", type=int, default=7, help="on `homonyms`")
+    options.add_argument("--epochs", type=int, default=20, help="on `homonyms`")
     given = options.parse_args()
     if "homonyms" in given.sets:
         parts(Benchmark(given.data / "homonyms", given.work), given.rows, given.epochs)
