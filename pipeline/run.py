@@ -82,7 +82,7 @@ class Run:
         """The file of an artifact such as `ingest/rows`."""
         return self.stage(f"{name}.parquet")
 
-    def read(self, name: str, columns: list[str]) -> pa.Table:
+    def read(self, name: str, columns: list[str] | None) -> pa.Table:
         return artifacts.read_table(self.table(name), columns)
 
     def cache(self, name: str) -> Path:

@@ -22,14 +22,14 @@ _MOST_RELATED = 12
 def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, Any]:
     cleaning = snapshot.cleaning
     row = cleaning.row_of(id_)
-    pairs = cleaning.read("evidence/pairs", ["id", "label", *WITNESSES, *CHANCES])
-    heard = pairs.filter((pc.field("id") == id_) & (pc.field("label") == label)).to_pylist()
+    heard = cleaning.pairs.filter((pc.field("id") == id_) & (pc.field("label") == label)).to_pylist()
 
     def lines(texts: dict[str, str]) -> list[dict[str, Any]]:
         return [
             {"name": name, "text": text, "chance": pair[name]}
             for pair in heard
             for name, text in texts.items()
+            if name in pair
         ]
 
     def related(ids: list[str]) -> list[dict[str, Any]]:

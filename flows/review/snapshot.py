@@ -15,7 +15,7 @@ from ...pipeline.run import Run
 from ...stages import prototypes
 from ...stages.evidence import tables
 
-_TABLES = {
+_TABLES: dict[str, list[str] | None] = {
     "ingest/rows": ["id", "caption", "content", "labels", *LOCATION_COLUMNS],
     "ingest/classes": ["name", "multi_label"],
     "mine/images": ["id", "labels"],
@@ -23,7 +23,7 @@ _TABLES = {
     "prototypes/prototypes": ["role", "text"],
     "sight/vectors": ["id"],
     **tables.READS,
-    "evidence/pairs": tables.PAIRS.names,
+    "evidence/pairs": None,  # All that it has. A run may have been cleaned before a witness was added.
 }
 
 
@@ -34,6 +34,7 @@ class Cleaning:
         self.version = self.stored_version(run)
         self._tables = {name: run.read(name, columns).combine_chunks() for name, columns in _TABLES.items()}
         self.rows = self._tables["ingest/rows"]
+        self.pairs = self._tables["evidence/pairs"]
         self.names: list[str] = self._tables["ingest/classes"]["name"].to_pylist()
         self.multi_label: bool = self._tables["ingest/classes"]["multi_label"][0].as_py()
         self.definitions = prototypes.definition_rows(self._tables["prototypes/prototypes"])[
