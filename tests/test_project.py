@@ -59,7 +59,8 @@ def test_the_wheel_holds_every_file_under_capro_alone(tmp_path):
 
 
 def test_the_docs_list_every_setting_and_reason():
-    assert settings_reference() in (ROOT / "docs/settings.md").read_text()
+    is_current = settings_reference() in (ROOT / "docs/settings.md").read_text()
+    assert is_current, "Replace the tables in docs/settings.md with what `capro settings` prints."
     assert [
         code for code in [*REASONS, *DOUBTS] if f"`{code}`" not in (ROOT / "docs/artifacts.md").read_text()
     ] == []
