@@ -16,7 +16,6 @@ from capro.data.spreadsheets import write_csv
 from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.images import load_image_encoder
 from capro.pipeline.encoders.number_format import products_in
-from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from capro.stages.numerics import search
 from capro.stages.numerics.vectors import blocks
@@ -42,8 +41,7 @@ def stage_speeds(work: Path, sight_model: str) -> dict[str, float]:
             settings=settings,
         )
     records = {
-        name: Record.read(Run.at(work / "run"), name)
-        for name in ("ingest", "encode-images", "dedupe", "sight")
+        name: Run.at(work / "run").record(name) for name in ("ingest", "encode-images", "dedupe", "sight")
     }
     return {name: IMAGES / max(record.seconds, 0.01) for name, record in records.items() if record}
 

@@ -94,7 +94,7 @@ def total(costs: Costs) -> Cost:
 
 
 def neighbor_counts(folder: Path) -> dict[str, Any]:
-    record = Record.read(Run.at(folder / "run"), "neighbors")
+    record = Run.at(folder / "run").record("neighbors")
     assert record
     return record.counts
 

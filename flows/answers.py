@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from ..data.corrections import Correction, with_known_classes
 from ..data.errors import CaproError, some
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.files import InUse
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..stages import verdict
-from ..stages.evidence.tables import Read, read_judge
+from ..stages.evidence.stored import Read, read_judge
 from ..stages.judge.questions import choose
 from ..stages.judge.settings import JudgeSettings
 from ..stages.verdict import answering, changes, store
@@ -38,10 +38,7 @@ class Effect:
 def judged_pipeline(run: Run) -> Pipeline:
     """The run's pipeline, if its stored judge is whole and fits its other tables."""
     pipeline = remembered_pipeline(run)
-    if reason := pipeline.why_not_ready(verdict.STAGE):
-        raise CaproError(
-            f"The run has no judge that can take answers ({reason}).\nRun: capro clean --run {run.path}"
-        )
+    pipeline.require(verdict.STAGE.reads, by_inputs=False)
     return pipeline
 
 
@@ -57,22 +54,22 @@ def questions(run: Run, read: Read, count: int, skipped: Collection[tuple[str, s
     """The `id` and `label` of the pairs to ask about. `skipped` has ids and labels too."""
     if not 1 <= count <= MOST_QUESTIONS:
         raise CaproError(f"Ask from 1 to {MOST_QUESTIONS:,} questions at a time, and not {count:,}.")
-    pairs = read("evidence/pairs", ["id", "label"])
+    pairs = read(tables.PAIRS, ["id", "label"])
     answers = answering.resolve(store.stored(run), read).answers
     judge = read_judge(read, with_looks=True)
     passed_over = pa.Table.from_pylist([{"id": id_, "label": label} for id_, label in skipped], pairs.schema)
-    ids, names = read("evidence/looks", ["id"])["id"], read("evidence/classes", ["name"])["name"]
+    ids, names = read(tables.LOOKS, ["id"])["id"], read(tables.JUDGED_CLASSES, ["name"])["name"]
     places = judge.pairs.find(*artifacts.pair_positions(passed_over, ids, names))
     return pairs.take(choose(judge, answers, count, JudgeSettings(), places[places >= 0]))
 
 
 def checked(given: Sequence[Correction], read: Read, origin: object) -> list[Correction]:
     """The answers tied to their pictures. If one cannot be used, all are refused."""
-    names = read("ingest/classes", ["name"])["name"].to_pylist()
+    names = read(tables.CLASSES, ["name"])["name"].to_pylist()
     answers = store.tied(read, with_known_classes(given, names, origin))
     loose = [answer for answer in answers if not answer.pictures]
     ids = pa.chunked_array([[answer.id for answer in loose]], pa.string())
-    is_known = artifacts.positions(ids, read("ingest/rows", ["id"])["id"]) >= 0
+    is_known = artifacts.positions(ids, read(tables.ROWS, ["id"])["id"]) >= 0
     faults = {
         "the run has no row with the id {}": [
             a for a, known in zip(loose, is_known, strict=True) if not known
@@ -108,16 +105,17 @@ def _change(run: Run, edit_store: Callable[[], list[Correction]], patience: floa
         except InUse:
             return Effect(edit_store(), nothing, is_applied=False)
         answers, pipeline = edit_store(), remembered_pipeline(run)
-        if pipeline.why_not_ready(verdict.STAGE):
+        if pipeline.why_unusable(verdict.STAGE.reads, by_inputs=False):
             return Effect(answers, nothing, is_applied=False)
-        file = run.path / "labels.parquet"
-        before = artifacts.read_table(file, changes.COLUMNS) if file.exists() else None
+        before = None if run.fault(tables.LABELS) else run.read(tables.LABELS, changes.COLUMNS)
         _apply(pipeline)
-        after = artifacts.read_table(file, changes.COLUMNS)
+        after = run.read(tables.LABELS, changes.COLUMNS)
         return Effect(answers, changes.between(after[:0] if before is None else before, after))
 
 
 def _apply(pipeline: Pipeline) -> None:
-    if pipeline.why_stale(verdict.STAGE):
+    """Only new answers or a damaged table renew the verdicts, so those of an earlier release stand."""
+    written = [table for table in tables.ALL if table.stage == verdict.STAGE.name]
+    if pipeline.why_unusable(written, by_inputs=False) or verdict.STAGE.superseded(pipeline.job):
         pipeline.execute(verdict.STAGE)
         notices.renew(pipeline.job.run)

@@ -100,34 +100,25 @@ def show(
     name: str, *, run: PathLike, config: PathLike | None = None, settings: Settings | None = None
 ) -> dict[str, Path]:
     """The Parquet files of a stage, or the one that `manifest`, `labels` or `STAGE/TABLE` names."""
-    from ..pipeline.records import Record
+    from ..pipeline import tables
     from .config import opened, remembered_pipeline
 
     pipeline = remembered_pipeline(opened(run, config, settings))
-    published = {
-        Path(file).stem: stage.name for stage in pipeline.stages.values() for file in stage.publishes
-    }
-    owner, _, table = name.removesuffix(".parquet").partition("/")
-    if owner in published and owner not in pipeline.stages:
-        owner, table = published[owner], owner
-    stage = pipeline.stage(owner)
-    record = Record.read(pipeline.job.run, owner)
+    published = {table.name: str(table) for table in tables.ALL if table.is_published}
+    name = name.removesuffix(".parquet")
+    owner, _, wanted = published.get(name, name).partition("/")
+    existing, record = pipeline.job.run, pipeline.job.run.record(pipeline.stage(owner).name)
     if record is None:
         raise CaproError(f"The stage '{owner}' has not run. Run: capro stage {owner} --run {run}")
-    files = {
-        Path(file).stem: stage.file(pipeline.job.run, file)
-        for file in record.files
-        if file.endswith(".parquet")
-    }
-    if table and table not in files:
+    stored = {t.name: t for t in tables.ALL if t.stage == owner and t.file_name in record.files}
+    if wanted and wanted not in stored:
         raise CaproError(
-            f"'{owner}' has no table '{table}', only {some(list(files))}.{did_you_mean(table, files)}"
+            f"'{owner}' has no table '{wanted}', only {some(list(stored))}.{did_you_mean(wanted, stored)}"
         )
-    files = {stem: path for stem, path in files.items() if table in ("", stem)}
-    for path in files.values():
-        if fault := record.files[path.name].fault(path):
-            raise CaproError(f"{owner}: {fault}. Run: capro stage {owner} --run {run}")
-    return files
+    shown = [stored[wanted]] if wanted else list(stored.values())
+    if fault := next(filter(None, map(existing.fault, shown)), None):
+        raise CaproError(f"{owner}: {fault}. Run: capro stage {owner} --run {run}")
+    return {table.name: existing.file(table) for table in shown}
 
 
 def fit(
@@ -146,7 +137,7 @@ def fit(
 
     pipeline, chosen = remembered_pipeline(Run.existing(run)), choose(config, settings)
     warn_of_stale_cleaning(pipeline, chosen)
-    return train_model(pipeline.job.run, name, None if val is None else as_file(val, "val"), chosen).path
+    return train_model(pipeline, name, None if val is None else as_file(val, "val"), chosen).path
 
 
 def load_model(model: PathLike) -> "Classifier":

@@ -7,8 +7,8 @@ from contextlib import suppress
 from ..data import corrections
 from ..data.corrections import Correction
 from ..data.errors import CaproError, some
+from ..pipeline import tables
 from ..pipeline.files import InUse
-from ..pipeline.records import Record
 from ..pipeline.run import Run
 from ..stages.verdict import audits
 from ..stages.verdict.audits import Audit
@@ -18,15 +18,13 @@ from . import answers, notices
 def draw(run: Run, count: int, seed: int) -> Audit:
     if count < 1 or seed < 0:
         raise CaproError("An audit needs a size of at least 1, and a seed that is not negative.")
-    # A run of format 1 may have verdicts and no stored judge, and an audit needs only the verdicts.
-    has_only_verdicts = Record.read(run, "verdict") and not Record.read(run, "evidence")
-    with run.lock() if has_only_verdicts else answers.settled(run):
+    with answers.settled(run):
         return audits.draw(run, count, seed)
 
 
 def answered(run: Run, given: Sequence[Correction], origin: object) -> Audit:
     """The newest audit whose sample holds all these answers, with them filled in."""
-    classes = run.read("ingest/classes", ["name", "multi_label"])
+    classes = run.read(tables.CLASSES, ["name", "multi_label"])
     actions = defaultdict(list)
     for answer in corrections.with_known_classes(given, classes["name"].to_pylist(), origin):
         actions[answer.id].append((answer.action, answer.label))

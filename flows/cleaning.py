@@ -9,7 +9,7 @@ from typing import Any
 from ..data import corrections as correction_files
 from ..data.corrections import Correction
 from ..data.settings import DataSettings
-from ..pipeline import artifacts
+from ..pipeline import tables
 from ..pipeline.display.console import working
 from ..pipeline.files import remove_partial_files
 from ..pipeline.run import Run
@@ -82,7 +82,7 @@ def _checked_answers(job: Job, file: Given, scrape: Scrape | None) -> list[Corre
     if scrape:
         names = [spec.name for spec in scrape.classes]
     else:
-        names = artifacts.read_table(job.run.table("ingest/classes"), ["name"])["name"].to_pylist()
+        names = job.run.read(tables.CLASSES, ["name"])["name"].to_pylist()
     return correction_files.with_known_classes(answers, names, table.path)
 
 

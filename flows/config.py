@@ -8,7 +8,9 @@ from typing import Any
 
 from ..data.errors import CaproError, some
 from ..data.settings import Section
-from ..pipeline.run import Inputs, Run
+from ..pipeline import tables
+from ..pipeline.inputs import Inputs
+from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.settings import Chosen, build, check_names, choose, merge
@@ -124,5 +126,5 @@ def warn_of_stale_cleaning(pipeline: Pipeline, chosen: Chosen) -> None:
     if ignored:
         log.warning(f"Training ignores the settings of {some(ignored)}. Give those to `capro clean`.")
     in_reach = job.inputs.data.exists() and (job.run.path / "manifest.parquet").exists()
-    if in_reach and (stale := pipeline.first_outdated("verdict")):
+    if in_reach and (stale := pipeline.why_unusable([tables.LABELS])):
         log.warning(f"The manifest is out of date ({stale}); `capro clean` renews it.")

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.listing.ids import occurrence
-from ..pipeline import artifacts
-from ..pipeline.records import Record
+from ..pipeline import artifacts, tables
 from ..pipeline.run import Run
 
 SCHEMA = pa.schema(
@@ -20,12 +19,10 @@ log = logging.getLogger(__name__)
 
 def remember(run: Run) -> None:
     """Note the verdicts that a cleaning starts from, unless one that was stopped has noted them already."""
-    verdict, ingest = Record.read(run, "verdict"), Record.read(run, "ingest")
-    if not verdict or not ingest or _noted(run).exists():
+    verdict = run.record("verdict")
+    if not verdict or _noted(run).exists() or run.fault(tables.MANIFEST) or run.fault(tables.ROWS):
         return
-    files = [(verdict, run.path / "manifest.parquet"), (ingest, run.table("ingest/rows"))]
-    is_whole = not any(record.files[file.name].fault(file) for record, file in files)
-    if is_whole and verdict.inputs.get("ingest/rows.id") == ingest.files["rows.parquet"].digests["id"]:
+    if verdict.inputs.get(f"{tables.ROWS}.id") == run.digests(tables.ROWS)["id"]:
         artifacts.write_table(_noted(run), _verdicts(run))
 
 
@@ -34,11 +31,11 @@ def report(run: Run) -> None:
     if not _noted(run).exists():
         return
     changes = between(artifacts.read_table(_noted(run)), _verdicts(run))
-    artifacts.write_parts(run.path / "changes.parquet", SCHEMA, [changes])
+    artifacts.write_parts(run.changes, SCHEMA, [changes])
     _noted(run).unlink()
     counts = artifacts.tally(changes["change"])
     added, gone, flipped = (counts.get(change, 0) for change in ("added", "gone", "flipped"))
-    listed = f" They are listed in {run.path / 'changes.parquet'}." if len(changes) else ""
+    listed = f" They are listed in {run.changes}." if len(changes) else ""
     log.info(
         f"Since the last cleaning: {added:,} rows added, {gone:,} gone, {flipped:,} verdicts flipped.{listed}"
     )
@@ -63,8 +60,8 @@ def between(before: pa.Table, after: pa.Table) -> pa.Table:
 
 
 def _verdicts(run: Run) -> pa.Table:
-    manifest = artifacts.read_table(run.path / "manifest.parquet", ["id", "verdict", "labels"])
-    picture = pc.coalesce(run.read("ingest/rows", ["content"])["content"], manifest["id"])
+    manifest = run.read(tables.MANIFEST, ["id", "verdict", "labels"])
+    picture = pc.coalesce(run.read(tables.ROWS, ["content"])["content"], manifest["id"])
     columns = [
         picture,
         occurrence(picture),
@@ -76,4 +73,4 @@ def _verdicts(run: Run) -> pa.Table:
 
 
 def _noted(run: Run) -> Path:
-    return run.path / "stages" / "before.parquet"
+    return run.stages / "before.parquet"

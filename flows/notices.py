@@ -1,7 +1,8 @@
 """The first lines of the reports, which must stay true when a run changes after they were drawn."""
 
+from ..pipeline import tables
 from ..pipeline.display.pages import set_notice
-from ..pipeline.records import FileRecord, Record
+from ..pipeline.records import FileRecord
 from ..pipeline.run import Run
 from ..stages.verdict import audits
 from ..train import sources
@@ -19,13 +20,13 @@ def renew(run: Run) -> None:
 
 
 def _renew_cleaning_report(run: Run) -> None:
-    report, verdict, file = Record.read(run, "report"), Record.read(run, "verdict"), run.path / "report.html"
-    if not report or not verdict or report.files[file.name].fault(file):
+    report, file = run.record("report"), run.report
+    if not report or report.files[file.name].fault(file):
         return
     is_behind = any(
-        report.inputs.get(f"verdict/labels.{column}", digest) != digest
-        for column, digest in verdict.files["labels.parquet"].digests.items()
+        report.inputs.get(f"{tables.LABELS}.{column}", digest) != digest
+        for column, digest in run.digests(tables.LABELS).items()
     )
     if set_notice(file, [_BEHIND if is_behind else None, audits.latest_estimate(run)]):
         report.files[file.name] = FileRecord.of(file)
-        report.write(run, "report")
+        report.write(run.stage("report"))

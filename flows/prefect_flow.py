@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from ..data.errors import CaproError
 from ..data.markdown import as_text
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.display.console import working
 from ..stages.verdict.classes import by_need
 
@@ -57,7 +57,7 @@ def run_as_flow(run: Path, body: Callable[[Call], None]) -> None:
 
 def show_classes(run: Path) -> None:
     """Attach the table by class to the flow that is running."""
-    if (file := run / "classes.parquet").exists():
+    if (file := run / tables.CLASS_SUMMARY.file_name).exists():
         rows = [
             {
                 "class": as_text(row["name"]),

@@ -139,6 +139,12 @@ def to_matrix(lists: pa.ChunkedArray, names: pa.ChunkedArray | None = None) -> n
     return values.reshape(len(lists), len(values) // max(len(lists), 1))
 
 
+def to_bytes(matrix: np.ndarray) -> pa.Array:
+    """Each row as the bytes of its numbers."""
+    kind = pa.binary(matrix.shape[1] * matrix.itemsize)
+    return pa.Array.from_buffers(kind, len(matrix), [None, pa.py_buffer(np.ascontiguousarray(matrix))])
+
+
 def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 

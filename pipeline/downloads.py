@@ -11,16 +11,8 @@ from ..data.fetching import Failure, FetchSettings, is_fetched
 from . import artifacts
 from .display.console import progress
 from .files import remove_partial_files
+from .tables import FAILURES
 
-FAILURES = pa.schema(
-    [
-        ("url", pa.string()),
-        ("cause", pa.string()),
-        ("may_pass", pa.bool_()),
-        ("is_by_setting", pa.bool_()),
-        ("rounds", pa.int32()),  # the number of cleanings that have tried it
-    ]
-)
 _CAUSES_SHOWN = 4
 
 log = logging.getLogger(__name__)
@@ -31,7 +23,7 @@ def fetch(urls: pa.Array, folder: Path, settings: FetchSettings) -> pa.Table:
     rows = artifacts.each_row(pa.table({"url": urls}))
     missing = urls.filter(np.fromiter((not is_fetched(row["url"], folder) for row in rows), bool, len(urls)))
     if not len(missing):
-        return FAILURES.empty_table()
+        return FAILURES.schema.empty_table()
 
     from ..data.fetching.downloader import download
 
@@ -47,7 +39,7 @@ def fetch(urls: pa.Array, folder: Path, settings: FetchSettings) -> pa.Table:
             advance(1)
 
         download((row["url"] for row in artifacts.each_row(shuffled)), folder, settings, report)
-    return pa.Table.from_pylist(failures, FAILURES).sort_by("url")
+    return pa.Table.from_pylist(failures, FAILURES.schema).sort_by("url")
 
 
 def warn_of(failures: pa.Table, total: int) -> None:

@@ -14,6 +14,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..data.errors import CaproError
+from ..data.walking import walk
+
+_READ_WHOLE_BELOW = 64 * 2**20
 
 
 class InUse(CaproError):
@@ -34,7 +37,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def remove_partial_files(folder: Path) -> None:
     """Clear what a killed process left. Only the holder of the folder's lock may do this."""
-    for file in folder.glob(".*.partial"):
+    for file in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
         file.unlink(missing_ok=True)
 
 
@@ -83,6 +86,23 @@ def stamp(file: str | Path) -> str:
     except (OSError, ValueError):
         return "absent"
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def is_same_version(file: str, stamped: str) -> bool:
+    """By its size and the time of its last edit, which survive a move, a change of rights and most copies."""
+    return stamp(file).split(":")[:2] == stamped.split(":")[:2]
+
+
+def fingerprint(path: Path) -> str:
+    """Of what a file or a folder holds, wherever it lies."""
+    if path.is_file() and path.stat().st_size < _READ_WHOLE_BELOW:
+        return digest_file(path)
+    return digest_lines(f"{file.relative_to(path)} {stamp(file).split(':')[:2]}" for file in walk(path))
+
+
+def digest_named(folder: Path, suffix: str = "") -> list[Path]:
+    """The entries that are named by a digest, and so are capro's own."""
+    return sorted(folder.glob("[0-9a-f]" * 20 + suffix))
 
 
 @contextmanager

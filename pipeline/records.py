@@ -1,16 +1,35 @@
-"""The record that a finished stage leaves beside its files."""
+"""What a run writes down about itself: run.json, and the record beside each finished stage's files."""
 
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from .artifacts import column_digests
 from .files import digest_file, stamp, write_text
-from .run import Run
 
-_NAME = "record.json"
+FORMAT = 2
+RECORD = "record.json"
+
+
+class Remembered(BaseModel):
+    """Where one of the user's files was. The run may since have moved, alone or together with it."""
+
+    path: str
+    from_run: str
+
+
+class Description(BaseModel):
+    """run.json."""
+
+    format: int = FORMAT
+    place: str
+    """Where the run was when this was written."""
+    inputs: dict[str, Remembered]
+    """Under the names of `Inputs.by_name`."""
+    settings: dict[str, dict[str, Any]]
+    """Those that the user chose, by section."""
 
 
 class FileRecord(BaseModel):
@@ -36,25 +55,22 @@ class FileRecord(BaseModel):
 
 
 class Record(BaseModel):
+    format: int = FORMAT
     key: str
     settings: dict[str, Any]
+    chosen: list[str]
+    """The names of those settings that the user chose."""
     inputs: dict[str, Any]
+    """Digests of what the stage read. A table's column has a name such as `ingest/rows.caption`."""
     files: dict[str, FileRecord]
     counts: dict[str, Any]
     warnings: list[str]
     seconds: float
     finished: str
 
-    @classmethod
-    def read(cls, run: Run, stage: str) -> "Record | None":
-        try:
-            return cls.model_validate_json((run.stage(stage) / _NAME).read_bytes())
-        except (FileNotFoundError, ValidationError):
-            return None
+    @property
+    def columns_read(self) -> dict[str, Any]:
+        return {name: value for name, value in self.inputs.items() if "/" in name}
 
-    @staticmethod
-    def remove(run: Run, stage: str) -> None:
-        (run.stage(stage) / _NAME).unlink(missing_ok=True)
-
-    def write(self, run: Run, stage: str) -> None:
-        write_text(run.stage(stage) / _NAME, self.model_dump_json(indent=2) + "\n")
+    def write(self, folder: Path) -> None:
+        write_text(folder / RECORD, self.model_dump_json(indent=2) + "\n")

@@ -1,39 +1,49 @@
-"""The run folder, and what it remembers."""
+"""The run folder: what lies where in it, and reading it."""
 
-import logging
+import json
 import os
 import re
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
+from pydantic import ValidationError
 
 from ..data.errors import CaproError
 from ..data.walking import RUN_MARKER
-from . import artifacts
+from . import artifacts, formats, inputs, tables
 from .files import locked, read_versioned, write_json
+from .inputs import Inputs, Whereabouts
+from .records import FORMAT, RECORD, Description, Record, Remembered
 from .settings import PATH_SETTINGS, Chosen, merge
+from .tables import Table
 
-FORMAT = 1
+REPORT = "report.html"
+PUBLISHED = [REPORT, *(table.file_name for table in tables.ALL if table.is_published)]
+"""The stages' files that lie at the top of the folder."""
 
-log = logging.getLogger(__name__)
+_PATH_COLUMNS = {
+    tables.ROWS: ("image", "file"),
+    tables.VALIDATION_ROWS: ("image", "file"),
+    tables.FILES: ("file",),
+}
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """The user's files."""
+class Entry:
+    """A name in the run folder. In one that `is_shared`, capro's files have names that no other file has."""
 
-    data: Path
-    classes: Path | None = None
-    val: Path | None = None
-    more: tuple[Path, ...] = ()
-    """Further places with data."""
+    all: ClassVar[list["Entry"]] = []
 
-    @property
-    def places(self) -> list[Path]:
-        return [self.data, *self.more]
+    def __init__(self, name: str, is_shared: bool = False) -> None:
+        self.name, self.is_shared = name, is_shared
+        self.all.append(self)
+
+    def __get__(self, run: "Run", kind: type) -> Path:
+        return run.path / self.name
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,21 @@ class Run:
     path: Path
     overrides: Chosen = field(default_factory=dict, compare=False)
     """Settings that hold for one command, and are not remembered."""
+
+    marker = Entry(RUN_MARKER)
+    report = Entry(REPORT)
+    changes = Entry("changes.parquet")
+    corrections = Entry("corrections.csv")
+    taken = Entry("corrections-taken.json")
+    audits = Entry("audits")
+    stages = Entry("stages")
+    models = Entry("models")
+    caches = Entry("cache")
+    downloads = Entry("downloads")
+    unpacked = Entry("unpacked", is_shared=True)
+    given = Entry("given", is_shared=True)
+    splits = Entry("splits", is_shared=True)
+    demo = Entry("demo", is_shared=True)
 
     @classmethod
     def at(cls, path: str | Path) -> "Run":
@@ -53,45 +78,37 @@ class Run:
             raise CaproError(f"{path} is not a run folder. Make it with: capro clean DATA --run {path}")
         return run
 
-    @property
-    def corrections(self) -> Path:
-        """Every correction that the run has been given."""
-        return self.path / "corrections.csv"
-
-    @property
-    def downloads(self) -> Path:
-        return self.path / "downloads"
-
-    @property
-    def unpacked(self) -> Path:
-        """The contents of archives."""
-        return self.path / "unpacked"
-
-    @property
-    def given(self) -> Path:
-        """Tables that were given in memory."""
-        return self.path / "given"
-
     def exists(self) -> bool:
-        return (self.path / RUN_MARKER).exists()
+        return self.marker.exists()
+
+    def reserved(self) -> list[Path]:
+        """The files and folders that the run may replace."""
+        names = [*PUBLISHED, *(entry.name for entry in Entry.all if not entry.is_shared)]
+        return [self.path / name for name in dict.fromkeys(names)]
 
     def stage(self, name: str) -> Path:
-        return self.path / "stages" / name
+        return self.stages / name
 
-    def table(self, name: str) -> Path:
-        """The file of an artifact such as `ingest/rows`."""
-        return self.stage(f"{name}.parquet")
+    def stage_file(self, stage: str, name: str) -> Path:
+        """Where a stage writes a file."""
+        is_published = name == REPORT or any(
+            (table.stage, table.file_name) == (stage, name) for table in tables.ALL if table.is_published
+        )
+        return (self.path if is_published else self.stage(stage)) / name
 
-    def read(self, name: str, columns: list[str] | None) -> pa.Table:
-        return artifacts.read_table(self.table(name), columns)
+    def stored_file(self, stage: str, name: str) -> Path:
+        return formats.moved_file(self, stage, name) or self.stage_file(stage, name)
+
+    def file(self, table: Table) -> Path:
+        return self.stored_file(table.stage, table.file_name)
 
     def cache(self, name: str) -> Path:
-        return self.path / "cache" / name
+        return self.caches / name
 
     def model(self, name: str) -> Path:
         if not re.fullmatch(r"\w[\w.+=-]{0,99}", name):
             raise CaproError(f"'{name}' cannot name a model. Use letters, digits, '.', '-' and '_'.")
-        return self.path / "models" / name
+        return self.models / name
 
     def lock(self, patience: float = 5) -> AbstractContextManager[None]:
         """By default it waits long enough for an answer to be applied, and not for a cleaning."""
@@ -101,44 +118,83 @@ class Run:
         """For the files of a person's answers, which may be written while a cleaning goes on."""
         return locked(self.path / ".answers.lock", f"{self.corrections}", patience=60)
 
-    def remember(self, inputs: Inputs, settings: dict[str, Any]) -> None:
-        files = {"data": inputs.data, "classes": inputs.classes, "val": inputs.val}
-        stored = {
-            "format": FORMAT,
-            "inputs": {name: self._pack(path) for name, path in files.items() if path},
-            "place": str(self.path),
-            "more_data": [self._pack(path) for path in inputs.more],
-            "settings": settings,
-        }
-        write_json(self.path / RUN_MARKER, stored)
+    def read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
+        """In the current format, and with the paths that its images now have."""
+        found = formats.read(self, table, columns)
+        for name in set(_PATH_COLUMNS.get(table, ())) & set(found.column_names):
+            found = found.set_column(
+                found.column_names.index(name), name, self.whereabouts.of_each(found[name])
+            )
+        return found
+
+    def read_parts(self, table: Table, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """A large table as it is stored, a group of rows at a time."""
+        return artifacts.read_parts(self.file(table), columns)
+
+    def digests(self, table: Table) -> dict[str, str]:
+        """Of each of its columns, as they were recorded."""
+        record = self.stored_record(table.stage)
+        return record.files[table.file_name].digests if record and table.file_name in record.files else {}
+
+    def fault(self, table: Table) -> str | None:
+        """Why the table cannot be read."""
+        record = self.stored_record(table.stage)
+        if record and table.file_name in record.files:
+            return record.files[table.file_name].fault(self.file(table))
+        return None if formats.derives(self, table) else f"{table.stage} has not run"
+
+    def stored_record(self, stage: str) -> Record | None:
+        try:
+            return formats.record(self, stage, json.loads((self.stage(stage) / RECORD).read_bytes()))
+        except (FileNotFoundError, NotADirectoryError):
+            return formats.stand_in_record(self, stage)
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    def record(self, stage: str) -> Record | None:
+        """With the paths that its settings' folders now have."""
+        record = self.stored_record(stage)
+        if record:
+            record.settings = {name: self._moved(name, value) for name, value in record.settings.items()}
+        return record
+
+    def description(self) -> Description:
+        stored = read_versioned(self.marker, FORMAT)
+        try:
+            return formats.description(self, stored)
+        except (ValidationError, KeyError, TypeError):
+            raise CaproError(f"{self.marker} is damaged, or is not capro's. Use another folder.") from None
+
+    @cached_property
+    def whereabouts(self) -> Whereabouts:
+        return inputs.locate(self, self.description()) if self.exists() else Whereabouts()
 
     def inputs(self) -> Inputs:
-        stored = self._stored()
-        files = {name: self._unpack(places) for name, places in stored["inputs"].items()}
-        return Inputs(**files, more=tuple(map(self._unpack, stored.get("more_data", []))))
+        return Inputs.of_names(self.whereabouts.paths)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Chosen:
         """Those that the user chose, by section."""
-        stored = self._stored() if self.exists() else {"settings": {}}
-        settings = stored["settings"]
-        for section, key in (name.split(".") for name in PATH_SETTINGS):
-            value = settings.get(section, {}).get(key)
-            if value and Path(value).is_absolute() and "place" in stored:
-                settings[section][key] = str(self._unpack([value, os.path.relpath(value, stored["place"])]))
-        return merge(settings, self.overrides)
+        remembered = {
+            section: {key: self._moved(f"{section}.{key}", value) for key, value in values.items()}
+            for section, values in (self.description().settings if self.exists() else {}).items()
+        }
+        return merge(remembered, self.overrides)
 
-    def _stored(self) -> dict[str, Any]:
-        return read_versioned(self.path / RUN_MARKER, FORMAT)
+    def remember(self, given: Inputs, settings: Chosen) -> None:
+        """The caller holds the run's lock."""
+        formats.migrate(self)
+        places = {
+            name: Remembered(path=str(path), from_run=os.path.relpath(path, self.path))
+            for name, path in given.by_name().items()
+            if path
+        }
+        write_json(
+            self.marker, Description(place=str(self.path), inputs=places, settings=settings).model_dump()
+        )
+        vars(self).pop("whereabouts", None)
 
-    def _pack(self, path: Path) -> list[str]:
-        """Where to look for an input: the run may be moved alone, or together with it."""
-        relative = os.path.relpath(path, self.path)
-        return [relative] if path.is_relative_to(self.path) else [str(path), relative]
-
-    def _unpack(self, places: list[str]) -> Path:
-        """A file that moved with the run comes first, so that a copy of a project uses its own."""
-        paths = [Path(os.path.normpath(self.path / place)) for place in places]
-        found = next((path for path in reversed(paths) if path.exists()), paths[0])
-        if found != paths[0] and paths[0].exists():
-            log.warning(f"This run was moved or copied, so it reads {found}, and no longer {paths[0]}.")
-        return found
+    def _moved(self, setting: str, value: Any) -> Any:
+        if setting not in PATH_SETTINGS or not value:
+            return value
+        moved = self.whereabouts.of(value)
+        return moved if Path(moved).exists() else value

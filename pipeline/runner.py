@@ -1,18 +1,22 @@
 """Which stages are stale and why, and running one so that a crash loses nothing."""
 
+import re
 import shutil
 import time
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ..data.errors import CaproError, did_you_mean, some
+from . import formats, store
 from .display.console import collected_warnings, working
 from .files import digest
-from .records import FileRecord, Record
+from .records import RECORD, FileRecord, Record
 from .stage import Context, Job, Stage
+from .tables import Table
 
 
 @dataclass(frozen=True)
@@ -58,76 +62,53 @@ class Pipeline:
         return [StageStatus(name, reason) for name, reason in reasons.items()]
 
     def why_stale(self, stage: Stage) -> str | None:
-        """Judged against the upstream artifacts as they now stand."""
-        record = Record.read(self.job.run, stage.name)
+        """Why a cleaning would run it, judged against the upstream tables as they now stand."""
+        run = self.job.run
+        record = run.record(stage.name)
         if record is None:
             return "has not run"
         try:
-            changes = self._changes(stage, record, self._settings(stage), self._inputs(stage))
-            return changes or stage.unfinished(self.job)
+            changes = _changes(record, self._settings(stage), self._inputs(stage))
+            changes += filter(
+                None, (f.fault(run.stored_file(stage.name, n)) for n, f in record.files.items())
+            )
+            return some(changes, 3) or stage.outdated(self.job)
         except CaproError as error:
             return str(error).splitlines()[0]
 
-    def first_outdated(self, target: str) -> str | None:
-        """The first stage behind the target's result that no longer reflects the user's files and settings.
+    def why_unusable(self, needed: Collection[Table], *, by_inputs: bool = True) -> str | None:
+        """Why no command may rely on these tables: they are damaged, or do not reflect what the user gave.
 
-        Each result is held only to what its own record names. So the result of an earlier release or of
-        an earlier model still stands, and no network is needed.
+        Each result is held only to what its own record names. So that of an earlier release or an earlier
+        model still stands, and no network is needed. Without `by_inputs` nothing is asked of the user's
+        files, which makes it quick however many images there are.
         """
-        for stage in self._behind(target):
-            record = Record.read(self.job.run, stage.name)
+        run = self.job.run
+        if fault := next(filter(None, map(run.fault, needed)), None):
+            return fault
+        for stage in self._behind({table.stage for table in needed}):
+            record = run.record(stage.name)
             if record is None:
-                return f"{stage.name}: has not run"
-            inputs = self._digests(_columns_read(record))
-            with suppress(CaproError):  # A table that is gone changes no result, and is not needed here.
-                inputs |= stage.outside(self.job)
-            settings = _only(self._settings(stage), record.settings)
-            if reason := self._changes(stage, record, settings, _only(inputs, record.inputs)):
-                return f"{stage.name}: {reason}"
+                return f"{stage.name} has not run"
+            chosen = {*record.chosen, *self._chosen(stage)} & set(record.settings)
+            settings = {name: value for name, value in self._settings(stage).items() if name in chosen}
+            changes = some(_changes(record, settings, self._digests(record.columns_read)), 3)
+            if reason := changes or (by_inputs and stage.superseded(self.job)):
+                return f"{stage.name} is stale: {reason}"
         return None
 
-    def why_not_ready(self, stage: Stage) -> str | None:
-        """What keeps a stage from running alone: a table that it reads is damaged, or from another cleaning.
+    def require(self, needed: Collection[Table], *, by_inputs: bool = True) -> None:
+        if reason := self.why_unusable(needed, by_inputs=by_inputs):
+            raise CaproError(
+                f"The cleaning is out of date ({reason}).\nRun: capro clean --run {self.job.run.path}"
+            )
 
-        It asks nothing of the user's files, so it is quick however many images there are.
-        """
-        for name in stage.needs:
-            for earlier in self._behind(name):
-                record = Record.read(self.job.run, earlier.name)
-                if record is None:
-                    return f"{earlier.name} has not run"
-                digests = self._digests(_columns_read(record))
-                if digests != _only(record.inputs, digests):
-                    return f"{earlier.name} is stale"
-        for artifact in stage.reads:
-            owner, _, table = artifact.partition("/")
-            record = Record.read(self.job.run, owner)
-            if record and (fault := record.files[f"{table}.parquet"].fault(self.job.run.table(artifact))):
-                return fault
-        return None
-
-    def _behind(self, target: str) -> list[Stage]:
-        """The target and the stages that its last result was made from."""
-        wanted = {target}
+    def _behind(self, names: set[str]) -> list[Stage]:
+        """These stages, and those that their last results were made from."""
         for stage in reversed(self.stages.values()):
-            if stage.name in wanted and (record := Record.read(self.job.run, stage.name)):
-                wanted.update(artifact.partition("/")[0] for artifact in _columns_read(record))
-        return [stage for stage in self.stages.values() if stage.name in wanted]
-
-    def _changes(
-        self, stage: Stage, record: Record, settings: dict[str, Any], inputs: dict[str, Any]
-    ) -> str | None:
-        changes = [
-            f"{name} changed from {record.settings.get(name)} to {value}"
-            for name, value in settings.items()
-            if record.settings.get(name) != value
-        ]
-        changed = (
-            name.partition(".")[0] for name, value in inputs.items() if record.inputs.get(name) != value
-        )
-        changes += [f"{name} changed" for name in dict.fromkeys(changed)]
-        changes += filter(None, (f.fault(stage.file(self.job.run, n)) for n, f in record.files.items()))
-        return some(changes, 3) or stage.outdated(self.job)
+            if stage.name in names and (record := self.job.run.record(stage.name)):
+                names = names | {column.partition("/")[0] for column in record.columns_read}
+        return [stage for stage in self.stages.values() if stage.name in names]
 
     def check(self, stage: Stage) -> None:
         """Fail now, and not after hours, if a model that the stage needs cannot be found."""
@@ -143,43 +124,49 @@ class Pipeline:
         return self._prepared[stage.name][0]
 
     def execute(self, stage: Stage, force: bool = False) -> Record:
+        """The caller holds the run's lock."""
+        run = self.job.run
+        formats.migrate(run)
         self.prepare(stage)
         prepared, early_warnings, early_seconds = self._prepared.pop(stage.name)
-        run, started = self.job.run, time.perf_counter()
-        settings, inputs = self._settings(stage), self._inputs(stage)
+        started, settings, inputs = time.perf_counter(), self._settings(stage), self._inputs(stage)
         if force:
-            shutil.rmtree(run.cache(stage.name), ignore_errors=True)
-        out, folder = run.stage(f".{stage.name}.partial"), run.stage(stage.name)
+            store.empty(run.cache(stage.name))
+
+        out = run.stage(f".{stage.name}.partial")
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)
-        sources = {
-            artifact: self.stages[owner].file(run, f"{name}.parquet")
-            for artifact in stage.reads
-            for owner, _, name in [artifact.partition("/")]
-        }
         try:
             with collected_warnings() as warnings, working(stage.name):
-                counts = stage.compute(Context(self.job, stage, sources, out, prepared))
-            names = sorted(file.name for file in out.iterdir())
-            Record.remove(run, stage.name)
-            shutil.rmtree(folder, ignore_errors=True)
-            for name in stage.publishes:
-                (out / name).replace(stage.file(run, name))
-            out.rename(folder)
+                counts = stage.compute(Context(self.job, stage, out, prepared))
+            files = self._replace_files(stage, out)
         finally:
             shutil.rmtree(out, ignore_errors=True)
         record = Record(
             key=digest([settings, inputs]),
             settings=settings,
+            chosen=self._chosen(stage),
             inputs=inputs,
-            files={name: FileRecord.of(stage.file(run, name)) for name in names},
+            files={file.name: FileRecord.of(file) for file in files},
             counts=counts,
             warnings=early_warnings + warnings,
             seconds=round(early_seconds + time.perf_counter() - started, 2),
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
         )
-        record.write(run, stage.name)
+        record.write(run.stage(stage.name))
         return record
+
+    def _replace_files(self, stage: Stage, out: Path) -> list[Path]:
+        """One by one, so that whatever else lies in the stage's folder stays."""
+        run, folder = self.job.run, self.job.run.stage(stage.name)
+        last = run.record(stage.name)
+        earlier = {run.stored_file(stage.name, name) for name in last.files} if last else set()
+        written = {run.stage_file(stage.name, file.name): file for file in sorted(out.iterdir())}
+        folder.mkdir(exist_ok=True)
+        for file in earlier - set(written):
+            file.unlink(missing_ok=True)
+        (folder / RECORD).unlink(missing_ok=True)
+        return [file.replace(place) for place, file in written.items()]
 
     def _settings(self, stage: Stage) -> dict[str, Any]:
         return {
@@ -188,34 +175,35 @@ class Pipeline:
             for key, value in self.job.settings(kind).model_dump(mode="json").items()
         }
 
+    def _chosen(self, stage: Stage) -> list[str]:
+        sections = map(self.job.settings, stage.settings)
+        return sorted(f"{found.section}.{key}" for found in sections for key in found.model_fields_set)
+
     def _outside_of(self, stage: Stage) -> dict[str, Any]:
         if stage.reads or stage.name not in self._outside:  # It may depend on what earlier stages have done.
-            self._outside[stage.name] = stage.outside(self.job) | stage.models(self.job)
+            self._outside[stage.name] = stage.outside(self.job)
         return self._outside[stage.name]
 
     def _inputs(self, stage: Stage) -> dict[str, Any]:
-        return {"the stage's version": stage.version, **self._outside_of(stage), **self._digests(stage.reads)}
+        columns = [f"{table}.{column}" for table, names in stage.reads.items() for column in names]
+        return {"the stage's version": stage.version, **self._outside_of(stage), **self._digests(columns)}
 
-    def _digests(self, reads: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-        """Of these artifacts' columns, under names such as `ingest/rows.caption`."""
+    def _digests(self, columns: Iterable[str]) -> dict[str, Any]:
+        """Of these columns, whose names are such as `ingest/rows.caption`, where their tables are stored."""
         digests: dict[str, Any] = {}
-        for artifact, columns in reads.items():
-            owner, _, name = artifact.partition("/")
-            record = Record.read(self.job.run, owner)
-            if record and (file := record.files.get(f"{name}.parquet")):
-                digests |= {f"{artifact}.{column}": file.digests.get(column) for column in columns}
+        record_of = cache(self.job.run.stored_record)
+        for name in columns:
+            stage, table, column = re.split("[/.]", name, maxsplit=2)
+            if (record := record_of(stage)) and (file := record.files.get(f"{table}.parquet")):
+                digests[name] = file.digests.get(column)
         return digests
 
 
-def _columns_read(record: Record) -> dict[str, list[str]]:
-    """The inverse of `Pipeline._digests`."""
-    reads: dict[str, list[str]] = {}
-    for name in record.inputs:
-        artifact, _, column = name.partition(".")
-        if "/" in artifact:
-            reads.setdefault(artifact, []).append(column)
-    return reads
-
-
-def _only(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if name in names}
+def _changes(record: Record, settings: dict[str, Any], inputs: dict[str, Any]) -> list[str]:
+    changes = [
+        f"{name} changed from {record.settings.get(name)} to {value}"
+        for name, value in settings.items()
+        if record.settings.get(name) != value
+    ]
+    changed = (name.partition(".")[0] for name, value in inputs.items() if record.inputs.get(name) != value)
+    return changes + [f"{name} changed" for name in dict.fromkeys(changed)]

@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from ..data.settings import Section
 from . import artifacts, matrices
-from .run import Inputs, Run
+from .inputs import Inputs
+from .run import Run
 from .runtime import RuntimeSettings
+from .tables import Table
 
 S = TypeVar("S", bound=Section)
 Counts = dict[str, Any]
@@ -43,33 +45,24 @@ class Stage:
     compute: Callable[["Context"], Counts]
     settings: Sequence[type[Section]] = ()
     """The sections that shape its result."""
-    reads: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The columns that it reads, by artifact. It is given no others, so its key misses nothing."""
+    reads: Mapping[Table, Sequence[str]] = field(default_factory=dict)
+    """The columns that it reads, by table. It is given no others, so its key misses nothing."""
     spares: Callable[[Job], Sequence[str]] = lambda job: ()
     """Stages among those that it reads which, with this job's settings, need not run before it."""
     outside: Callable[[Job], dict[str, Any]] = lambda job: {}
-    """Digests of what it reads outside the run, each under a phrase for `capro status`."""
-    models: Callable[[Job], dict[str, Any]] = lambda job: {}
-    """The same for the revisions of its models. Finding one may need the network."""
+    """Digests of what it reads outside the run, such as a model, each under a phrase for `capro status`."""
     outdated: Callable[[Job], str | None] = lambda job: None
     """A reason to run again that only its own last result can reveal."""
-    unfinished: Callable[[Job], str | None] = lambda job: None
-    """A reason to run again that leaves its last result good for use."""
+    superseded: Callable[[Job], str | None] = lambda job: None
+    """A change of the user's after which its last result must not be used."""
     prepare: Callable[[Job], Any] = lambda job: None
     """Checks the user's input before anything slow starts. The result is `Context.prepared`."""
-    publishes: Sequence[str] = ()
-    """Files that belong at the top of the run folder."""
     version: int = 1
     """Raise this when the same inputs should give another result."""
 
     @property
     def needs(self) -> list[str]:
-        return list(dict.fromkeys(artifact.partition("/")[0] for artifact in self.reads))
-
-    def file(self, run: Run, name: str) -> Path:
-        """A file that an earlier release did not publish is found where that release left it."""
-        own = run.stage(self.name) / name
-        return run.path / name if name in self.publishes and not own.exists() else own
+        return list(dict.fromkeys(table.stage for table in self.reads))
 
 
 @dataclass(frozen=True)
@@ -78,7 +71,6 @@ class Context:
 
     job: Job
     stage: Stage
-    sources: Mapping[str, Path]
     out: Path
     """Its files go here, and replace the last result only once all are written."""
     prepared: Any
@@ -87,20 +79,24 @@ class Context:
         assert kind in self.stage.settings, f"{self.stage.name} does not declare [{kind.section}]"
         return self.job.settings(kind)
 
-    def read(self, artifact: str, columns: Sequence[str] | None = None) -> pa.Table:
-        declared = self.stage.reads[artifact]
+    def read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
+        declared = self.stage.reads[table]
         assert set(columns or ()) <= set(declared), f"{self.stage.name} does not declare {columns}"
-        return artifacts.read_table(self.sources[artifact], columns or declared)
+        return self.job.run.read(table, columns or declared)
 
-    def read_parts(self, artifact: str) -> Iterator[pa.Table]:
-        return artifacts.read_parts(self.sources[artifact], self.stage.reads[artifact])
+    def read_parts(self, table: Table) -> Iterator[pa.Table]:
+        return self.job.run.read_parts(table, self.stage.reads[table])
 
-    def vectors(self, artifact: str, ids: pa.ChunkedArray) -> np.ndarray:
-        return matrices.read_vectors(self.sources[artifact], ids, self.out)
+    def vectors(self, table: Table, ids: pa.ChunkedArray) -> np.ndarray:
+        assert table in self.stage.reads, f"{self.stage.name} does not declare {table}"
+        return matrices.read_vectors(self.job.run.file(table), ids, self.out)
 
-    def write(self, name: str, schema: pa.Schema, rows: pa.Table | Mapping[str, Any]) -> None:
-        table = rows if isinstance(rows, pa.Table) else pa.table(rows, schema=schema)
-        self.write_parts(name, schema, [table])
+    def write(self, table: Table, rows: pa.Table | Mapping[str, Any]) -> None:
+        found = rows if isinstance(rows, pa.Table) else pa.table(rows)
+        more = [
+            column for column in found.schema if table.has_more_columns and column.name not in table.columns
+        ]
+        artifacts.write_parts(self.out / table.file_name, pa.schema([*table.schema, *more]), [found])
 
-    def write_parts(self, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
-        artifacts.write_parts(self.out / f"{name}.parquet", schema, parts)
+    def write_parts(self, table: Table, parts: Iterable[pa.Table]) -> None:
+        artifacts.write_parts(self.out / table.file_name, table.schema, parts)

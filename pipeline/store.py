@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from . import artifacts
-from .files import digest_lines, remove_partial_files
+from .files import digest_lines, digest_named, remove_partial_files
 from .runtime import RuntimeSettings
 from .shards import run_shards
 
@@ -75,7 +75,7 @@ class Store:
 
     def _keys(self) -> tuple[pa.ChunkedArray, list[tuple[Path, int]]]:
         chunks, files = [], []
-        for file in sorted(self.folder.glob("*.parquet")):
+        for file in digest_named(self.folder, ".parquet"):
             try:
                 keys = artifacts.read_table(file, ["key"])["key"]
             except (pa.ArrowException, OSError):
@@ -87,6 +87,13 @@ class Store:
         return pa.chunked_array(chunks, pa.string()), files
 
 
+def empty(cache: Path) -> None:
+    """Remove the shards of every store in this folder."""
+    for folder in [cache, *digest_named(cache)]:
+        for shard in digest_named(folder, ".parquet"):
+            shard.unlink()
+
+
 def _compute_shard(folder: Path, compute: Callable[[pa.Table], pa.Table], shard: pa.Table) -> None:
     result = compute(shard)
     file = folder / f"{digest_lines(shard['key'].to_pylist())}.parquet"
@@ -94,7 +101,7 @@ def _compute_shard(folder: Path, compute: Callable[[pa.Table], pa.Table], shard:
 
 
 def is_whole(file: Path) -> bool:
-    """By its checksums. A file from before those is held to its vectors, which are all of one length."""
+    """By its checksums, and by its vectors, which are all of one length."""
     try:
         table = pq.read_table(file, page_checksum_verification=True)
         has_vectors = "vector" in table.column_names and "key" in table.column_names and len(table) > 0

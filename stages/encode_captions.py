@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..data.captions import plain_text
 from ..data.images.locations import content_hash
 from ..data.settings import Section
-from ..pipeline import artifacts
+from ..pipeline import tables
 from ..pipeline.encoders.hub import ModelRef, find_model
 from ..pipeline.files import digest
 from ..pipeline.runtime import RuntimeSettings
@@ -47,12 +47,10 @@ def _encoder(model: ModelRef, runtime: RuntimeSettings) -> "TextEncoder":
 
 
 def _compute(context: Context) -> Counts:
-    rows = context.read("ingest/rows")
+    rows = context.read(tables.ROWS)
     if rows["text_vector"].null_count < len(rows):
         wanted = np.array(rows["text_vector"].is_valid())
-        context.write_parts(
-            "vectors", artifacts.VECTORS, encoding.brought(context, "text", rows["id"], wanted)
-        )
+        context.write_parts(tables.CAPTION_VECTORS, encoding.brought(context, "text", rows["id"], wanted))
         return {"brought": int(wanted.sum())}
 
     model, runtime = find_model(context.settings(CaptionSettings).model), context.job.runtime
@@ -63,9 +61,7 @@ def _compute(context: Context) -> Counts:
     by_length = work.sort_by("length")  # so that a batch needs little padding
     encode = partial(_encode_shard, model, runtime)
     encoded = store.fill("encoding captions", by_length, encode, 4 * runtime.shard_size, runtime)
-    context.write_parts(
-        "vectors", artifacts.VECTORS, encoding.stored(context, store, rows["id"], work["key"])
-    )
+    context.write_parts(tables.CAPTION_VECTORS, encoding.stored(context, store, rows["id"], work["key"]))
     return {"captions": len(work) - work["key"].null_count, "encoded": encoded}
 
 
@@ -88,6 +84,6 @@ STAGE = Stage(
     "encode-captions",
     _compute,
     settings=[CaptionSettings],
-    reads={"ingest/rows": ["id", "caption", "text_vector"]},
-    models=model_revision,
+    reads={tables.ROWS: ["id", "caption", "text_vector"]},
+    outside=model_revision,
 )

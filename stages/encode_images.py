@@ -10,10 +10,17 @@ from pydantic import Field
 
 from ..data.images.locations import LOCATION_COLUMNS, locations_of
 from ..data.settings import Section
-from ..pipeline import artifacts
-from ..pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model, takes_central_square
+from ..pipeline import tables
+from ..pipeline.encoders.hub import (
+    BY_LIBRARY,
+    CENTRAL_SQUARE,
+    DEFAULT_IMAGE_MODEL,
+    FEEDING,
+    ModelRef,
+    find_model,
+    takes_central_square,
+)
 from ..pipeline.files import digest
-from ..pipeline.records import Record
 from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
@@ -32,32 +39,29 @@ class ImageSettings(Section):
 
 
 def _compute(context: Context) -> Counts:
-    rows = context.read("ingest/rows")
+    rows = context.read(tables.ROWS)
     if rows["image_vector"].null_count < len(rows):
         wanted = np.array(pc.and_(rows["content"].is_valid(), rows["image_vector"].is_valid()))
-        context.write_parts(
-            "vectors", artifacts.VECTORS, encoding.brought(context, "image", rows["id"], wanted)
-        )
-        context.write_parts("validation", artifacts.VECTORS, [])
+        context.write_parts(tables.IMAGE_VECTORS, encoding.brought(context, "image", rows["id"], wanted))
+        context.write_parts(tables.VALIDATION_VECTORS, [])
         return {"brought": int(wanted.sum())}
 
-    encoded = _encode(context, rows, "vectors")
-    _encode(context, context.read("ingest/validation"), "validation")  # in which `dedupe` looks for copies
+    encoded = _encode(context, rows, tables.IMAGE_VECTORS)
+    _encode(context, context.read(tables.VALIDATION_ROWS), tables.VALIDATION_VECTORS)  # for `dedupe`
     return {"images": len(rows) - rows["content"].null_count, "encoded": encoded}
 
 
-def _encode(context: Context, rows: pa.Table, table: str) -> int:
+def _encode(context: Context, rows: pa.Table, table: tables.Table) -> int:
     """Write the vectors of the readable images among these rows, and return how many were new."""
     settings, runtime = context.settings(ImageSettings), context.job.runtime
     model = find_model(settings.model)
-    key = digest([STAGE.version, model.revision, settings.size, *_preprocessing(model).values()])
+    feeding = [] if takes_central_square(model.name) else [BY_LIBRARY]
+    key = digest([STAGE.version, model.revision, settings.size, *feeding])
     store = Store(context.job.run.cache(STAGE.name) / key)
     work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
     encode = partial(_encode_shard, model, settings.size, runtime)
     encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime)
-    context.write_parts(
-        table, artifacts.VECTORS, encoding.stored(context, store, rows["id"], rows["content"])
-    )
+    context.write_parts(table, encoding.stored(context, store, rows["id"], rows["content"]))
     return encoded
 
 
@@ -73,17 +77,15 @@ def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, s
 
 def _models(job: Job) -> dict[str, Any]:
     """Data that brings its vectors needs no model, and only `ingest` can tell whether it does."""
-    settings, ingested = job.settings(ImageSettings), Record.read(job.run, "ingest")
+    settings, ingested = job.settings(ImageSettings), job.run.record("ingest")
     needed = "image_vectors" not in ingested.counts if ingested else "model" in settings.model_fields_set
     if not needed:
         return {}
     model = find_model(settings.model)
-    return {"the model": model.revision, **_preprocessing(model)}
-
-
-def _preprocessing(model: ModelRef) -> dict[str, str]:
-    """A run of format 1 may have fed any model a central square, and its keys lack this entry."""
-    return {} if takes_central_square(model.name) else {"the preprocessing": "by its library"}
+    return {
+        "the model": model.revision,
+        FEEDING: CENTRAL_SQUARE if takes_central_square(model.name) else BY_LIBRARY,
+    }
 
 
 STAGE = Stage(
@@ -91,8 +93,8 @@ STAGE = Stage(
     _compute,
     settings=[ImageSettings],
     reads={
-        "ingest/rows": ["id", "content", "image_vector", *LOCATION_COLUMNS],
-        "ingest/validation": ["id", "content", *LOCATION_COLUMNS],
+        tables.ROWS: ["id", "content", "image_vector", *LOCATION_COLUMNS],
+        tables.VALIDATION_ROWS: ["id", "content", *LOCATION_COLUMNS],
     },
-    models=_models,
+    outside=_models,
 )

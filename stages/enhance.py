@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from ..data.settings import Section
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from ..pipeline.threads import side_by_side
 from . import graphs
@@ -22,7 +22,7 @@ class EnhanceSettings(Section):
 def _compute(context: Context) -> Counts:
     ids = graphs.node_ids(context)
     smoother = graphs.smoother(context, context.settings(EnhanceSettings).graph, ids)
-    texts = context.vectors("encode-captions/vectors", ids)
+    texts = context.vectors(tables.CAPTION_VECTORS, ids)
     counts = {"with_text": 0, "borrowed": 0}
 
     def enhanced(block: slice) -> tuple[pa.Table, int]:
@@ -37,7 +37,7 @@ def _compute(context: Context) -> Counts:
             counts["borrowed"] += borrowed
             yield part
 
-    context.write_parts("vectors", artifacts.VECTORS, parts())
+    context.write_parts(tables.ENHANCED_VECTORS, parts())
     return counts
 
 
@@ -45,5 +45,5 @@ STAGE = Stage(
     "enhance",
     _compute,
     settings=[EnhanceSettings],
-    reads={**graphs.NEIGHBORS, **graphs.RERANKED, "encode-captions/vectors": ["id", "vector"]},
+    reads={**graphs.NEIGHBORS, **graphs.RERANKED, tables.CAPTION_VECTORS: ["id", "vector"]},
 )

@@ -6,9 +6,7 @@ import pyarrow.compute as pc
 from ..data.classes.specs import ClassSettings
 from ..data.fetching import FetchSettings
 from ..data.settings import DataSettings
-from ..pipeline import artifacts, downloads
-from ..pipeline.downloads import FAILURES
-from ..pipeline.records import Record
+from ..pipeline import artifacts, downloads, tables
 from ..pipeline.stage import Context, Counts, Job, Stage
 from . import ingest, scrape
 
@@ -35,7 +33,7 @@ def _compute(context: Context) -> Counts:
     columns = {"url": unwanted} | {
         name: pa.repeat(value, len(unwanted)) for name, value in passed_over.items()
     }
-    context.write_parts("failures", FAILURES, [failures.sort_by("url"), pa.table(columns)])
+    context.write_parts(tables.FAILURES, [failures.sort_by("url"), pa.table(columns)])
     if not len(urls):
         return {"urls": 0}
     left = len(failures.filter(downloads.worth_another_round(failures, settings)))
@@ -58,16 +56,12 @@ def _urls(found: scrape.Scrape) -> tuple[pa.Array, pa.Array]:
 
 
 def _earlier_failures(job: Job) -> pa.Table:
-    record, file = Record.read(job.run, STAGE.name), job.run.table("fetch/failures")
-    return (
-        artifacts.read_table(file)
-        if record and not record.files[file.name].fault(file)
-        else FAILURES.empty_table()
-    )
+    is_lost = job.run.fault(tables.FAILURES)
+    return tables.FAILURES.schema.empty_table() if is_lost else job.run.read(tables.FAILURES)
 
 
 def _unfinished(job: Job) -> str | None:
-    record = Record.read(job.run, STAGE.name)
+    record = job.run.record(STAGE.name)
     if not record or not record.counts["urls"]:
         return None
     if left := record.counts["to_try_again"]:
@@ -81,6 +75,6 @@ STAGE = Stage(
     _compute,
     settings=[DataSettings, ClassSettings, FetchSettings],
     outside=scrape.fingerprints,
-    unfinished=_unfinished,
+    outdated=_unfinished,
     prepare=ingest.prepare,
 )

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.batching import batched
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context
 from ..pipeline.threads import side_by_side
 
@@ -17,18 +17,18 @@ if TYPE_CHECKING:
 
 GraphName = Literal["reranked", "knn", "none"]
 
-NEIGHBORS = {"neighbors/neighbors": ["id", "neighbors", "cosine"]}
-RERANKED = {"rerank/graph": ["id", "neighbors", "weights"]}
+NEIGHBORS = {tables.NEIGHBORS: ["id", "neighbors", "cosine"]}
+RERANKED = {tables.GRAPH: ["id", "neighbors", "weights"]}
 _LOOK_UPS = 16
 """Each hashes all the ids anew, so their number must not grow with the set."""
 
 
 def node_ids(context: Context) -> pa.ChunkedArray:
-    return context.read("rerank/graph", ["id"])["id"]
+    return context.read(tables.GRAPH, ["id"])["id"]
 
 
 def edges(
-    context: Context, artifact: str, ids: pa.ChunkedArray, most: int | None = None
+    context: Context, table: tables.Table, ids: pa.ChunkedArray, most: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each node's first `most` neighbours, as places among `ids`, and the number that goes with each."""
 
@@ -38,7 +38,7 @@ def edges(
             names, values = (pc.list_slice(lists, 0, most) for lists in (names, values))
         return artifacts.to_matrix(names, ids), artifacts.to_matrix(values)
 
-    parts = batched(context.read_parts(artifact), math.ceil(len(ids) / artifacts.ROW_GROUP / _LOOK_UPS))
+    parts = batched(context.read_parts(table), math.ceil(len(ids) / artifacts.ROW_GROUP / _LOOK_UPS))
     nearest, values = zip(*side_by_side(numbered, parts), strict=True)
     return np.concatenate(nearest), np.concatenate(values)
 
@@ -47,9 +47,9 @@ def smoother(context: Context, name: GraphName, ids: pa.ChunkedArray) -> "sparse
     from .numerics import graph
 
     if name == "reranked":
-        return graph.smoother(*edges(context, "rerank/graph", ids))
+        return graph.smoother(*edges(context, tables.GRAPH, ids))
     if name == "none":
         return graph.smoother(np.empty((len(ids), 0), np.int32), np.empty((len(ids), 0), np.float32))
-    k = len(next(context.read_parts("rerank/graph"))["weights"][0])  # as many as reranking keeps
-    nearest, cosine = edges(context, "neighbors/neighbors", ids, k)
+    k = len(next(context.read_parts(tables.GRAPH))["weights"][0])  # as many as reranking keeps
+    nearest, cosine = edges(context, tables.NEIGHBORS, ids, k)
     return graph.smoother(nearest, np.maximum(cosine, 0))

@@ -13,7 +13,7 @@ from pydantic import Field
 from ..data.classes import rivals
 from ..data.errors import CaproError, some
 from ..data.settings import Section
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import graphs, prototypes
 from .neighbors import NeighborSettings
@@ -21,25 +21,6 @@ from .numerics import anchors
 from .numerics.vectors import groups, sample
 from .rerank import RerankSettings
 
-MATCHES = pa.schema(
-    [
-        ("id", pa.string()),
-        ("label", pa.string()),
-        ("rank", pa.int32()),
-        ("anchor", pa.bool_()),
-        ("basis", pa.string()),  # text, or typicality
-        ("fit", pa.float32()),  # what the ranking goes by; null for an image that no text reaches
-        ("caption_fit", pa.float32()),  # the cosine of its own caption to the definition
-        ("meaning_fit", pa.float32()),  # the same, to what the definition adds to the bare name
-        ("meaning_elsewhere", pa.float32()),  # what nine in ten captions of other classes stay under there
-        ("margin", pa.float32()),  # null unless a rival is active
-        ("names_rival", pa.bool_()),
-    ]
-)
-RIVALS = pa.schema(
-    [("label", pa.string()), ("rival", pa.string()), ("mentions", pa.int64()), ("active", pa.bool_())]
-)
-ABSENT = pa.schema([("id", pa.string()), ("label", pa.string())])
 _MIN_MENTIONS, _MIN_MENTION_SHARE = 3, 0.01
 _PANEL = 500
 _PARAPHRASE = 0.4
@@ -71,12 +52,12 @@ class _Texts:
 
 def _compute(context: Context) -> Counts:
     settings, ids = context.settings(MatchSettings), graphs.node_ids(context)
-    described = context.read("prototypes/prototypes")
+    described = context.read(tables.PROTOTYPES)
     names = pa.chunked_array([pc.unique(described["label"])])
     table = _candidates(context, ids)
     image, label_of = artifacts.pair_positions(table, ids, names)
-    captions = artifacts.texts_for(ids, context.read("ingest/rows"), "caption")
-    own, enhanced = (context.vectors(name, ids) for name in ("encode-captions/vectors", "enhance/vectors"))
+    captions = artifacts.texts_for(ids, context.read(tables.ROWS), "caption")
+    own, enhanced = (context.vectors(name, ids) for name in (tables.CAPTION_VECTORS, tables.ENHANCED_VECTORS))
     if own.shape[1] not in (0, width := len(described["vector"][0])):
         raise CaproError(
             f"{context.job.inputs.data}: text_embedding is {own.shape[1]} wide, but captions.model gives "
@@ -104,21 +85,23 @@ def _compute(context: Context) -> Counts:
             rival_rows += found
         parts.append(_ranked(table.take(at), columns, settings.top_k))
 
-    context.write_parts("matches", MATCHES, parts)
-    multi_label = context.read("ingest/classes")["multi_label"][0].as_py()
+    context.write_parts(tables.MATCHES, parts)
+    multi_label = context.read(tables.CLASSES)["multi_label"][0].as_py()
     absent = []
     for label, definition in enumerate(prototypes.definition_vectors(described) if multi_label else []):
         worst = anchors.worst_outsiders(enhanced, definition, image[members[label]], settings.top_k)
-        absent.append(pa.table([ids.take(worst), names.take(np.full(len(worst), label))], schema=ABSENT))
-    context.write_parts("absent", ABSENT, absent)
-    context.write("rivals", RIVALS, pa.Table.from_pylist(rival_rows, RIVALS))
+        absent.append(
+            pa.table([ids.take(worst), names.take(np.full(len(worst), label))], schema=tables.ABSENT.schema)
+        )
+    context.write_parts(tables.ABSENT, absent)
+    context.write(tables.RIVALS, pa.Table.from_pylist(rival_rows, tables.RIVALS.schema))
     _warn(names.to_pylist(), [len(at) for at in members])
     return {"pairs": len(table), "anchors": sum(pc.sum(part["anchor"]).as_py() for part in parts)}
 
 
 def _candidates(context: Context, ids: pa.ChunkedArray) -> pa.Table:
     """Each node under each of its web labels and its copies'."""
-    images = context.read("mine/images")
+    images = context.read(tables.CANDIDATES)
     rows, labels = artifacts.flatten(images["labels"])
     table = pa.table({"id": images["id"].take(rows), "label": labels})
     return table.filter(pc.is_in(table["id"], value_set=ids)).combine_chunks()
@@ -129,7 +112,7 @@ def _typicality(
 ) -> dict[int, np.ndarray]:
     if not classes:
         return {}
-    vectors = context.vectors("encode-images/vectors", ids)
+    vectors = context.vectors(tables.IMAGE_VECTORS, ids)
     smoother = graphs.smoother(context, "reranked", ids)
     return {label: anchors.typicality(smoother[images] @ vectors) for label, images in classes.items()}
 
@@ -197,7 +180,7 @@ def _ranked(table: pa.Table, columns: dict, top_k: int) -> pa.Table:
     rank = np.argsort(order)
     anchor = (rank < anchors.anchor_count(len(rank), top_k)) & ~np.isnan(fit)
     columns = columns | {"rank": rank + 1, "anchor": anchor}
-    for field in list(MATCHES)[2:]:
+    for field in list(tables.MATCHES.schema)[2:]:
         values = columns.get(field.name, pa.nulls(len(rank)))
         table = table.append_column(field, pa.array(values, from_pandas=True).cast(field.type))
     return table.take(order)
@@ -213,13 +196,13 @@ STAGE = Stage(
     _compute,
     settings=[NeighborSettings, RerankSettings, MatchSettings],
     reads={
-        "ingest/rows": ["id", "caption"],
-        "ingest/classes": ["multi_label"],
-        "mine/images": ["id", "labels"],
-        "encode-images/vectors": ["id", "vector"],
-        "encode-captions/vectors": ["id", "vector"],
-        "enhance/vectors": ["id", "vector"],
-        "prototypes/prototypes": prototypes.SCHEMA.names,
+        tables.ROWS: ["id", "caption"],
+        tables.CLASSES: ["multi_label"],
+        tables.CANDIDATES: ["id", "labels"],
+        tables.IMAGE_VECTORS: ["id", "vector"],
+        tables.CAPTION_VECTORS: ["id", "vector"],
+        tables.ENHANCED_VECTORS: ["id", "vector"],
+        tables.PROTOTYPES: tables.PROTOTYPES.columns,
         **graphs.RERANKED,
     },
     version=3,

@@ -7,20 +7,19 @@ import pyarrow.compute as pc
 from ..data.classes.specs import ClassSpec
 from ..data.errors import CaproError
 from ..data.images.locations import LOCATION_COLUMNS
-from ..pipeline import artifacts, matrices
+from ..pipeline import artifacts, matrices, tables
 from ..pipeline.stage import Context, Counts, Stage
-from . import dedupe, prototypes, sight
+from . import prototypes, sight
 from .numerics.vectors import blocks, groups
 from .sight.settings import SightSettings
 from .sight.viewer import Viewer
 
-IMAGES = pa.schema([*dedupe.IMAGES, ("is_mined", pa.bool_())])
 _CAPTION_SCALE = 20
 """Logits for a cosine of 1 between a caption and a definition."""
 
 
 def _compute(context: Context) -> Counts:
-    images, names = context.read("dedupe/images"), context.read("ingest/classes", ["name"])["name"]
+    images, names = context.read(tables.DISTINCT), context.read(tables.CLASSES, ["name"])["name"]
     is_mined = np.array(pc.list_value_length(images["labels"])) == 0
     row, given = artifacts.flatten(images["labels"])
     label, rows = artifacts.positions(given, names), np.flatnonzero(is_mined)
@@ -34,11 +33,11 @@ def _compute(context: Context) -> Counts:
                 "With no sight, no captions and no labelled rows, nothing can sort the images into classes."
             )
         found = nearest_classes(
-            context.vectors("encode-images/vectors", images["id"]), rows, words, texts, examples
+            context.vectors(tables.IMAGE_VECTORS, images["id"]), rows, words, texts, examples
         )
         row, label = np.concatenate([row, rows]), np.concatenate([label, found])
     labels = artifacts.nest(row, names.take(label), len(images))
-    context.write("images", IMAGES, {"id": images["id"], "labels": labels, "is_mined": is_mined})
+    context.write(tables.CANDIDATES, {"id": images["id"], "labels": labels, "is_mined": is_mined})
     return {"mined": len(rows)}
 
 
@@ -46,11 +45,11 @@ def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarra
     """The image-text model's vectors of as many images as it can afford, and of the classes."""
     from .sight import prompts
 
-    settings, rows = context.settings(SightSettings), artifacts.rows_for(ids, context.read("ingest/rows"))
+    settings, rows = context.settings(SightSettings), artifacts.rows_for(ids, context.read(tables.ROWS))
     if not settings.is_on or rows["file"].null_count == len(rows):
         return None
     viewer = Viewer(settings, context.job.run.cache(sight.STAGE.name), context.job.runtime)
-    specs = (ClassSpec(**row) for row in context.read("ingest/classes").to_pylist())
+    specs = (ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist())
     texts = np.stack([prompts.Subject.of(spec, viewer.texts).vector(viewer.texts) for spec in specs])
     chosen = np.sort(np.array(pc.sort_indices(rows["content"]))[: settings.budget(len(rows))])
     zeros = (np.zeros((block.stop - block.start, texts.shape[1])) for block in blocks(len(rows)))
@@ -60,8 +59,8 @@ def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarra
 
 
 def _captioned(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    texts = _CAPTION_SCALE * prototypes.definition_vectors(context.read("prototypes/prototypes"))
-    words = context.vectors("encode-captions/vectors", ids)
+    texts = _CAPTION_SCALE * prototypes.definition_vectors(context.read(tables.PROTOTYPES))
+    words = context.vectors(tables.CAPTION_VECTORS, ids)
     return words, texts[:, : words.shape[1]]
 
 
@@ -70,12 +69,12 @@ STAGE = Stage(
     _compute,
     settings=[SightSettings],
     reads={
-        "ingest/rows": ["id", "content", *LOCATION_COLUMNS],
-        "ingest/classes": ["name", "synset", "definition"],
-        "dedupe/images": ["id", "labels"],
-        "encode-images/vectors": ["id", "vector"],
-        "encode-captions/vectors": ["id", "vector"],
-        "prototypes/prototypes": ["role", "vector"],
+        tables.ROWS: ["id", "content", *LOCATION_COLUMNS],
+        tables.CLASSES: ["name", "synset", "definition"],
+        tables.DISTINCT: ["id", "labels"],
+        tables.IMAGE_VECTORS: ["id", "vector"],
+        tables.CAPTION_VECTORS: ["id", "vector"],
+        tables.PROTOTYPES: ["role", "vector"],
     },
-    models=sight.model_revision,
+    outside=sight.model_revision,
 )

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from ..data.errors import CaproError
 from ..data.settings import Section
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.display.console import progress
 from ..pipeline.files import atomic
 from ..pipeline.runtime import pick_device
@@ -24,7 +24,6 @@ from ..pipeline.workers import worker_threads
 from .numerics import search
 from .numerics.vectors import blocks, sample
 
-SCHEMA = pa.schema([("id", pa.string()), ("neighbors", artifacts.STRINGS), ("cosine", artifacts.FLOATS)])
 _TOO_FEW_TO_INDEX = 100
 _RECALL_SAMPLE = 1000
 
@@ -47,22 +46,22 @@ class NeighborSettings(Section):
 
 def _compute(context: Context) -> Counts:
     settings, runtime = context.settings(NeighborSettings), context.job.runtime
-    ids = context.read("dedupe/images")["id"]
-    ids = ids.filter(pc.is_in(ids, value_set=context.read("encode-images/vectors", ["id"])["id"]))
+    ids = context.read(tables.DISTINCT)["id"]
+    ids = ids.filter(pc.is_in(ids, value_set=context.read(tables.IMAGE_VECTORS, ["id"])["id"]))
     if not len(ids):
         raise CaproError(f"{context.job.inputs.data}: no image has a vector. Check its files and columns.")
     k = min(max(4 * settings.k, settings.k1), len(ids) - 1)
     approximate = _is_approximate(settings, len(ids), runtime.device)
     with tempfile.TemporaryDirectory(dir=context.out) as scratch:  # in the run, where workers can read it
         folder = Path(scratch)
-        np.save(folder / "vectors.npy", context.vectors("encode-images/vectors", ids))
+        np.save(folder / "vectors.npy", context.vectors(tables.IMAGE_VECTORS, ids))
         breadth, counts = _write_index(folder, k, settings.recall) if approximate else (None, {})
         shards = list(blocks(len(ids), 16 * runtime.shard_size))
         tasks = [partial(_search_shard, folder, runtime.device, breadth, shard, k) for shard in shards]
         sizes = [shard.stop - shard.start for shard in shards]
         run_shards("finding neighbours", tasks, sizes, runtime, tidy=partial(unload, _Searcher))
         parts = side_by_side(partial(_part, folder, ids.combine_chunks()), shards)
-        context.write_parts("neighbors", SCHEMA, parts)
+        context.write_parts(tables.NEIGHBORS, parts)
     return {"images": len(ids), "each": k, "search": "approximate" if approximate else "exact", **counts}
 
 
@@ -126,12 +125,12 @@ def _search_shard(folder: Path, device: str, breadth: Breadth, shard: slice, k: 
 def _part(folder: Path, ids: pa.Array, shard: slice) -> pa.Table:
     with np.load(folder / f"{shard.start}.npz") as found:
         lists = artifacts.to_lists(found["nearest"], ids), artifacts.to_lists(found["cosine"])
-    return pa.table([ids[shard], *lists], schema=SCHEMA)
+    return pa.table([ids[shard], *lists], schema=tables.NEIGHBORS.schema)
 
 
 STAGE = Stage(
     "neighbors",
     _compute,
     settings=[NeighborSettings],
-    reads={"dedupe/images": ["id"], "encode-images/vectors": ["id", "vector"]},
+    reads={tables.DISTINCT: ["id"], tables.IMAGE_VECTORS: ["id", "vector"]},
 )

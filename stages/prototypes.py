@@ -11,19 +11,9 @@ import pyarrow.compute as pc
 from ..data.classes import definitions, rivals
 from ..data.classes.specs import ClassSpec
 from ..data.settings import Section
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from .encode_captions import CaptionSettings, model_revision, text_encoder
-
-SCHEMA = pa.schema(
-    [
-        ("label", pa.string()),
-        ("role", pa.string()),  # definition, name, rival, wordnet_rival, or term (one word of a rival)
-        ("rival", pa.string()),
-        ("text", pa.string()),
-        ("vector", artifacts.FLOATS),
-    ]
-)
 
 
 class PrototypeSettings(Section):
@@ -57,7 +47,7 @@ def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, 
 
 def _compute(context: Context) -> Counts:
     settings = context.settings(PrototypeSettings)
-    classes = [ClassSpec(**row) for row in context.read("ingest/classes").to_pylist()]
+    classes = [ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist()]
     rows = [(spec.name, *entry) for spec in classes for entry in _texts(spec, settings)]
     labels, roles, rival_names, texts = map(list, zip(*rows, strict=True))
     # A vector depends in its last digits on the rest of its batch, and a rival must not move a definition.
@@ -66,7 +56,7 @@ def _compute(context: Context) -> Counts:
     for together in filter(np.any, (~of_rival, of_rival)):
         vectors[together] = encoder.encode(list(compress(texts, together)))
     columns = [labels, roles, rival_names, texts, artifacts.to_lists(vectors)]
-    context.write("prototypes", SCHEMA, dict(zip(SCHEMA.names, columns, strict=True)))
+    context.write(tables.PROTOTYPES, dict(zip(tables.PROTOTYPES.columns, columns, strict=True)))
     return {"classes": len(classes), "rivals": sum(role.endswith("rival") for role in roles)}
 
 
@@ -74,6 +64,6 @@ STAGE = Stage(
     "prototypes",
     _compute,
     settings=[CaptionSettings, PrototypeSettings],
-    reads={"ingest/classes": ["name", "synset", "definition", "unlike"]},
-    models=model_revision,
+    reads={tables.CLASSES: ["name", "synset", "definition", "unlike"]},
+    outside=model_revision,
 )

@@ -4,13 +4,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from ..data.settings import Section
-from ..pipeline import artifacts
+from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import graphs
 from .neighbors import NeighborSettings
 from .numerics.vectors import blocks
-
-SCHEMA = pa.schema([("id", pa.string()), ("neighbors", artifacts.STRINGS), ("weights", artifacts.FLOATS)])
 
 
 class RerankSettings(Section):
@@ -26,19 +24,21 @@ def _compute(context: Context) -> Counts:
     from .numerics import reciprocal
 
     settings, search = context.settings(RerankSettings), context.settings(NeighborSettings)
-    ids = context.read("neighbors/neighbors", ["id"])["id"]
-    nearest, cosine = graphs.edges(context, "neighbors/neighbors", ids)
-    vectors = context.vectors("encode-images/vectors", ids)
+    ids = context.read(tables.NEIGHBORS, ["id"])["id"]
+    nearest, cosine = graphs.edges(context, tables.NEIGHBORS, ids)
+    vectors = context.vectors(tables.IMAGE_VECTORS, ids)
     distance = reciprocal.reranked_distance(
         vectors, nearest, cosine, search.k1, settings.k2, settings.cosine_share
     )
     kept, weights = reciprocal.best(nearest, distance, search.k)
     names = ids.combine_chunks()
     parts = (
-        pa.table([ids[b], artifacts.to_lists(kept[b], names), artifacts.to_lists(weights[b])], schema=SCHEMA)
+        pa.table(
+            [ids[b], artifacts.to_lists(kept[b], names), artifacts.to_lists(weights[b])], tables.GRAPH.columns
+        )
         for b in blocks(len(ids))
     )
-    context.write_parts("graph", SCHEMA, parts)
+    context.write_parts(tables.GRAPH, parts)
     return {"images": len(ids), "edges": kept.size}
 
 
@@ -46,5 +46,5 @@ STAGE = Stage(
     "rerank",
     _compute,
     settings=[NeighborSettings, RerankSettings],
-    reads={**graphs.NEIGHBORS, "encode-images/vectors": ["id", "vector"]},
+    reads={**graphs.NEIGHBORS, tables.IMAGE_VECTORS: ["id", "vector"]},
 )

@@ -15,16 +15,13 @@ from ..data.errors import CaproError, did_you_mean, some
 from ..data.listing import Listing, read_listing
 from ..data.readers.columns import MINE
 from ..data.settings import DataSettings
-from ..data.walking import walk
 from ..pipeline import artifacts
-from ..pipeline.files import digest_file, digest_lines, stamp
-from ..pipeline.records import Record
+from ..pipeline.files import digest_lines, fingerprint
 from ..pipeline.stage import Job
 from .encode_captions import CaptionSettings
 from .numerics.vectors import evenly
 from .sources import data_sources, validation_source
 
-_READ_WHOLE_BELOW = 64 * 2**20
 _CAPTION_SAMPLE = 200
 
 log = logging.getLogger(__name__)
@@ -51,27 +48,24 @@ def forget(job: Job) -> None:
 
 
 def fingerprints(job: Job) -> dict[str, Any]:
-    """Of the user's files, each under a phrase for `capro status`."""
+    """Of the user's files and their places, each under a phrase for `capro status`."""
     if "fingerprints" not in job.memo:
-        inputs, data = job.inputs, [_fingerprint(place) or "" for place in job.inputs.places]
-        job.memo["fingerprints"] = {
-            "the data": digest_lines(data) if inputs.more else data[0],
+        paths = job.inputs.by_name()
+        found = {name: path and _fingerprint(job, name, path) for name, path in paths.items()}
+        job.memo["fingerprints"] = found | {
+            "the place of the data": digest_lines(map(str, job.inputs.places))
         }
-        record = Record.read(job.run, "ingest")
-        for name, path in {"the classes table": inputs.classes, "the validation set": inputs.val}.items():
-            # What was read of a file that is gone still serves, until the data must be read again.
-            is_gone = (
-                record is not None and path is not None and not path.exists() and path in _remembered(job)
-            )
-            job.memo["fingerprints"][name] = (
-                record.inputs.get(name) if record and is_gone else _fingerprint(path)
-            )
     return dict(job.memo["fingerprints"])
 
 
-def _remembered(job: Job) -> list[Path | None]:
-    inputs = job.run.inputs()
-    return [inputs.classes, inputs.val]
+def _fingerprint(job: Job, name: str, path: Path) -> str | None:
+    if path.exists():
+        return fingerprint(path)
+    # What was read of a side table that is gone still serves, until the data must be read again.
+    record = job.run.record("ingest")
+    if record and path not in job.inputs.places and path == job.run.inputs().by_name()[name]:
+        return record.inputs.get(name)
+    raise CaproError(f"{path} does not exist. Check the path.")
 
 
 def _read(job: Job) -> Scrape:
@@ -126,13 +120,3 @@ def _some_captions(found: Listing, spec: ClassSpec) -> list[str]:
     spellings = pa.array([label for label in found.labels() if label_key(label) in spec.keys], pa.string())
     rows = rows[np.array(pc.is_in(labels, spellings), bool)]
     return list(found.rows["caption"].take(rows[evenly(len(rows), _CAPTION_SAMPLE)]).drop_null().to_pylist())
-
-
-def _fingerprint(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    if not path.exists():
-        raise CaproError(f"{path} does not exist. Check the path.")
-    if path.is_file() and path.stat().st_size < _READ_WHOLE_BELOW:
-        return digest_lines([str(path), digest_file(path)])
-    return digest_lines(f"{file} {stamp(file)}" for file in walk(path))

@@ -1,13 +1,13 @@
-"""The trainer alone, for a machine with no Prefect or Dask, and for `torchrun -m capro.train`."""
+"""`capro train` for a machine with no Prefect or Dask, and for `torchrun -m capro.train`."""
 
 import argparse
 from pathlib import Path
 
+import capro
+
 from ..pipeline.display.console import command_line, log
-from ..pipeline.run import Run
-from ..pipeline.settings import choose, parse_flags
+from ..pipeline.settings import parse_flags
 from . import DEFAULT_NAME
-from .loop.launch import train_model
 
 
 def main() -> None:
@@ -19,16 +19,11 @@ def main() -> None:
     parser.add_argument("--val", type=Path, metavar="DATA", help="labelled images to measure on")
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
     parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="one setting")
-    arguments = parser.parse_args()
+    given = parser.parse_args()
     with command_line():
-        for flag in parse_flags(arguments.set):
-            if not flag.startswith(("train.", "runtime.")):
-                log.warning(
-                    f"--set {flag} is ignored: the trainer takes only train.* and runtime.* settings."
-                )
-        chosen = choose(arguments.config, parse_flags(arguments.set))
-        folder = train_model(Run.existing(arguments.run), arguments.name, arguments.val, chosen)
-        log.info(f"Model: {folder.path}")
+        settings = parse_flags(given.set)
+        folder = capro.fit(given.run, name=given.name, val=given.val, config=given.config, settings=settings)
+        log.info(f"Model: {folder}")
 
 
 if __name__ == "__main__":

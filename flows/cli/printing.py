@@ -15,7 +15,6 @@ from rich.table import Table
 
 from ...pipeline import artifacts
 from ...pipeline.display.console import out
-from ...pipeline.records import Record
 from ...pipeline.run import Run
 from ...pipeline.settings import Chosen
 from ...train.model.folder import ModelFolder
@@ -67,7 +66,7 @@ def prediction_summary(file: Path) -> None:
 
 
 def stage_record(run: Run, name: str) -> None:
-    if record := Record.read(run, name):
+    if record := run.record(name):
         out.print(f"{name}: finished {record.finished} in {record.seconds} s", style="bold")
         out.print(f"counts: {json.dumps(record.counts)}")
 

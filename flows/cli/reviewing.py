@@ -11,7 +11,7 @@ import typer
 
 from ...data.errors import CaproError
 from ...data.spreadsheets import print_csv, write_csv
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.display.console import out
 from ...pipeline.files import atomic
 from ...pipeline.run import Run
@@ -83,7 +83,7 @@ def _check_form(to: Path | None) -> None:
 
 def _write_form(pairs: "pd.DataFrame", run: Path, to: Path | None, then: str) -> None:
     ids = pa.chunked_array([pairs["id"].tolist()], pa.string())
-    images = artifacts.rows_for(ids, Run.at(run).read("ingest/rows", ["id", "image"]))["image"].to_pylist()
+    images = artifacts.rows_for(ids, Run.at(run).read(tables.ROWS, ["id", "image"]))["image"].to_pylist()
     header = ["id", "label", "action", "image"]
     rows = zip(pairs["id"], pairs["label"], [""] * len(pairs), images, strict=True)
     if to is None:

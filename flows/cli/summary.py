@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ...data.errors import some
-from ...pipeline import artifacts
+from ...pipeline import tables
 from ...pipeline.display.console import out
-from ...pipeline.records import Record
-from ...pipeline.run import Run
+from ...pipeline.run import REPORT, Run
 from ...stages.judge.doubts import DOUBTS
 from ...stages.verdict import audits, keywords
 from ...stages.verdict.classes import by_need, expected_precision
@@ -18,9 +17,9 @@ from . import printing
 
 def show(folder: Path) -> None:
     run = Run.at(folder)
-    classes = by_need(artifacts.read_table(run.path / "classes.parquet").to_pylist())
-    multi_label = artifacts.read_table(run.table("ingest/classes"))["multi_label"][0].as_py()
-    record = Record.read(run, "verdict")
+    classes = by_need(run.read(tables.CLASS_SUMMARY).to_pylist())
+    multi_label = run.read(tables.CLASSES)["multi_label"][0].as_py()
+    record = run.record("verdict")
     assert record is not None
 
     shown, rest = classes[: printing.MOST_ROWS], classes[printing.MOST_ROWS :]
@@ -47,19 +46,18 @@ def show(folder: Path) -> None:
     for code, doubt in DOUBTS.items():
         if names := [row["name"] for row in classes if code in row["doubts"]]:
             out.print(f"? {some(names)}: {doubt.title}. {doubt.advice}", style="yellow")
-    out.print(f"Manifest: {folder / 'manifest.parquet'}\nReport:   {folder / 'report.html'}")
+    out.print(f"Manifest: {folder / tables.MANIFEST.file_name}\nReport:   {folder / REPORT}")
     printing.next_command(f"capro review --run {shlex.quote(str(folder))}", "To fix and audit it")
 
 
 def _show_keywords(run: Run) -> None:
-    file = run.path / "keywords.parquet"
-    if rows := keywords.worth_showing(artifacts.read_table(file)):
+    if rows := keywords.worth_showing(run.read(tables.KEYWORDS)):
         lines = [
             [f"{row['class']}: {row['keyword']}", row["images"], row["kept"], f"{row['yield']:.0%}"]
             for row in rows
         ]
         printing.table(["keyword", "images", "kept", "yield"], lines[: printing.MOST_ROWS])
-        out.print(f"Scrape more of the keywords with a high yield. All are in {file}.")
+        out.print(f"Scrape more of the keywords with a high yield. All are in {run.file(tables.KEYWORDS)}.")
 
 
 def _line(name: str, classes: list[dict[str, Any]]) -> list[Any]:

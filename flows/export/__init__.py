@@ -15,17 +15,20 @@ from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, conte
 from ...data.writers import WRITERS, splits
 from ...data.writers.collection import Collection, Item
 from ...data.writers.portable import portable
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.display.console import progress
 from ...pipeline.folders import check_free, whole_folder
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
 from ...stages.numerics.vectors import evenly
-from ...stages.verdict.manifest import MANIFEST
 from . import splitting
 from .card import data_card
 
 _JUDGEMENT = ("verdict", "reason", "explanation", "web_labels")
+_TABLES_READ = (
+    *(tables.ROWS, tables.CLASSES, tables.DROPPED, tables.TWINS),
+    *(tables.PROTOTYPES, tables.MANIFEST, tables.CLASS_SUMMARY),
+)
 _SUFFIX_SAMPLE = 50
 
 
@@ -40,12 +43,11 @@ def export_run(
     shares = None if split is None else splits.shares_of(split)
     check_free(to)
     with run.lock() if os.access(run.path, os.W_OK) else nullcontext():
-        if stale := pipeline.first_outdated("verdict"):
-            raise CaproError(f"The manifest is out of date ({stale}).\nRun: capro clean --run {run.path}")
+        pipeline.require(_TABLES_READ)
         rows, own = _rows(run, with_dropped=form == "fiftyone")
         parts = splitting.divide(run, rows, shares, seed) if shares else {"": np.arange(len(rows))}
         card = data_card(run, form, {name: rows["labels"].take(at) for name, at in parts.items()})
-        classes = run.read("ingest/classes", ["name", "multi_label"])
+        classes = run.read(tables.CLASSES, ["name", "multi_label"])
 
     names, multi_label = classes["name"].to_pylist(), classes["multi_label"][0].as_py()
     whole = Collection(iter(()), len(rows), names, multi_label, own.schema, _commonest_suffix(rows), None)
@@ -60,8 +62,8 @@ def export_run(
 
 def _rows(run: Run, with_dropped: bool) -> tuple[pa.Table, pa.Table]:
     """The manifest's rows, each with its image's location; and apart from those, the user's own columns."""
-    manifest = artifacts.read_table(run.path / "manifest.parquet")
-    found = run.read("ingest/rows", ["content", *LOCATION_COLUMNS])
+    manifest = run.read(tables.MANIFEST)
+    found = run.read(tables.ROWS, ["content", *LOCATION_COLUMNS])
     wanted = (
         found["content"].is_valid()
         if with_dropped
@@ -72,7 +74,7 @@ def _rows(run: Run, with_dropped: bool) -> tuple[pa.Table, pa.Table]:
         cause = "has vectors in place of images" if len(manifest) else "kept no image"
         raise CaproError(f"{run.path} {cause}, so there are no files to export. Use its manifest.parquet.")
     columns = dict(zip(manifest.column_names, manifest.columns, strict=True))
-    ours = {name: columns.pop(name) for name in MANIFEST.names if name in columns}
+    ours = {name: columns.pop(name) for name in tables.MANIFEST.columns}
     return pa.table(ours | dict(zip(found.column_names, found.columns, strict=True))), pa.table(columns)
 
 
@@ -101,7 +103,7 @@ def _items(
     for number, row, location in zip(numbers, artifacts.each_row(rows), locations_of(rows), strict=True):
         data, suffix = portable(_read(location, row["content"]))
         score = None if row["score"] is None else round(row["score"], 4)
-        judgement = {name: row.get(name) for name in _JUDGEMENT}
+        judgement = {name: row[name] for name in _JUDGEMENT}
         yield Item(
             f"{number:08d}",
             suffix,

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from ...data.markdown import as_text, table
 from ...data.readers.inventory import CARD_TITLE
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages import prototypes
 from ...stages.verdict import audits
@@ -21,9 +21,9 @@ _FIFTYONE = (
 
 def data_card(run: Run, form: str, labels: dict[str, pa.ChunkedArray]) -> str:
     """`labels` has those of each split's images. The only split of a whole set has no name."""
-    verdicts = artifacts.read_table(run.path / "manifest.parquet", ["verdict"])["verdict"]
+    verdicts = run.read(tables.MANIFEST, ["verdict"])["verdict"]
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in artifacts.tally(verdicts).items())
-    definitions = prototypes.definition_rows(run.read("prototypes/prototypes", ["label", "role", "text"]))
+    definitions = prototypes.definition_rows(run.read(tables.PROTOTYPES, ["label", "role", "text"]))
     counts = [artifacts.tally(pc.list_flatten(lists)) for lists in labels.values()]
     classes = [
         [row["label"], *(f"{found.get(row['label'], 0):,}" for found in counts), row["text"]]
@@ -54,7 +54,6 @@ def data_card(run: Run, form: str, labels: dict[str, pa.ChunkedArray]) -> str:
 def _precision(run: Run) -> str:
     if audited := audits.latest_estimate(run):
         return audited
-    file = run.path / "classes.parquet"
-    if file.exists() and (expected := expected_precision(artifacts.read_table(file).to_pylist())):
+    if expected := expected_precision(run.read(tables.CLASS_SUMMARY).to_pylist()):
         return f"Of the labels, {expected:.0%} are expected to be right. {audits.UNAUDITED}"
     return "It has not been audited."

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ...data.errors import some
 from ...data.writers import splits
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages.dedupe import resized
 from ...stages.numerics import copies
@@ -23,14 +23,14 @@ log = logging.getLogger(__name__)
 
 def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict[str, np.ndarray]:
     """The places of each split's rows, for the splits that get any."""
-    images = run.read("ingest/rows", ["id", "content", "phash", "colours"])
+    images = run.read(tables.ROWS, ["id", "content", "phash", "colours"])
     images = images.filter(images["content"].is_valid()).combine_chunks()
     group_of_image = _groups(run, images)
     exported, first, group = np.unique(
         group_of_image[artifacts.positions(rows["id"], images["id"])], return_index=True, return_inverse=True
     )
 
-    file = run.path / "splits" / f"{'-'.join(f'{share:g}' for share in shares)}-seed-{seed}.parquet"
+    file = run.splits / f"{'-'.join(f'{share:g}' for share in shares)}-seed-{seed}.parquet"
     remembered = artifacts.read_table(file) if file.exists() else _REMEMBERED.empty_table()
     known = np.array(artifacts.rows_for(images["content"], remembered, "content")["split"].fill_null(-1))
     split_of_group = _earlier(group_of_image, known)
@@ -61,9 +61,7 @@ def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict
 
 def _groups(run: Run, images: pa.Table) -> np.ndarray:
     """A number for each image, shared with its copies, and with the near ones that `dedupe` let stand."""
-    known = [run.read("dedupe/dropped", ["id", "duplicate_of"])]
-    if run.table("dedupe/twins").exists():  # A run of format 1 may have none.
-        known.append(run.read("dedupe/twins", ["id", "twin"]))
+    known = [run.read(tables.DROPPED, ["id", "duplicate_of"]), run.read(tables.TWINS)]
     tied = np.hstack([[artifacts.positions(ids, images["id"]) for ids in table.columns] for table in known]).T
     same_file = np.column_stack(
         [np.arange(len(images)), artifacts.positions(images["content"], images["content"])]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ...data.corrections import Correction
 from ...data.errors import CaproError
+from ...pipeline import tables
 from ...pipeline.files import stamp
 from ...pipeline.run import Run
 from .. import answers
@@ -48,4 +49,4 @@ class Desk:
             self.notice = f"This run is being cleaned, or its cleaning was stopped. {answers.WAITING}"
 
     def _stored_stamps(self) -> list[str]:
-        return [stamp(self.run.corrections), stamp(self.run.path / "labels.parquet")]
+        return [stamp(self.run.corrections), stamp(self.run.file(tables.LABELS))]

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 
 from ...data.images.decoding import decode
 from ...data.images.locations import BadImage, locations_of
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages.encoding import read_unchanged
-from ...stages.evidence.tables import CHANCES, WITNESSES
+from ...stages.evidence.stored import CHANCES, WITNESSES
 from .browsing import pictures_of
 from .snapshot import Cleaning, Snapshot
 
@@ -61,7 +61,7 @@ def jpeg(cleaning: Cleaning, id_: str, side: int) -> bytes:
 
 
 def _copies(cleaning: Cleaning, id_: str) -> list[str]:
-    dropped = cleaning.read("dedupe/dropped", ["id", "duplicate_of"])
+    dropped = cleaning.read(tables.DROPPED, ["id", "duplicate_of"])
     stays = next(iter(dropped.filter(pc.field("id") == id_)["duplicate_of"].to_pylist()), None) or id_
     copies = dropped.filter(pc.field("duplicate_of") == stays)["id"][: _MOST_RELATED + 1].to_pylist()
     return [other for other in [stays, *copies] if other != id_]
@@ -73,5 +73,5 @@ def _neighbors(run: Run, cleaning: Cleaning, row: int) -> list[str]:
     if image < 0 or cleaning.version != Cleaning.stored_version(run):
         return []
     group, place = divmod(image, artifacts.ROW_GROUP)
-    with pq.ParquetFile(run.table("neighbors/neighbors")) as file:
+    with pq.ParquetFile(run.file(tables.NEIGHBORS)) as file:
         return list(file.read_row_group(group, ["neighbors"])["neighbors"][place].as_py())

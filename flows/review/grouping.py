@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow.compute as pc
 
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...stages.numerics.vectors import sample, unit
 from ...stages.report import themes
 from .snapshot import Cleaning
@@ -34,7 +34,7 @@ class Groups:
 
 @lru_cache(maxsize=8)
 def of_class(cleaning: Cleaning, label: str) -> Groups:
-    pairs = cleaning.read("evidence/pairs", ["id", "label"])
+    pairs = cleaning.read(tables.PAIRS, ["id", "label"])
     ids = pairs["id"].filter(pc.equal(pairs["label"], label))
     rows = artifacts.positions(ids.take(sample(len(ids), _SAMPLE)), cleaning.rows["id"])
     looks = cleaning.looks[cleaning.image_of_row[rows]].astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ...data.errors import CaproError
-from ...pipeline import artifacts, matrices
+from ...pipeline import artifacts, matrices, tables
 from ...pipeline.encoders.hub import find_model
 from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
@@ -35,11 +35,13 @@ def by_description(run: Run, cleaning: Cleaning, rows: np.ndarray, text: str) ->
     if not cleaning.has_sight:
         raise CaproError("A search by description needs sight, and this run was cleaned without it.")
     ids, images = cleaning.rows["id"].take(rows), cleaning.image_of_row[rows]
-    seen = artifacts.positions(ids, cleaning.read("sight/vectors", ["id"])["id"]) >= 0
+    seen = artifacts.positions(ids, cleaning.read(tables.SIGHT_VECTORS, ["id"])["id"]) >= 0
     fit, unseen = np.full(len(rows), np.nan), ~seen & (images >= 0)
     if not seen.any():
         return fit
-    vectors = matrices.read_vectors(run.table("sight/vectors"), ids.filter(seen), Path(tempfile.gettempdir()))
+    vectors = matrices.read_vectors(
+        run.file(tables.SIGHT_VECTORS), ids.filter(seen), Path(tempfile.gettempdir())
+    )
     fit[seen] = vectors @ _text_vector(run, text)
     if unseen.any():
         from sklearn.linear_model import Ridge

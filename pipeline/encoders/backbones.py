@@ -90,7 +90,7 @@ def load_backbone(
 ) -> Backbone:
     """An encoder in evaluation mode, for images of `size` pixels a side (by default, its own).
 
-    `by_central_square` feeds it as the stored vectors of a run of format 1 may have been made.
+    `by_central_square` feeds it a picture's central square, whatever its library would do.
     """
     name = model if isinstance(model, str) else model.name
     try:

@@ -16,6 +16,10 @@ OWN_CONFIG, OWN_WEIGHTS = "encoder.json", "encoder.safetensors"
 """The image encoder in the folder of a model trained here."""
 
 
+FEEDING, CENTRAL_SQUARE, BY_LIBRARY = "the preprocessing", "the central square", "by its library"
+"""How pictures are fed to an image encoder, as a stage records it."""
+
+
 class ModelRef(NamedTuple):
     """A model pinned to one version."""
 

@@ -10,16 +10,12 @@ from pydantic import Field
 from ...data.errors import CaproError
 from ...data.images.locations import LOCATION_COLUMNS
 from ...data.settings import Section
-from ...pipeline import artifacts, matrices
+from ...pipeline import artifacts, matrices, tables
 from ...pipeline.stage import Context, Counts, Stage
 from ..numerics import copies
 from ..numerics.vectors import blocks
 from . import altered, resized
 
-IMAGES = pa.schema([("id", pa.string()), ("labels", artifacts.STRINGS)])
-DROPPED = pa.schema([("id", pa.string()), ("reason", pa.string()), ("duplicate_of", pa.string())])
-TWINS = pa.schema([("id", pa.string()), ("twin", pa.string())])
-"""Different crops of one photo. Both stay, and a split keeps them on one side."""
 _COLUMNS = ["id", "problem", "content", "width", "height", "phash", "colours", *LOCATION_COLUMNS]
 _MANY = 5
 
@@ -42,12 +38,13 @@ class DedupeSettings(Section):
 
 
 def _compute(context: Context) -> Counts:
-    tables = map(context.read, ["ingest/rows", "ingest/validation"])
-    rows, validation = (table.filter(table["problem"].is_null()) for table in tables)
+    both = map(context.read, [tables.ROWS, tables.VALIDATION_ROWS])
+    rows, validation = (table.filter(table["problem"].is_null()) for table in both)
     images = pa.concat_tables([rows.select(_COLUMNS), validation])
     group, twins = _groups(images, len(rows), context)
     context.write(
-        "twins", TWINS, {name: images["id"].take(at) for name, at in zip(TWINS.names, twins.T, strict=True)}
+        tables.TWINS,
+        {name: images["id"].take(at) for name, at in zip(tables.TWINS.columns, twins.T, strict=True)},
     )
 
     # The largest copy stays, but a validation image comes before any.
@@ -68,11 +65,11 @@ def _compute(context: Context) -> Counts:
         "reason": pa.array(rules).take(reason[~kept]),
         "duplicate_of": images["id"].take(pa.array(stays, mask=rules["placeholder"]).filter(~kept)),
     }
-    context.write("dropped", DROPPED, dropped)
+    context.write(tables.DROPPED, dropped)
     labels = _pooled_labels(
         rows["labels"], np.where(rules["placeholder"] | rules["in_validation"], -1, stays)
     )
-    context.write("images", IMAGES, pa.table({"id": rows["id"], "labels": labels}).filter(kept))
+    context.write(tables.DISTINCT, pa.table({"id": rows["id"], "labels": labels}).filter(kept))
     return {"distinct": int(kept.sum()), **artifacts.tally(dropped["reason"])}
 
 
@@ -141,8 +138,8 @@ def _groups(images: pa.Table, scraped: int, context: Context) -> tuple[np.ndarra
 def _vectors(context: Context, scraped: pa.ChunkedArray, held_out: pa.ChunkedArray) -> np.ndarray:
     """Those of the validation images follow, if there are any."""
     first, second = (
-        context.vectors("encode-images/vectors", scraped),
-        context.vectors("encode-images/validation", held_out),
+        context.vectors(tables.IMAGE_VECTORS, scraped),
+        context.vectors(tables.VALIDATION_VECTORS, held_out),
     )
     if not second.size:
         return first
@@ -155,10 +152,10 @@ STAGE = Stage(
     _compute,
     settings=[DedupeSettings],
     reads={
-        "ingest/rows": [*_COLUMNS, "labels"],
-        "ingest/validation": _COLUMNS,
-        "encode-images/vectors": ["id", "vector"],
-        "encode-images/validation": ["id", "vector"],
+        tables.ROWS: [*_COLUMNS, "labels"],
+        tables.VALIDATION_ROWS: _COLUMNS,
+        tables.IMAGE_VECTORS: ["id", "vector"],
+        tables.VALIDATION_VECTORS: ["id", "vector"],
     },
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
     version=3,

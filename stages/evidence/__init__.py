@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.errors import some
+from ...pipeline import tables
 from ...pipeline.display.console import progress
 from ...pipeline.stage import Context, Counts, Stage
 from .. import graphs, match, sight
 from ..judge.settings import JudgeSettings
-from . import tables
+from . import stored
 
 if TYPE_CHECKING:
     from ..judge.fitting import Case, Hearing
@@ -29,19 +30,19 @@ def _compute(context: Context) -> Counts:
     with progress("judging images", len(case.pairs)) as advance:
         hearing = fit(case, settings, advance)
 
-    recorder, looks = Recorder(context, ids, case, hearing, settings), tables.looks_table(ids, case.looks)
-    pairs = pa.table(recorder.pairs(), schema=tables.PAIRS)
-    context.write("pairs", tables.PAIRS, pairs)
-    context.write("guesses", tables.GUESSES, recorder.guesses())
-    context.write("classes", tables.CLASSES, recorder.by_class())
-    context.write("looks", looks.schema, looks)
+    recorder, looks = Recorder(context, ids, case, hearing, settings), stored.looks_table(ids, case.looks)
+    pairs = pa.table(recorder.pairs())
+    context.write(tables.PAIRS, pairs)
+    context.write(tables.GUESSES, recorder.guesses())
+    context.write(tables.JUDGED_CLASSES, recorder.by_class())
+    context.write(tables.LOOKS, looks)
     _warn(context, case, hearing)
-    heard = {f"by_{name}": len(pairs) - pairs[name].null_count for name in tables.WITNESSES}
+    heard = {f"by_{name}": len(pairs) - pairs[name].null_count for name in stored.WITNESSES}
     return {"pairs": len(pairs), **heard}
 
 
 def _warn(context: Context, case: "Case", hearing: "Hearing") -> None:
-    names = context.read("ingest/classes")["name"].to_pylist()
+    names = context.read(tables.CLASSES)["name"].to_pylist()
     looked, spoke = (case.pairs.total(pairs) > 0 for pairs in (case.sightings.seen, hearing.sight.speaks))
     if silent := [name for name, seen, heard in zip(names, looked, spoke, strict=True) if seen and not heard]:
         log.warning(
@@ -57,11 +58,11 @@ def _warn(context: Context, case: "Case", hearing: "Hearing") -> None:
 
     vetoed = {name for name, at in zip(names, case.pairs.members, strict=True) if _speaks(hearing.veto[at])}
     active = {
-        (row["label"], row["rival"]) for row in context.read("match/rivals").to_pylist() if row["active"]
+        (row["label"], row["rival"]) for row in context.read(tables.RIVALS).to_pylist() if row["active"]
     }
     idle = [
         f"'{rival}' under {row['name']}"
-        for row in context.read("ingest/classes").to_pylist()
+        for row in context.read(tables.CLASSES).to_pylist()
         for rival in row["unlike"]
         if row["name"] in blind and not (row["name"] in vetoed and (row["name"], rival) in active)
     ]
@@ -80,18 +81,18 @@ STAGE = Stage(
     _compute,
     settings=[match.MatchSettings],
     reads={
-        "ingest/rows": ["id", "labels"],
-        "ingest/classes": ["name", "synset", "definition", "unlike", "multi_label"],
-        "encode-images/vectors": ["id", "vector"],
-        "encode-captions/vectors": ["id", "vector"],
+        tables.ROWS: ["id", "labels"],
+        tables.CLASSES: ["name", "synset", "definition", "unlike", "multi_label"],
+        tables.IMAGE_VECTORS: ["id", "vector"],
+        tables.CAPTION_VECTORS: ["id", "vector"],
         **graphs.RERANKED,
-        "prototypes/prototypes": ["role", "vector"],
-        "mine/images": ["id", "is_mined"],
-        "match/matches": [name for name in match.MATCHES.names if name not in ("rank", "anchor")],
-        "match/rivals": ["label", "rival", "active"],
-        "sight/sightings": sight.SIGHTINGS.names,
-        "sight/vectors": ["id", "vector"],
+        tables.PROTOTYPES: ["role", "vector"],
+        tables.CANDIDATES: ["id", "is_mined"],
+        tables.MATCHES: [name for name in tables.MATCHES.columns if name not in ("rank", "anchor")],
+        tables.RIVALS: ["label", "rival", "active"],
+        tables.SIGHTINGS: tables.SIGHTINGS.columns,
+        tables.SIGHT_VECTORS: ["id", "vector"],
     },
-    models=sight.judge_revision,
+    outside=sight.judge_revision,
     version=2,
 )

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
 from .. import graphs
 from ..judge import sight, spreading
@@ -18,13 +18,13 @@ from ..sight import LOGITS
 
 def gather(context: Context, ids: pa.ChunkedArray, settings: JudgeSettings) -> Case:
     """Its pairs are the rows of `match/matches`, and its images the places among `ids`."""
-    classes, matches = context.read("ingest/classes"), context.read("match/matches")
+    classes, matches = context.read(tables.CLASSES), context.read(tables.MATCHES)
     pairs = Pairs(*artifacts.pair_positions(matches, ids, classes["name"]), len(classes))
     places, seen = placed_sightings(context, pairs, ids)
     sightings = Sightings.at(places, len(pairs), **{name: np.array(seen[name]) for name in LOGITS})
-    vectors = context.vectors("encode-images/vectors", ids)
+    vectors = context.vectors(tables.IMAGE_VECTORS, ids)
     if sightings.seen.all() and sight.recognised(pairs, sightings, settings).mean() >= 0.5:
-        vectors = spreading.joined(vectors, context.vectors("sight/vectors", ids))
+        vectors = spreading.joined(vectors, context.vectors(tables.SIGHT_VECTORS, ids))
     return Case(
         pairs=pairs,
         views=Views(vectors, graphs.smoother(context, "reranked", ids), settings.whitening_shrinkage),
@@ -39,8 +39,8 @@ def gather(context: Context, ids: pa.ChunkedArray, settings: JudgeSettings) -> C
 
 def placed_sightings(context: Context, pairs: Pairs, ids: pa.ChunkedArray) -> tuple[np.ndarray, pa.Table]:
     """The sightings of images that have a vector, and the place of each among the pairs."""
-    sightings = context.read("sight/sightings")
-    places = pairs.find(*artifacts.pair_positions(sightings, ids, context.read("ingest/classes")["name"]))
+    sightings = context.read(tables.SIGHTINGS)
+    places = pairs.find(*artifacts.pair_positions(sightings, ids, context.read(tables.CLASSES)["name"]))
     return places[places >= 0], sightings.filter(places >= 0)
 
 

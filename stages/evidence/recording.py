@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import expit, ndtr
 
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
 from .. import prototypes
 from ..judge import doubts, guesses, spreading
@@ -16,7 +16,7 @@ from ..judge.fitting import Case, Hearing
 from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
 from ..judge.settings import JudgeSettings
-from . import gathering, tables
+from . import gathering, stored
 
 
 class Recorder:
@@ -25,7 +25,7 @@ class Recorder:
     ) -> None:
         self.context, self.ids, self.settings = context, ids, settings
         self.case, self.hearing = case, hearing
-        self.classes = context.read("ingest/classes")
+        self.classes = context.read(tables.CLASSES)
 
     def pairs(self) -> dict[str, Any]:
         pairs, hearing, seen = self.case.pairs, self.hearing, self.hearing.sight
@@ -37,12 +37,12 @@ class Recorder:
         return {
             **self._named(pairs.image, pairs.label, hearing.chances.score),
             **{name: pa.array(np.float32(chance), from_pandas=True) for name, chance in witnesses.items()},
-            **{name: np.float32(getattr(hearing.chances, name)) for name in tables.CHANCES},
-            "objection": tables.OBJECTIONS.take(hearing.objection),
+            **{name: np.float32(getattr(hearing.chances, name)) for name in stored.CHANCES},
+            "objection": stored.OBJECTIONS.take(hearing.objection),
             "rival": self._rivals(),
             "anchor": hearing.anchor,
             "own_label": self._own_labels(),
-            "is_mined": artifacts.rows_for(self.ids, self.context.read("mine/images"))["is_mined"].take(
+            "is_mined": artifacts.rows_for(self.ids, self.context.read(tables.CANDIDATES))["is_mined"].take(
                 pairs.image
             ),
         }
@@ -53,8 +53,8 @@ class Recorder:
             agree = np.zeros(len(found.image), bool)
         else:
             found = guesses.other_classes(self.case, self.hearing, self.settings)
-            captions = self.context.vectors("encode-captions/vectors", self.ids.take(found.image))
-            definitions = prototypes.definition_vectors(self.context.read("prototypes/prototypes"))
+            captions = self.context.vectors(tables.CAPTION_VECTORS, self.ids.take(found.image))
+            definitions = prototypes.definition_vectors(self.context.read(tables.PROTOTYPES))
             agree = guesses.captions_agree(found, captions, definitions, self.case, self.hearing)
         return {**self._named(found.image, found.label, found.score), "captions_agree": agree}
 
@@ -76,7 +76,7 @@ class Recorder:
         return {"id": self.ids.take(image), "label": names, "image": image, "score": np.float32(score)}
 
     def _own_labels(self) -> np.ndarray:
-        rows = artifacts.rows_for(self.ids, self.context.read("ingest/rows"))
+        rows = artifacts.rows_for(self.ids, self.context.read(tables.ROWS))
         image, labels = artifacts.flatten(rows["labels"])
         brought = Pairs(image, artifacts.positions(labels, self.classes["name"]), len(self.classes))
         return brought.find(self.case.pairs.image, self.case.pairs.label) >= 0

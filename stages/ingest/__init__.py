@@ -10,26 +10,11 @@ from ...data import listing
 from ...data.classes.specs import ClassSettings
 from ...data.errors import CaproError
 from ...data.settings import DataSettings
-from ...pipeline import artifacts, downloads
-from ...pipeline.artifacts import STRINGS
-from ...pipeline.files import stamp
+from ...pipeline import artifacts, downloads, inputs, tables
+from ...pipeline.files import digest_named, stamp
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import scrape
 from . import probing
-
-VALIDATION = pa.schema([*listing.SCHEMA, *probing.FIELDS[1:]])
-ROWS = pa.schema([*VALIDATION, ("labels", STRINGS), ("keywords", STRINGS)])
-"""`keywords` are the labels as they were written. A last column, `own`, has the user's other columns."""
-CLASSES = pa.schema(
-    [
-        ("name", pa.string()),
-        ("synset", pa.string()),
-        ("definition", pa.string()),
-        ("unlike", STRINGS),
-        ("queries", STRINGS),
-        ("multi_label", pa.bool_()),
-    ]
-)
 
 UNLABELLED = ("no_label", "unknown_label")
 MOST_UNLABELLED = 10_000
@@ -38,7 +23,7 @@ MOST_UNLABELLED = 10_000
 def _compute(context: Context) -> Counts:
     job, found, settings = context.job, context.prepared, context.settings(DataSettings)
     scrape.forget(job)
-    failures = context.read("fetch/failures")
+    failures = context.read(tables.FAILURES)
     rows = _labelled(found, found.listing.with_downloads(job.run.downloads, failures).rows, settings)
     validation = listing.SCHEMA.empty_table()
     if found.validation:
@@ -51,11 +36,10 @@ def _compute(context: Context) -> Counts:
         causes = downloads.causes(rows["cause"]) or downloads.causes(rows["problem"])
         raise CaproError(f"{job.inputs.data}: no row can be used: {causes}. Check its images and labels.")
 
-    own = pa.field("own", found.listing.own.type)
-    context.write("rows", ROWS.append(own), rows.append_column(own, found.listing.own))
-    context.write("validation", VALIDATION, _probed(validation, files, job)[0])
-    context.write("files", probing.FILES, files)
-    context.write("classes", CLASSES, _classes(found, settings))
+    context.write(tables.ROWS, rows.append_column("own", found.listing.own))
+    context.write(tables.VALIDATION_ROWS, _probed(validation, files, job)[0])
+    context.write(tables.FILES, files)
+    context.write(tables.CLASSES, _classes(found, settings))
     _remove_unused_archives(job, files)
     held = {name: pc.count(rows[name]).as_py() for name in ("file", "image_vector", "text_vector")}
     counts = {f"{name}s": count for name, count in held.items() if count}
@@ -85,7 +69,7 @@ def _classes(found: scrape.Scrape, settings: DataSettings) -> pa.Table:
     if multi_label is None:
         multi_label = pc.max(pc.list_value_length(found.labels)).as_py() > 1
     return pa.Table.from_pylist(
-        [asdict(spec) | {"multi_label": multi_label} for spec in found.classes], CLASSES
+        [asdict(spec) | {"multi_label": multi_label} for spec in found.classes], tables.CLASSES.schema
     )
 
 
@@ -107,19 +91,19 @@ def _replace(table: pa.Table, **columns: pa.ChunkedArray) -> pa.Table:
 
 
 def _remove_unused_archives(job: Job, files: pa.Table) -> None:
-    for folder in job.run.unpacked.glob("*"):
-        if not pc.any(pc.starts_with(files["file"], str(folder)), min_count=0).as_py():
+    in_use = [str(place) for place in job.inputs.by_name().values() if place]
+    for folder in digest_named(job.run.unpacked):
+        holds_an_image = pc.any(pc.starts_with(files["file"], str(folder)), min_count=0).as_py()
+        if not holds_an_image and not any(place.startswith(str(folder)) for place in in_use):
             shutil.rmtree(folder)
 
 
-def _changed_images(job: Job) -> str | None:
+def _touched_image(job: Job) -> str | None:
+    """Quicker than reading it, and a cleaning opens only that image again."""
     val = job.inputs.val
-    spared = (
-        set(job.run.read("ingest/validation", ["file"])["file"].to_pylist())
-        if val and not val.exists()
-        else set()
-    )
-    for part in artifacts.read_parts(job.run.table("ingest/files"), probing.FILES.names):
+    is_val_gone = val and not val.exists()
+    spared = set(job.run.read(tables.VALIDATION_ROWS, ["file"])["file"].to_pylist() if is_val_gone else ())
+    for part in job.run.read_parts(tables.FILES, tables.FILES.columns):
         for file, before in zip(part["file"].to_pylist(), part["stamp"].to_pylist(), strict=True):
             if stamp(file) != before and file not in spared:
                 return f"an image changed: {file}"
@@ -141,9 +125,10 @@ STAGE = Stage(
     "ingest",
     _compute,
     settings=[DataSettings, ClassSettings],
-    reads={"fetch/failures": ["url", "cause"]},
+    reads={tables.FAILURES: ["url", "cause"]},
     outside=scrape.fingerprints,
-    outdated=_changed_images,
+    outdated=_touched_image,
+    superseded=lambda job: inputs.why_changed(job.run),
     prepare=prepare,
-    version=3,
+    version=4,
 )

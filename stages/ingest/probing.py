@@ -12,22 +12,13 @@ from ...data.errors import CaproError
 from ...data.images import fingerprints
 from ...data.images.decoding import decode
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.files import stamp
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.store import Store
 from ..numerics.vectors import sample
 
-FIELDS = [
-    ("problem", pa.string()),
-    ("content", pa.string()),
-    ("width", pa.int32()),
-    ("height", pa.int32()),
-    ("phash", pa.uint64()),
-    ("colours", pa.binary(fingerprints.COLOUR_BYTES)),
-]
-FILES = pa.schema([("file", pa.string()), ("stamp", pa.string())])
-_PROBES = pa.schema([("key", pa.string()), *FIELDS])
+_PROBES = pa.schema([("key", pa.string()), ("problem", pa.string()), *tables.PROBED])
 _TRIAL = 100
 
 
@@ -36,10 +27,10 @@ def stamps(files: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(map(stamp, piece), pa.string()) for piece in pieces], pa.string())
 
 
-def stamp_files(tables: Iterable[pa.Table]) -> pa.Table:
-    named = pa.chunked_array([chunk for table in tables for chunk in table["file"].chunks], pa.string())
+def stamp_files(listings: Iterable[pa.Table]) -> pa.Table:
+    named = pa.chunked_array([chunk for rows in listings for chunk in rows["file"].chunks], pa.string())
     files = pa.chunked_array([pc.unique(named.drop_null())])
-    return pa.table([files, stamps(files)], schema=FILES)
+    return pa.table([files, stamps(files)], schema=tables.FILES.schema)
 
 
 def probe(

@@ -39,7 +39,9 @@ class Process:
         self._by_looks = Kernel(pairs, looks, settings.between_classes, settings)
         places = pairs.find(answers.image, answers.label)
         self.answered, self.belongs = places[places >= 0], answers.belongs[places >= 0]
-        self._heard = _fair_share(2 * pairs.label[self.answered] + self.belongs, settings.most_answers)
+        news = np.flatnonzero(prior[self.answered] != self.belongs)  # What the judge knew teaches nothing.
+        kinds = 2 * pairs.label[self.answered[news]] + self.belongs[news]
+        self._heard = news[_fair_share(kinds, settings.most_answers)]
         self._observed = self.answered[self._heard]
 
     def kernel(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ from pydantic import Field
 
 from ...data.images.locations import LOCATION_COLUMNS
 from ...data.settings import Section
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.display.console import progress
 from ...pipeline.display.pages import write_page
 from ...pipeline.files import digest
-from ...pipeline.records import Record
+from ...pipeline.run import REPORT
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import graphs, match, verdict
+from .. import graphs, verdict
 from ..judge.doubts import DOUBTS
 from ..verdict import audits, keywords, manifest
 from ..verdict.classes import by_need
@@ -38,10 +38,10 @@ def _compute(context: Context) -> Counts:
     from .classes import ClassSections, allowances
     from .pictures import thumbnails
 
-    settings, summary = context.settings(ReportSettings), context.read("verdict/manifest")
+    settings, summary = context.settings(ReportSettings), context.read(tables.MANIFEST)
     sections = ClassSections(context)
     classes = [
-        row | {"number": number} for number, row in enumerate(context.read("verdict/classes").to_pylist())
+        row | {"number": number} for number, row in enumerate(context.read(tables.CLASS_SUMMARY).to_pylist())
     ]
     for row in classes:
         row |= sections.facts(row["number"])
@@ -57,7 +57,7 @@ def _compute(context: Context) -> Counts:
     verdicts = artifacts.tally(summary["verdict"])
     pictures = thumbnails(context, sections.shown)
     write_page(
-        context.out / "report.html",
+        context.out / REPORT,
         Path(__file__).with_name("templates") / "cleaning.html",
         total=len(summary),
         verdicts={name: verdicts.get(name, 0) for name in manifest.VERDICTS},
@@ -66,12 +66,12 @@ def _compute(context: Context) -> Counts:
         warnings=_warnings(context.job),
         expected_precision=verdict.classes.expected_precision(classes),
         unaudited=audits.UNAUDITED,
-        keywords=keywords.worth_showing(context.read("verdict/keywords")),
+        keywords=keywords.worth_showing(context.read(tables.KEYWORDS)),
         classes=classes,
-        multi_label=context.read("ingest/classes")["multi_label"][0].as_py(),
+        multi_label=context.read(tables.CLASSES)["multi_label"][0].as_py(),
         pictures=pictures,
     )
-    return {"pictures": len(pictures), "kB": (context.out / "report.html").stat().st_size // 1000}
+    return {"pictures": len(pictures), "kB": (context.out / REPORT).stat().st_size // 1000}
 
 
 def _reasons(summary: pa.Table) -> list[dict[str, Any]]:
@@ -91,7 +91,7 @@ def _reasons(summary: pa.Table) -> list[dict[str, Any]]:
 
 
 def _warnings(job: Job) -> list[str]:
-    records = filter(None, (Record.read(job.run, name) for name in _WARNING_STAGES))
+    records = filter(None, (job.run.record(name) for name in _WARNING_STAGES))
     return list(dict.fromkeys(warning for record in records for warning in record.warnings))
 
 
@@ -100,20 +100,19 @@ STAGE = Stage(
     _compute,
     settings=[ReportSettings],
     reads={
-        "ingest/rows": ["id", "caption", *LOCATION_COLUMNS],
-        "ingest/classes": ["multi_label"],
-        "encode-images/vectors": ["id", "vector"],
-        "encode-captions/vectors": ["id", "vector"],
+        tables.ROWS: ["id", "caption", *LOCATION_COLUMNS],
+        tables.CLASSES: ["multi_label"],
+        tables.IMAGE_VECTORS: ["id", "vector"],
+        tables.CAPTION_VECTORS: ["id", "vector"],
         **graphs.NEIGHBORS,
         **graphs.RERANKED,
-        "prototypes/prototypes": ["label", "role", "text", "vector"],
-        "match/rivals": match.RIVALS.names,
-        "verdict/manifest": ["id", "verdict", "reason", "score", "explanation"],
-        "verdict/labels": manifest.LABELS.names,
-        "verdict/keywords": keywords.SCHEMA.names,
-        "verdict/classes": verdict.classes.SCHEMA.names,
+        tables.PROTOTYPES: ["label", "role", "text", "vector"],
+        tables.RIVALS: tables.RIVALS.columns,
+        tables.MANIFEST: ["id", "verdict", "reason", "score", "explanation"],
+        tables.LABELS: tables.LABELS.columns,
+        tables.KEYWORDS: tables.KEYWORDS.columns,
+        tables.CLASS_SUMMARY: tables.CLASS_SUMMARY.columns,
     },
     outside=lambda job: {"the warnings": digest(_warnings(job))},
-    publishes=["report.html"],
     version=2,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
 from .. import graphs, prototypes
 from ..numerics.vectors import unit
@@ -21,9 +21,9 @@ class CaptionSupport:
     """An image is its place among `ids`, and a class its place in the classes table."""
 
     def __init__(self, context: Context, ids: pa.Array) -> None:
-        self.texts = artifacts.texts_for(ids, context.read("ingest/rows", ["id", "caption"]), "caption")
-        self.vectors = context.vectors("encode-captions/vectors", ids)
-        self.definitions = prototypes.definition_vectors(context.read("prototypes/prototypes"))
+        self.texts = artifacts.texts_for(ids, context.read(tables.ROWS, ["id", "caption"]), "caption")
+        self.vectors = context.vectors(tables.CAPTION_VECTORS, ids)
+        self.definitions = prototypes.definition_vectors(context.read(tables.PROTOTYPES))
         self.smoothers = {name: graphs.smoother(context, name, ids) for name in _GRAPHS.values()}
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
 from .. import graphs, prototypes
 from ..numerics.vectors import evenly, groups, sample
@@ -37,14 +37,14 @@ class ClassSections:
 
     def __init__(self, context: Context) -> None:
         ids = graphs.node_ids(context).combine_chunks()
-        self.definitions = prototypes.definition_rows(context.read("prototypes/prototypes"))
-        self.rivals = context.read("match/rivals")
+        self.definitions = prototypes.definition_rows(context.read(tables.PROTOTYPES))
+        self.rivals = context.read(tables.RIVALS)
         self.captions = CaptionSupport(context, ids)
-        self.vectors = context.vectors("encode-images/vectors", ids)
+        self.vectors = context.vectors(tables.IMAGE_VECTORS, ids)
         self.shown: set[str] = set()
         """The ids whose pictures the page needs."""
 
-        labels = context.read("verdict/labels")
+        labels = context.read(tables.LABELS)
         self.labels = labels.filter(pc.is_in(labels["id"], value_set=ids)).combine_chunks()
         self.image, label = artifacts.pair_positions(self.labels, ids, self.definitions["label"])
         self.members = groups(label, len(self.definitions))

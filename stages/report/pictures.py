@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from ...data.images.locations import LOCATION_COLUMNS, Location, locations_of
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.display.pages import thumbnail
 from ...pipeline.shards import run_shards
 from ...pipeline.stage import Context
@@ -16,7 +16,7 @@ from ..numerics.vectors import blocks
 def thumbnails(context: Context, ids: Collection[str]) -> dict[str, str]:
     """Of those images that can be read."""
     wanted = pa.chunked_array([sorted(ids)], pa.string())
-    rows = artifacts.rows_for(wanted, context.read("ingest/rows", ["id", *LOCATION_COLUMNS]))
+    rows = artifacts.rows_for(wanted, context.read(tables.ROWS, ["id", *LOCATION_COLUMNS]))
     locations = list(locations_of(rows))
     shards = [locations[block] for block in blocks(len(locations), 64)]
     tasks = [partial(_thumbnails, shard) for shard in shards]

@@ -11,10 +11,9 @@ import pyarrow.compute as pc
 from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError
 from ...data.images.locations import LOCATION_COLUMNS
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.encoders.hub import find_model
 from ...pipeline.files import digest
-from ...pipeline.records import Record
 from ...pipeline.stage import Context, Counts, Job, Stage
 from ..judge.settings import JudgeSettings
 from ..numerics.vectors import blocks
@@ -26,14 +25,6 @@ if TYPE_CHECKING:
     from .contest import Contest
 
 LOGITS = ("fit", "usual_fit", "thing_fit", "rival_fit", "form_fit", "unlike_fit")
-SIGHTINGS = pa.schema(
-    [
-        ("id", pa.string()),
-        ("label", pa.string()),
-        *((name, pa.float32()) for name in LOGITS),
-        *((name, pa.string()) for name in ("rival", "form", "unlike")),
-    ]
-)
 _FEWEST_KIN, _FEWEST_TEXTS, _IMAGES_PER_TEXT = 8, 4000, 4
 """The kin of all classes together number one for every four images, so they cost less than the images."""
 
@@ -58,7 +49,7 @@ class _Looking:
         """The places of the pairs that have been seen, and a row for each."""
         place_of = np.full(len(self.rows), -1)
         place_of[self.seen] = np.arange(len(self.seen))
-        places, parts = [np.zeros(0, np.int64)], [SIGHTINGS.empty_table()]
+        places, parts = [np.zeros(0, np.int64)], [tables.SIGHTINGS.schema.empty_table()]
         for label, members in enumerate(self.pairs.members):
             at = members[place_of[self.pairs.image[members]] >= 0]
             if not len(at):
@@ -69,16 +60,16 @@ class _Looking:
                 "id": self.rows["id"].take(images),
                 "label": [contest.subjects[label].spec.name] * len(at),
             }
-            parts.append(pa.table(columns, schema=SIGHTINGS))
+            parts.append(pa.table(columns, schema=tables.SIGHTINGS.schema))
             places.append(at)
         return np.concatenate(places), pa.concat_tables(parts)
 
 
 def _compute(context: Context) -> Counts:
-    settings, images = context.settings(SightSettings), context.read("mine/images")
+    settings, images = context.settings(SightSettings), context.read(tables.CANDIDATES)
     if not settings.is_on:
         return _abstain(context)
-    if context.read("ingest/rows", ["file"])["file"].drop_null().length() == 0:
+    if context.read(tables.ROWS, ["file"])["file"].drop_null().length() == 0:
         log.warning("Sight abstains, because the rows have vectors but no image files to look at.")
         return _abstain(context)
 
@@ -86,8 +77,8 @@ def _compute(context: Context) -> Counts:
     from ..judge.inputs import Pairs
     from .contest import Contest
 
-    classes = context.read("ingest/classes")
-    rows = artifacts.rows_for(images["id"], context.read("ingest/rows")).combine_chunks()
+    classes = context.read(tables.CLASSES)
+    rows = artifacts.rows_for(images["id"], context.read(tables.ROWS)).combine_chunks()
     image, labels = artifacts.flatten(images["labels"])
     has_file = np.array(rows["file"].is_valid())[image]
     pairs = Pairs(image[has_file], artifacts.positions(labels, classes["name"])[has_file], len(classes))
@@ -112,11 +103,9 @@ def _compute(context: Context) -> Counts:
         looking.look_at(_doubtful(looking, places, sightings, budget - len(looking.seen)))
         places, sightings = looking.sightings(contest, drawn)
 
-    context.write("sightings", SIGHTINGS, sightings)
+    context.write(tables.SIGHTINGS, sightings)
     parts = (looking.vectors[block] for block in blocks(len(looking.seen)))
-    context.write_parts(
-        "vectors", artifacts.VECTORS, artifacts.vector_tables(rows["id"].take(looking.seen), parts)
-    )
+    context.write_parts(tables.SIGHT_VECTORS, artifacts.vector_tables(rows["id"].take(looking.seen), parts))
     return {"images": len(rows), "seen": len(looking.seen), "encoded": viewer.encoded}
 
 
@@ -124,7 +113,7 @@ def _doubtful(looking: _Looking, places: np.ndarray, sightings: pa.Table, count:
     from ..judge import sampling, spreading
     from ..judge.inputs import Sightings
 
-    vectors = looking.context.vectors("encode-images/vectors", looking.rows["id"])
+    vectors = looking.context.vectors(tables.IMAGE_VECTORS, looking.rows["id"])
     logits = {name: np.array(sightings[name]) for name in LOGITS}
     seen = Sightings.at(places, len(looking.pairs), **logits)
     settings = JudgeSettings()
@@ -132,8 +121,8 @@ def _doubtful(looking: _Looking, places: np.ndarray, sightings: pa.Table, count:
 
 
 def _abstain(context: Context) -> Counts:
-    context.write_parts("sightings", SIGHTINGS, [])
-    context.write_parts("vectors", artifacts.VECTORS, [])
+    context.write_parts(tables.SIGHTINGS, [])
+    context.write_parts(tables.SIGHT_VECTORS, [])
     return {"seen": 0}
 
 
@@ -143,7 +132,7 @@ def judge_revision(job: Job) -> dict[str, Any]:
 
 def model_revision(job: Job) -> dict[str, Any]:
     """Data without image files needs no model, and only `ingest` can tell whether it has them."""
-    settings, ingested = job.settings(SightSettings), Record.read(job.run, "ingest")
+    settings, ingested = job.settings(SightSettings), job.run.record("ingest")
     needed = "files" in ingested.counts if ingested else "model" in settings.model_fields_set
     if not (settings.is_on and needed):
         return {}
@@ -158,10 +147,10 @@ STAGE = Stage(
     _compute,
     settings=[SightSettings],
     reads={
-        "ingest/rows": ["id", "content", *LOCATION_COLUMNS],
-        "ingest/classes": ["name", "synset", "definition", "unlike", "multi_label"],
-        "mine/images": ["id", "labels"],
-        "encode-images/vectors": ["id", "vector"],
+        tables.ROWS: ["id", "content", *LOCATION_COLUMNS],
+        tables.CLASSES: ["name", "synset", "definition", "unlike", "multi_label"],
+        tables.CANDIDATES: ["id", "labels"],
+        tables.IMAGE_VECTORS: ["id", "vector"],
     },
-    models=lambda job: model_revision(job) | judge_revision(job),
+    outside=lambda job: model_revision(job) | judge_revision(job),
 )

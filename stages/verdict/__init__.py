@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +9,12 @@ import pyarrow.compute as pc
 
 from ...data.classes.specs import ClassSpec
 from ...data.corrections import Correction
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.files import digest_file
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import sight
-from ..evidence import tables
-from ..evidence.tables import Read
+from ..evidence import stored
+from ..evidence.stored import Read
 from ..judge.outcomes import REASON_OF, VERDICT_OF, Outcome
 from ..judge.settings import JudgeSettings, VerdictSettings
 from ..judge.verdicts import Verdicts, decide
@@ -28,17 +27,17 @@ log = logging.getLogger(__name__)
 
 
 def _compute(context: Context) -> Counts:
-    wanted, rows = context.settings(VerdictSettings), context.read("ingest/rows", _ROWS)
+    wanted, rows = context.settings(VerdictSettings), context.read(tables.ROWS, _ROWS)
     labels = labels_given(store.stored(context.job.run), context.read, wanted)
-    summary = manifest.summarise(rows, context.read("dedupe/dropped"), labels)
-    context.write("labels", manifest.LABELS, labels)
-    context.write(
-        "manifest", pa.schema([*manifest.MANIFEST, *list(summary.schema)[len(manifest.MANIFEST) :]]), summary
+    summary = manifest.summarise(rows, context.read(tables.DROPPED), labels)
+    context.write(tables.LABELS, labels)
+    context.write(tables.MANIFEST, summary)
+    by_class = classes.by_class(
+        context.read(tables.JUDGED_CLASSES), _with_mined(rows, context), summary, labels
     )
-    by_class = classes.by_class(context.read("evidence/classes"), _with_mined(rows, context), summary, labels)
-    context.write("classes", classes.SCHEMA, by_class)
-    specs = [ClassSpec(**row) for row in context.read("ingest/classes").to_pylist()]
-    context.write("keywords", keywords.SCHEMA, keywords.yields(specs, rows, summary))
+    context.write(tables.CLASS_SUMMARY, by_class)
+    specs = [ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist()]
+    context.write(tables.KEYWORDS, keywords.yields(specs, rows, summary))
     counts = artifacts.tally(summary["verdict"])
     if wanted.precision and "keep" not in counts:
         log.warning(f"No image is sure enough for verdict.precision={wanted.precision}, so none is kept.")
@@ -47,7 +46,7 @@ def _compute(context: Context) -> Counts:
 
 def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
     """Each row's `id` and `labels`. A row that was mined counts under the class that it was sorted into."""
-    images = context.read("mine/images")
+    images = context.read(tables.CANDIDATES)
     mined = artifacts.rows_for(rows["id"], images.filter(images["is_mined"]))["labels"]
     return pa.table({"id": rows["id"], "labels": pc.if_else(mined.is_valid(), mined, rows["labels"])})
 
@@ -55,7 +54,7 @@ def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
 def labels_given(answers: Sequence[Correction], read: Read, wanted: VerdictSettings) -> pa.Table:
     """labels.parquet as it would be with these answers. Nothing is written."""
     decisions = answering.resolve(answers, read)
-    judge = tables.read_judge(read, with_looks=bool(answers))
+    judge = stored.read_judge(read, with_looks=bool(answers))
     verdicts = decide(judge, decisions.answers, wanted, JudgeSettings())
     return pa.concat_tables([_judged(verdicts, read), _kept_by_a_person(decisions.others, read)])
 
@@ -65,10 +64,10 @@ def _judged(verdicts: Verdicts, read: Read) -> pa.Table:
     outcome = verdicts.outcome[order]
     reasons = pa.array(REASON_OF).take(outcome)
     has_rival = np.isin(outcome, _NAME_THEIR_RIVAL)
-    rivals = read("evidence/pairs", ["rival"])["rival"].take(pa.array(order, mask=~has_rival))
+    rivals = read(tables.PAIRS, ["rival"])["rival"].take(pa.array(order, mask=~has_rival))
     columns = {
-        "id": read("evidence/looks", ["id"])["id"].take(verdicts.pairs.image[order]),
-        "label": read("evidence/classes", ["name"])["name"].take(verdicts.pairs.label[order]),
+        "id": read(tables.LOOKS, ["id"])["id"].take(verdicts.pairs.image[order]),
+        "label": read(tables.JUDGED_CLASSES, ["name"])["name"].take(verdicts.pairs.label[order]),
         "verdict": pa.array(VERDICT_OF).take(outcome),
         "reason": reasons,
         "score": np.float32(verdicts.score[order]),
@@ -77,13 +76,13 @@ def _judged(verdicts: Verdicts, read: Read) -> pa.Table:
             pc.binary_join_element_wise("looks like", rivals, " "), manifest.meanings(reasons)
         ),
     }
-    return pa.table(columns, schema=manifest.LABELS)
+    return pa.table(columns, schema=tables.LABELS.schema)
 
 
 def _kept_by_a_person(pairs: pa.Table, read: Read) -> pa.Table:
     if not len(pairs):
-        return manifest.LABELS.empty_table()
-    web_labels = artifacts.rows_for(pairs["id"], read("ingest/rows", ["id", "labels"]))["labels"].to_pylist()
+        return tables.LABELS.schema.empty_table()
+    web_labels = artifacts.rows_for(pairs["id"], read(tables.ROWS, ["id", "labels"]))["labels"].to_pylist()
     shared = {
         "reason": "corrected",
         "score": 1,
@@ -94,11 +93,18 @@ def _kept_by_a_person(pairs: pa.Table, read: Read) -> pa.Table:
         {**pair, **shared, "verdict": "keep" if pair["label"] in web else "relabel"}
         for pair, web in zip(pairs.to_pylist(), web_labels, strict=True)
     ]
-    return pa.Table.from_pylist(kept, manifest.LABELS)
+    return pa.Table.from_pylist(kept, tables.LABELS.schema)
 
 
-def _outside(job: Job) -> dict[str, Any]:
-    return {"the answers": digest_file(job.run.corrections) if job.run.corrections.exists() else None}
+def _answers_digest(job: Job) -> str | None:
+    return digest_file(job.run.corrections) if job.run.corrections.exists() else None
+
+
+def _new_answers(job: Job) -> str | None:
+    record = job.run.record(STAGE.name)
+    return (
+        None if record and record.inputs.get("the answers") == _answers_digest(job) else "the answers changed"
+    )
 
 
 STAGE = Stage(
@@ -106,15 +112,14 @@ STAGE = Stage(
     _compute,
     settings=[VerdictSettings],
     reads={
-        **tables.READS,
+        **stored.READS,
         **answering.READS,
-        "ingest/rows": [*_ROWS, "content"],
-        "ingest/classes": ["name", "queries"],
-        "mine/images": ["id", "labels", "is_mined"],
+        tables.ROWS: [*_ROWS, "content"],
+        tables.CLASSES: ["name", "queries"],
+        tables.CANDIDATES: ["id", "labels", "is_mined"],
     },
-    outside=_outside,
-    models=sight.judge_revision,
+    outside=lambda job: {"the answers": _answers_digest(job), **sight.judge_revision(job)},
+    superseded=_new_answers,
     prepare=lambda job: store.tie_loose_answers(job.run),
-    publishes=["manifest.parquet", "labels.parquet", "classes.parquet", "keywords.parquet"],
     version=2,
 )

@@ -13,14 +13,14 @@ from ...data import corrections
 from ...data.classes.specs import label_key
 from ...data.corrections import Correction
 from ...data.errors import some
-from ...pipeline import artifacts
-from ..evidence.tables import Read
+from ...pipeline import artifacts, tables
+from ..evidence.stored import Read
 from ..judge.answers import Answers
 
 READS = {
-    "ingest/rows": ["id", "content", "labels"],
-    "mine/images": ["id", "labels"],
-    "dedupe/dropped": ["id", "reason", "duplicate_of"],
+    tables.ROWS: ["id", "content", "labels"],
+    tables.CANDIDATES: ["id", "labels"],
+    tables.DROPPED: ["id", "reason", "duplicate_of"],
 }
 _DECISIONS = pa.schema([("id", pa.string()), ("label", pa.string()), ("belongs", pa.bool_())])
 
@@ -38,7 +38,7 @@ class Decisions:
 def resolve(stored: Sequence[Correction], read: Read) -> Decisions:
     if not stored:
         return Decisions(Answers.none(), _DECISIONS.empty_table())
-    classes = read("evidence/classes", ["name", "multi_label"])
+    classes = read(tables.JUDGED_CLASSES, ["name", "multi_label"])
     names, multi_label = (
         corrections.names_by_key(classes["name"].to_pylist()),
         classes["multi_label"][0].as_py(),
@@ -47,7 +47,7 @@ def resolve(stored: Sequence[Correction], read: Read) -> Decisions:
 
     ids = pa.chunked_array([list(actions)], pa.string())
     own, pooled = (
-        artifacts.rows_for(ids, read(name, ["id", "labels"])) for name in ("ingest/rows", "mine/images")
+        artifacts.rows_for(ids, read(name, ["id", "labels"])) for name in (tables.ROWS, tables.CANDIDATES)
     )
     labels = [
         theirs or ours
@@ -61,7 +61,7 @@ def resolve(stored: Sequence[Correction], read: Read) -> Decisions:
         ],
         _DECISIONS,
     )
-    image, label = artifacts.pair_positions(decided, read("evidence/looks", ["id"])["id"], classes["name"])
+    image, label = artifacts.pair_positions(decided, read(tables.LOOKS, ["id"])["id"], classes["name"])
     belongs, known = np.array(decided["belongs"], bool), image >= 0
     return Decisions(Answers(image[known], label[known], belongs[known]), decided.filter(~known & belongs))
 
@@ -111,7 +111,7 @@ def _spelt_out(answer: Correction, labels: list[str], names: dict[str, str]) -> 
 
 def _rows_of(stored: Sequence[Correction], read: Read) -> list[dict[str, Any]]:
     """Each answer's row: the one with its id if that still holds the picture, or else any that does."""
-    rows = read("ingest/rows", READS["ingest/rows"])
+    rows = read(tables.ROWS, READS[tables.ROWS])
     rows = rows.filter(rows["content"].is_valid())
     by_id = artifacts.positions(pa.array([answer.id for answer in stored], pa.string()), rows["id"])
     held = rows["content"].take(pa.array(by_id, mask=by_id < 0)).to_pylist()
@@ -123,7 +123,7 @@ def _rows_of(stored: Sequence[Correction], read: Read) -> list[dict[str, Any]]:
         for at in moved:
             by_id[at] = next((row_of[picture] for picture in pictures[at] if row_of[picture] >= 0), -1)
     found = rows.select(["id", "labels"]).take(pa.array(by_id, mask=by_id < 0))
-    dropped = artifacts.rows_for(found["id"], read("dedupe/dropped", READS["dedupe/dropped"]))
+    dropped = artifacts.rows_for(found["id"], read(tables.DROPPED, READS[tables.DROPPED]))
     return pa.table(
         [*found.columns, *dropped.columns[1:]], ["id", "labels", "reason", "duplicate_of"]
     ).to_pylist()

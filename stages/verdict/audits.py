@@ -6,9 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from ...data.errors import CaproError
-from ...pipeline import artifacts
+from ...pipeline import tables
 from ...pipeline.files import digest, write_text
-from ...pipeline.records import Record
 from ...pipeline.run import Run
 from ..judge import audit as mathematics
 from .manifest import is_kept
@@ -45,7 +44,7 @@ class Audit(BaseModel):
 
 def draw(run: Run, count: int, seed: int) -> Audit:
     """The caller holds the run's lock."""
-    labels = artifacts.read_table(run.path / "labels.parquet", ["id", "label", "verdict"])
+    labels = run.read(tables.LABELS, ["id", "label", "verdict"])
     kept = labels.filter(is_kept(labels["verdict"]))
     if not len(kept):
         raise CaproError(f"{run.path} kept no label, so there is nothing to audit.")
@@ -95,20 +94,13 @@ def latest_estimate(run: Run) -> str | None:
 
 def _verdicts_digest(run: Run) -> str:
     """The records hold a digest of each column, so no table is read."""
-    columns = {
-        ("verdict", "labels.parquet"): ["id", "label", "verdict"],
-        ("ingest", "rows.parquet"): ["content"],
-    }
-    digests = []
-    for (stage, file), names in columns.items():
-        if record := Record.read(run, stage):
-            digests += [record.files[file].digests[name] for name in names]
-    return digest(digests)
+    columns = {tables.LABELS: ["id", "label", "verdict"], tables.ROWS: ["content"]}
+    return digest([run.digests(table).get(name) for table, names in columns.items() for name in names])
 
 
 def _numbers(run: Run) -> list[int]:
-    return [int(file.stem) for file in (run.path / "audits").glob("*.json") if file.stem.isdecimal()]
+    return [int(file.stem) for file in run.audits.glob("*.json") if file.stem.isdecimal()]
 
 
 def _file(run: Run, number: int) -> Path:
-    return run.path / "audits" / f"{number}.json"
+    return run.audits / f"{number}.json"

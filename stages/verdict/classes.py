@@ -11,20 +11,6 @@ from ..judge import doubts
 from ..judge.settings import JudgeSettings
 from .manifest import GUESSES, VERDICTS, is_kept
 
-SCHEMA = pa.schema(
-    [
-        ("name", pa.string()),
-        ("images", pa.int64()),  # the rows that came with its label
-        ("kept", pa.int64()),  # the rows that end with it
-        ("expected_precision", pa.float32()),
-        ("doubts", artifacts.STRINGS),
-        ("anchors", pa.int64()),
-        *((verdict, pa.int64()) for verdict in VERDICTS),  # of `images`, to which they add up
-        ("basis", pa.string()),
-        ("separation", pa.float32()),
-    ]
-)
-
 
 def by_class(heard: pa.Table, rows: pa.Table, manifest: pa.Table, labels: pa.Table) -> dict[str, Any]:
     """`heard` is `evidence/classes`, and `rows` has the known `labels` of each row of the manifest."""

@@ -6,17 +6,7 @@ import pyarrow.compute as pc
 
 from ...data.classes.specs import ClassSpec, label_key
 from ...data.tables import column_name
-from ...pipeline import artifacts
-
-SCHEMA = pa.schema(
-    [
-        ("keyword", pa.string()),
-        ("class", pa.string()),
-        ("images", pa.int64()),
-        ("kept", pa.int64()),
-        ("yield", pa.float32()),
-    ]
-)
+from ...pipeline import artifacts, tables
 
 
 def yields(classes: list[ClassSpec], rows: pa.Table, manifest: pa.Table) -> pa.Table:
@@ -36,7 +26,7 @@ def yields(classes: list[ClassSpec], rows: pa.Table, manifest: pa.Table) -> pa.T
         share,
     ]
     order = [("class", "ascending"), ("yield", "descending"), ("keyword", "ascending")]
-    return pa.table(columns, SCHEMA.names).sort_by(order)
+    return pa.table(columns, tables.KEYWORDS.columns).sort_by(order)
 
 
 def _searches(

@@ -5,36 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.listing.own_columns import named_apart
-from ...pipeline import artifacts
-from ...pipeline.artifacts import STRINGS
+from ...pipeline import artifacts, tables
 from ..numerics.copies import first_by
 
-LABELS = pa.schema(
-    [
-        ("id", pa.string()),
-        ("label", pa.string()),
-        ("verdict", pa.string()),
-        ("reason", pa.string()),
-        ("score", pa.float32()),
-        ("anchor", pa.bool_()),
-        ("explanation", pa.string()),
-    ]
-)
-MANIFEST = pa.schema(
-    [
-        ("id", pa.string()),
-        ("image", pa.string()),
-        ("caption", pa.string()),
-        ("web_labels", STRINGS),
-        ("verdict", pa.string()),
-        ("labels", STRINGS),
-        ("reason", pa.string()),
-        ("score", pa.float32()),
-        ("anchor_for", STRINGS),
-        ("duplicate_of", pa.string()),
-        ("explanation", pa.string()),
-    ]
-)
 _IN_EXPORTS = ("label", "file_name", "file_names")
 """Further names that the user's own columns, which follow the manifest's, must keep clear of."""
 VERDICTS = ("keep", "relabel", "review", "drop")
@@ -102,7 +75,7 @@ def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
             "anchor_for": classes_where(np.array(labels["anchor"], bool)),
             "duplicate_of": pc.if_else(leading["id"].is_valid(), None, copy["duplicate_of"]),
             "explanation": pc.coalesce(leading["explanation"], with_cause, meanings(reason)),
-            **named_apart(rows["own"], [*MANIFEST.names, *_IN_EXPORTS]),
+            **named_apart(rows["own"], [*tables.MANIFEST.columns, *_IN_EXPORTS]),
         }
     )
 

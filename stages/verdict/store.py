@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 
 from ...data.corrections import Correction, open_corrections, read_corrections, write_corrections
 from ...data.errors import CaproError
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.files import atomic, digest
-from ...pipeline.records import Record
 from ...pipeline.run import Run
-from ..evidence.tables import Read
+from ..evidence.stored import Read
 
 
 def stored(run: Run) -> list[Correction]:
@@ -23,7 +22,7 @@ def stored(run: Run) -> list[Correction]:
 def calls(answers: Sequence[Correction]) -> dict[str, list[Correction]]:
     """The answers of each call, the last call last, under a key that no different call ever has.
 
-    Lines without a call, which an earlier release or a person wrote, are in none.
+    Lines without a call, which a person may have written, are in none.
     """
     by_number = defaultdict(list)
     for answer in filter(_number, answers):
@@ -76,7 +75,7 @@ def tie_loose_answers(run: Run) -> None:
 
 
 def _tied_if_possible(run: Run, answers: Sequence[Correction]) -> list[Correction]:
-    has_tables = Record.read(run, "ingest") and Record.read(run, "dedupe")
+    has_tables = run.record("ingest") and run.record("dedupe")
     return tied(run.read, answers) if has_tables else list(answers)
 
 
@@ -88,8 +87,8 @@ def tied(read: Read, answers: Sequence[Correction]) -> list[Correction]:
 
 
 def _ties(read: Read, ids: pa.Array) -> dict[str, dict[str, str]]:
-    rows = read("ingest/rows", ["id", "content", "labels"])
-    dropped = read("dedupe/dropped", ["id", "reason", "duplicate_of"])
+    rows = read(tables.ROWS, ["id", "content", "labels"])
+    dropped = read(tables.DROPPED, ["id", "reason", "duplicate_of"])
     dropped = artifacts.rows_for(rows["id"], dropped)
     is_copy = pc.equal(dropped["reason"], "duplicate").fill_null(False)
     rows = rows.append_column("dropped_as", dropped["reason"].fill_null(""))

@@ -7,7 +7,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import capro
-from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from helpers import (
     CLASSES,
@@ -81,7 +80,7 @@ def test_zeros_in_a_cached_shard_are_found_and_repaired(run, _cleaned, caplog, h
         file.write(bytes(4096))
     shutil.rmtree(run / "stages/encode-images")
     capro.clean(run=run, until="verdict")
-    assert "is damaged" in caplog.text and Record.read(Run.at(run), "encode-images").counts["encoded"] > 0
+    assert "is damaged" in caplog.text and Run.at(run).record("encode-images").counts["encoded"] > 0
     assert manifest(run)["verdict"].equals(manifest(_cleaned)["verdict"])
 
 

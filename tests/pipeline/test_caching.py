@@ -7,7 +7,6 @@ import pytest
 
 import capro
 from capro.pipeline import artifacts, matrices
-from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from capro.stages import STAGES
 from helpers import assert_same_manifest, encoded, manifest, picture, put
@@ -23,7 +22,7 @@ def stale(run):
 
 
 def counts(run, stage):
-    return Record.read(Run.at(run), stage).counts
+    return Run.at(run).record(stage).counts
 
 
 def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
@@ -154,6 +153,6 @@ def test_a_folder_of_other_things_and_a_newer_format_are_refused(homonym_run, tm
     put(tmp_path / "mine/labels.parquet", "mine")
     with pytest.raises(capro.CaproError, match="is not a run"):
         capro.clean(run=tmp_path / "mine")
-    edit(homonym_run / "run.json", '"format": 1', '"format": 99')
+    edit(homonym_run / "run.json", '"format": 2', '"format": 99')
     with pytest.raises(capro.CaproError, match="Upgrade capro"):
         capro.status(homonym_run)

@@ -11,7 +11,6 @@ import pytest
 from distributed import Client
 
 import capro
-from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from helpers import BIN, assert_same_manifest, background, free_port, listens, manifest, wait_for
 
@@ -47,7 +46,7 @@ def test_a_stopped_run_goes_on_from_its_shards(run, unbroken, stop):
     assert stop == signal.SIGKILL or "goes on from here" in said
     done = shards(run)
     capro.clean(run=run)
-    counts = Record.read(Run.at(run), "encode-images").counts
+    counts = Run.at(run).record("encode-images").counts
     assert 0 < counts["encoded"] <= counts["images"] - 2 * done + 1
     assert_same_manifest(run, unbroken)
 
@@ -118,8 +117,8 @@ def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, 
     for scheduler in ("default", address):
         settings = {"neighbors.search": "approximate", "runtime.scheduler": scheduler, **SMALL_SHARDS}
         capro.run_stage("neighbors", run=homonym_run, force=True, settings=settings)
-        tables.append(pq.read_table(Run.at(homonym_run).table("neighbors/neighbors")))
-    assert tables[0] == tables[1] and Record.read(Run.at(homonym_run), "neighbors").counts["recall"] >= 0.9
+        tables.append(pq.read_table(homonym_run / "stages/neighbors/neighbors.parquet"))
+    assert tables[0] == tables[1] and Run.at(homonym_run).record("neighbors").counts["recall"] >= 0.9
 
     def loaded():
         from capro.pipeline import shards

@@ -10,7 +10,6 @@ import transformers
 import capro
 from capro.data.classes.specs import ClassSpec
 from capro.data.classes.vocabulary import FORMS
-from capro.pipeline.records import Record
 from capro.pipeline.run import Run
 from capro.stages.sight import prompts
 from helpers import manifest
@@ -89,7 +88,7 @@ def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_train
 def test_a_budget_bounds_what_is_seen_and_several_labels_are_served(sighted_run):
     without_captions(sighted_run)
     capro.clean(run=sighted_run, until="verdict", settings={"sight.images": 80, "data.multi_label": True})
-    assert Record.read(Run.at(sighted_run), "sight").counts == {"images": 120, "seen": 80, "encoded": 0}
+    assert Run.at(sighted_run).record("sight").counts == {"images": 120, "seen": 80, "encoded": 0}
     found = manifest(sighted_run)
     assert ((found["labels"].map(len) > 0) == found.index.str.contains(RIGHT)).mean() > 0.95
     assert found["explanation"][found["reason"] == "other_subject"].str.startswith("looks like a").all()

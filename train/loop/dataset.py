@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError, some
 from ...data.images.locations import LOCATION_COLUMNS
-from ...pipeline import artifacts
+from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ..settings import TrainSettings
-from ..sources import files_read
+from ..sources import columns_read
 from .labels import ANCHOR, MASKED, PRESENT, SURE, Labels
 
 _USUAL_HELD_OUT = 0.05
@@ -37,26 +37,28 @@ class TrainingSet:
 
 
 def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
-    files = files_read(run, settings)
-    tables = {name: artifacts.read_table(path, columns) for name, (path, columns) in files.items()}
-    names, multi_label = tables["classes"]["name"], tables["classes"]["multi_label"][0].as_py()
-    pairs = _by_verdicts(tables["labels"]) if settings.use_verdicts else _by_web_labels(tables)
+    stored = {  # Vectors are too large, and are read apart.
+        table: run.read(table, [column for column in columns if column != "vector"])
+        for table, columns in columns_read(settings).items()
+    }
+    names, multi_label = stored[tables.CLASSES]["name"], stored[tables.CLASSES]["multi_label"][0].as_py()
+    pairs = _by_verdicts(stored[tables.LABELS]) if settings.use_verdicts else _by_web_labels(stored)
 
     # A person may have kept a row that `dedupe` had dropped.
     ids = pa.chunked_array(
-        [pc.unique(pa.chunked_array(tables["images"]["id"].chunks + pairs["id"].chunks, pa.string()))]
+        [pc.unique(pa.chunked_array(stored[tables.DISTINCT]["id"].chunks + pairs["id"].chunks, pa.string()))]
     )
-    if "vectors" in tables:
-        ids = ids.filter(pc.is_in(ids, value_set=tables["vectors"]["id"]))
+    if tables.IMAGE_VECTORS in stored:
+        ids = ids.filter(pc.is_in(ids, value_set=stored[tables.IMAGE_VECTORS]["id"]))
     pairs = pairs.filter(pc.is_in(pairs["id"], value_set=ids))
     image, label = artifacts.pair_positions(pairs, ids, names)
     labels = Labels.of_pairs(image, label, np.array(pairs["code"]), (len(ids), len(names)), multi_label)
     _check(run, labels, names.to_pylist())
 
-    absent = tables.get("absent", pairs[:0])
+    absent = stored.get(tables.ABSENT, pairs[:0])
     return TrainingSet(
         ids,
-        artifacts.rows_for(ids, tables["rows"]).select(LOCATION_COLUMNS).combine_chunks(),
+        artifacts.rows_for(ids, stored[tables.ROWS]).select(LOCATION_COLUMNS).combine_chunks(),
         _classes(run),
         labels,
         artifacts.pair_positions(absent.filter(pc.is_in(absent["id"], value_set=ids)), ids, names),
@@ -97,14 +99,16 @@ def _by_verdicts(labels: pa.Table) -> pa.Table:
     return pairs.select(["id", "label"]).append_column("code", pa.array(code))
 
 
-def _by_web_labels(tables: dict[str, pa.Table]) -> pa.Table:
+def _by_web_labels(stored: dict[tables.Table, pa.Table]) -> pa.Table:
     """The same for each distinct image's own labels, with the anchors that `match` chose."""
-    ids = tables["images"]["id"]
-    row, label = artifacts.flatten(artifacts.rows_for(ids, tables["rows"].select(["id", "labels"]))["labels"])
+    ids = stored[tables.DISTINCT]["id"]
+    row, label = artifacts.flatten(
+        artifacts.rows_for(ids, stored[tables.ROWS].select(["id", "labels"]))["labels"]
+    )
     pairs = pa.table({"id": ids.take(row), "label": label})
-    if "matches" not in tables:
+    if tables.MATCHES not in stored:
         return pairs.append_column("code", pa.repeat(PRESENT, len(pairs)))
-    pairs = pairs.join(tables["matches"], ["id", "label"])
+    pairs = pairs.join(stored[tables.MATCHES], ["id", "label"])
     return pairs.append_column("code", pc.if_else(pairs["anchor"].fill_null(False), ANCHOR, PRESENT))
 
 
@@ -118,6 +122,6 @@ def _check(run: Run, labels: Labels, names: list[str]) -> None:
 
 
 def _classes(run: Run) -> list[ClassSpec]:
-    """With their queries, which a test set may use as labels. A run of format 1 may have none."""
-    rows = artifacts.read_table(run.table("ingest/classes")).to_pylist()
-    return [ClassSpec(row["name"], row["synset"], queries=tuple(row.get("queries", ()))) for row in rows]
+    """With their queries, which a test set may use as labels."""
+    rows = run.read(tables.CLASSES).to_pylist()
+    return [ClassSpec(row["name"], row["synset"], queries=tuple(row["queries"])) for row in rows]

@@ -9,17 +9,19 @@ from ...data.errors import CaproError, some
 from ...data.settings import DataSettings
 from ...pipeline.files import locked, remove_partial_files
 from ...pipeline.run import Run
+from ...pipeline.runner import Pipeline
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.settings import Chosen, build, merge
 from ..model.folder import Card, ModelFolder
 from ..settings import TrainSettings
-from ..sources import check_ready, data_digest
+from ..sources import columns_read, data_digest
 
 log = logging.getLogger(__name__)
 
 
-def train_model(run: Run, name: str, val: Path | None, chosen: Chosen) -> ModelFolder:
+def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen) -> ModelFolder:
     """A model's own settings override the run's, and `chosen` overrides both."""
+    run = pipeline.job.run
     folder = ModelFolder(run.model(name))
     leads = os.environ.get("RANK", "0") == "0"
     lock = locked(folder.path.with_name(f".{name}.lock"), f"The model {folder.path}")
@@ -27,7 +29,7 @@ def train_model(run: Run, name: str, val: Path | None, chosen: Chosen) -> ModelF
         old, remembered = folder.card(), run.settings()
         merged = merge(remembered | ({"train": old.chosen} if old else {}), chosen)
         settings, runtime = build(TrainSettings, merged), build(RuntimeSettings, merged)
-        check_ready(run, settings)
+        pipeline.require(columns_read(settings))
         card = Card(
             chosen=merged.get("train", {}),
             settings=settings.model_dump(),

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from ...data.errors import CaproError
-from ...pipeline import matrices
+from ...pipeline import matrices, tables
 from ...pipeline.encoders.backbones import Backbone, load_backbone
 from ...pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model
 from ...pipeline.run import Run
@@ -37,7 +37,7 @@ def frozen(run: Run, data: TrainingSet, settings: TrainSettings) -> tuple[Networ
         backbone = once_per_process(
             load_backbone, ModelRef(found.name, revision), size, True, by_central_square
         )
-    vectors = matrices.read_vectors(run.table("encode-images/vectors"), data.ids, run.path)
+    vectors = matrices.read_vectors(run.file(tables.IMAGE_VECTORS), data.ids, run.path)
     torch.manual_seed(settings.seed)
     heads = _heads(vectors.shape[1], data, frozen=True)
     assert isinstance(heads.standardise, Standardise)

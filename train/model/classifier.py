@@ -18,7 +18,7 @@ from ...data.errors import CaproError
 from ...data.images.decoding import upright
 from ...data.images.locations import Location
 from ...data.tables import text_of
-from ...pipeline import artifacts
+from ...pipeline import artifacts, formats
 from ...pipeline.encoders.backbones import Backbone, load_backbone, save_tensors
 from ...pipeline.encoders.feeding import Transform
 from ...pipeline.encoders.hub import OWN_CONFIG
@@ -133,11 +133,8 @@ class Classifier(nn.Module):
         save_tensors(folder.weights, own)
 
     def _load(self, folder: ModelFolder) -> None:
-        """A model of format 1 may lack strangers, and may have views of z that only its training used."""
         try:
-            no_strangers = {"novelty.strangers": self.novelty.strangers, "novelty.usual": self.novelty.usual}
-            stored = no_strangers | load_file(folder.weights)
-            self.load_state_dict({name: stored[name] for name in self.state_dict()})
+            self.load_state_dict(formats.model_weights(load_file(folder.weights), self.state_dict()))
         except (OSError, SafetensorError, RuntimeError, KeyError):
             raise CaproError(
                 f"{folder.weights} is missing or damaged. Copy the model's whole folder."

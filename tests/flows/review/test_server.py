@@ -11,7 +11,7 @@ import pytest
 
 import capro
 from capro.pipeline.run import Run
-from capro.stages.evidence.tables import CHANCES, WITNESSES
+from capro.stages.evidence.stored import CHANCES, WITNESSES
 from helpers import BIN, HOMONYMS, background, clean_vectors, manifest, vector_rows
 
 
