@@ -11,7 +11,6 @@ from .tables import Table, open_table, text_of
 from .tables.memory import MemoryTable, is_in_memory
 
 _ACTIONS = ("keep", "drop", "relabel")
-_ACTION_COLUMNS = ("action", "verdict", "correction")
 
 
 class Correction(NamedTuple):
@@ -35,7 +34,7 @@ def open_corrections(source: Any, encoding: str = "utf-8") -> Table:
     """`source` is a path, or a table in memory."""
     if is_in_memory(source):
         return MemoryTable.open(source)
-    return open_table(Path(source).expanduser(), ["id", *_ACTION_COLUMNS, "label"], encoding)
+    return open_table(Path(source).expanduser(), ["id", "action", "label"], encoding)
 
 
 def read_corrections(table: Table) -> list[Correction]:
@@ -56,7 +55,7 @@ def read_corrections(table: Table) -> list[Correction]:
 
 
 def _cells(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
-    columns = {"id": table.require(["id"]), "action": table.require(_ACTION_COLUMNS)}
+    columns = {"id": table.require(["id"]), "action": table.require(["action"])}
     columns |= {field: found for field in Correction._fields[2:] if (found := table.find([field]))}
     if "pictures" not in columns:  # Only a run's own file has it. In any other, the rest mean something else.
         columns = {field: column for field, column in columns.items() if field in Correction._fields[:3]}

@@ -1,25 +1,31 @@
 """Asking a person, and taking their answers. Nothing here loads a model or starts a flow."""
 
 import logging
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 
-from ..data.corrections import Correction, with_known_classes
+from ..data.corrections import Correction, open_corrections, read_corrections, with_known_classes
 from ..data.errors import CaproError, some
-from ..pipeline import artifacts, tables
+from ..data.settings import DataSettings
+from ..data.tables.memory import is_in_memory
+from ..pipeline import artifacts, formats, tables
 from ..pipeline.files import InUse
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
+from ..pipeline.settings import build
 from ..stages import verdict
 from ..stages.evidence.stored import Read, read_judge
 from ..stages.judge.questions import choose
 from ..stages.judge.settings import JudgeSettings
-from ..stages.verdict import answering, changes, store
+from ..stages.verdict import answering, changes, store, taken
 from . import notices
 from .config import remembered_pipeline
+from .given import Given
 
 MOST_QUESTIONS = 1000
 WAITING = "The answers are stored, and take effect when the cleaning of this run has finished."
@@ -33,6 +39,20 @@ class Effect:
     """Those that were stored or taken back."""
     changes: pa.Table
     is_applied: bool = True
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The answers in one file, or in one table in memory."""
+
+    answers: list[Correction]
+    origin: Path
+    is_file: bool
+
+    @classmethod
+    def read(cls, run: Run, source: Given) -> "Batch":
+        table = open_corrections(source, build(DataSettings, run.settings()).encoding)
+        return cls(read_corrections(table), table.path, is_file=not is_in_memory(source))
 
 
 def judged_pipeline(run: Run) -> Pipeline:
@@ -86,9 +106,33 @@ def checked(given: Sequence[Correction], read: Read, origin: object) -> list[Cor
     return [answer for answer in answers if answer.pictures]  # The others drop what is dropped already.
 
 
+def take(run: Run, batch: Batch) -> Effect:
+    return _change(run, lambda: store_batch(run, batch), patience=5)
+
+
+def store_batch(run: Run, batch: Batch, is_standing: bool = False) -> list[Correction]:
+    """Check the answers, and store as one call those that the run has not taken from this file before.
+
+    A batch `is_standing` if it comes with every cleaning. Then not even an undo makes its answers new again.
+    """
+    if not batch.answers:
+        log.warning(f"{batch.origin}: no row has an action, so nothing was stored.")
+        return []
+    if not (batch.is_file or is_standing):
+        return store.add(run, checked(batch.answers, run.read, batch.origin))
+    name = os.path.relpath(batch.origin, run.path) if batch.is_file else str(batch.origin)
+    is_the_store = batch.is_file and run.corrections.exists() and batch.origin.samefile(run.corrections)
+    new = [] if is_the_store else taken.new_answers(run, name, batch.answers, even_if_undone=is_standing)
+    if not new:
+        log.info(f"The answers in {batch.origin} were taken before, so they change nothing.")
+    stored = store.add(run, checked(new, run.read, batch.origin))
+    taken.note(run, name, batch.answers, stored)
+    return stored
+
+
 def give(run: Run, answers: Sequence[Correction], patience: float = 5) -> Effect:
     """Store answers that have been `checked`, as one call, and update the verdicts."""
-    return _change(run, lambda: store.add(run, answers) if answers else [], patience)
+    return _change(run, lambda: store.add(run, answers), patience)
 
 
 def take_back(run: Run, call: str | None = None, patience: float = 5) -> Effect:
@@ -104,6 +148,7 @@ def _change(run: Run, edit_store: Callable[[], list[Correction]], patience: floa
             stack.enter_context(run.lock(patience))
         except InUse:
             return Effect(edit_store(), nothing, is_applied=False)
+        formats.migrate(run)
         answers, pipeline = edit_store(), remembered_pipeline(run)
         if pipeline.why_unusable(verdict.STAGE.reads, by_inputs=False):
             return Effect(answers, nothing, is_applied=False)

@@ -130,13 +130,12 @@ def fit(
     settings: Settings | None = None,
 ) -> Path:
     """Train a model on a cleaned run, as `capro train` does, and return its folder."""
-    from ..pipeline.run import Run
     from ..pipeline.settings import choose
     from ..train.loop.launch import train_model
-    from .config import remembered_pipeline, warn_of_stale_cleaning
+    from .config import opened, remembered_pipeline
 
-    pipeline, chosen = remembered_pipeline(Run.existing(run)), choose(config, settings)
-    warn_of_stale_cleaning(pipeline, chosen)
+    pipeline = remembered_pipeline(opened(run, config, settings, uses=["train"]))
+    chosen = choose(config, settings)
     return train_model(pipeline, name, None if val is None else as_file(val, "val"), chosen).path
 
 
@@ -222,15 +221,16 @@ def _trial(
 ) -> "tuple[Classifier, HeldOut, RuntimeSettings]":
     from ..data.fetching import FetchSettings
     from ..data.settings import DataSettings
+    from ..pipeline.run import Run
     from ..pipeline.runtime import RuntimeSettings
     from ..pipeline.settings import build, choose, merge
     from ..train.model.folder import ModelFolder
     from ..train.model.heldout import HeldOut
-    from .config import sections
+    from .config import refuse_unused
 
-    chosen = choose(config, settings)
-    sections(chosen)
-    card = ModelFolder(Path(model)).finished_card()
+    chosen, card = choose(config, settings), ModelFolder(Path(model)).finished_card()
+    owner = Run(Path(model).resolve().parent.parent)
+    refuse_unused(chosen, owner.settings() | {"train": card.chosen}, uses=["data", "fetch"])
     merged = merge({"data": card.reading}, chosen)
     reading = build(DataSettings, merged).inheriting(card.reading.keys() - chosen.get("data", {}).keys())
     held_out = HeldOut.read(as_file(data, "data"), reading, card.classes, build(FetchSettings, merged))

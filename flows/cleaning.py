@@ -2,26 +2,25 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..data import corrections as correction_files
-from ..data.corrections import Correction
-from ..data.settings import DataSettings
-from ..pipeline import tables
+from ..data.errors import CaproError
+from ..pipeline import formats
 from ..pipeline.display.console import working
 from ..pipeline.files import remove_partial_files
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
-from ..stages import STAGES, verdict
+from ..stages import STAGES, dedupe, verdict
 from ..stages.judge.settings import VerdictSettings
-from ..stages.scrape import Scrape
 from ..stages.verdict import store
 from . import growth, notices
-from .config import SECTIONS, check_destination, choose_inputs, remembered_with, sections
+from .answers import Batch, store_batch
+from .config import SECTIONS, check_destination, choose_inputs, refuse_idle_choices, remembered_with, sections
 from .given import Given
 
 log = logging.getLogger(__name__)
@@ -42,30 +41,34 @@ def update(
     """Run what is stale on the way to `target`, and return the names of the stages that ran."""
     run, given = Run.at(folder), choose(config, settings)
     check_names(given, SECTIONS)
-    check_destination(run, places)
+    check_destination(run, [*places, *filter(None, (classes, val))])
     with run.lock():
         chosen = remembered_with(run, given)
         job = Job(run, choose_inputs(run, places, classes, val), sections(chosen))
         job.settings(VerdictSettings).check()
+        refuse_idle_choices(job.sections, given)
+        batch = None if corrections is None else Batch.read(replace(run, overrides=given), corrections)
         pipeline, forced = Pipeline(STAGES, job), target if force else None
+        if batch and dedupe.STAGE not in pipeline.leading_to(target):
+            raise CaproError(f"Corrections need the stage dedupe, and --until {target} stops before it.")
         stages = _from_first_stale(pipeline, target, forced)
-        prepared = pipeline.prepare(stages[0]) if stages else None
+        if stages:
+            pipeline.prepare(stages[0])
         for stage in stages:
             pipeline.check(stage)
-        answers = _checked_answers(job, corrections, prepared) if corrections is not None else []
 
-        # Only what has passed those checks is remembered, so a mistyped flag does not stick.
-        run.remember(job.inputs, chosen)
+        formats.migrate(run)
         with run.answers_lock():
             remove_partial_files(run.path)
         if stages:  # before `ingest` gives their ids to other pictures
             store.tie_loose_answers(run)
-        if answers:
-            store.add_file(run, answers, with_new_data=prepared is not None)
-            stages = stages or _from_first_stale(pipeline, target, forced)
+        waiting = batch and _store_if_possible(run, batch, can_wait=dedupe.STAGE in stages)
+        # Only what has passed those checks is remembered, so a mistyped flag does not stick.
+        run.remember(job.inputs, chosen)
+        stages = _from_first_stale(pipeline, target, forced) if batch else stages
         if stages and stages[0].name != "report":
             growth.remember(run)
-        return _run(pipeline, stages, forced) if stages else []
+        return _run(pipeline, stages, forced, waiting) if stages else []
 
 
 def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None) -> list[Stage]:
@@ -75,18 +78,19 @@ def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None
     return stages
 
 
-def _checked_answers(job: Job, file: Given, scrape: Scrape | None) -> list[Correction]:
-    """`scrape` is what `ingest` is about to store, if it is stale."""
-    table = correction_files.open_corrections(file, job.settings(DataSettings).encoding)
-    answers = correction_files.read_corrections(table)
-    if scrape:
-        names = [spec.name for spec in scrape.classes]
-    else:
-        names = job.run.read(tables.CLASSES, ["name"])["name"].to_pylist()
-    return correction_files.with_known_classes(answers, names, table.path)
+def _store_if_possible(run: Run, batch: Batch, can_wait: bool) -> Batch | None:
+    """Its ids are those of the manifest that the person saw. If it names more, it waits for the new rows."""
+    if store.can_tie(run) or not can_wait:
+        try:
+            store_batch(run, batch, is_standing=True)
+            return None
+        except CaproError:
+            if not can_wait:
+                raise
+    return replace(batch, answers=store.tied_if_possible(run, batch.answers))
 
 
-def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> list[str]:
+def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waiting: Batch | None) -> list[str]:
     ran = []
 
     def execute(stage: Stage) -> Counts:
@@ -103,6 +107,8 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None) -> lis
         for stage in stages:
             if stage is stages[0] or stage.name == forced or pipeline.why_stale(stage):
                 call(stage.name, partial(execute, stage))
+            if waiting and stage is dedupe.STAGE:
+                store_batch(pipeline.job.run, waiting, is_standing=True)
 
     if pipeline.job.runtime.prefect:
         with working("starting Prefect"):

@@ -1,19 +1,23 @@
 """Every settings section, and the job that a run folder and a command's arguments make."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from ..data.errors import CaproError, some
 from ..data.settings import Section
 from ..pipeline import tables
-from ..pipeline.inputs import Inputs
+from ..pipeline.inputs import CLASSES, VALIDATION, Inputs
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.runtime import RuntimeSettings
-from ..pipeline.settings import Chosen, build, check_names, choose, merge
+from ..pipeline.settings import Chosen, build, check_names, choose, merge, refuse_idle
 from ..pipeline.stage import Job
 from ..stages import STAGES
 from ..train.settings import TrainSettings
@@ -34,21 +38,36 @@ def remembered_pipeline(run: Run) -> Pipeline:
     return Pipeline(STAGES, Job(run, run.inputs(), sections(run.settings())))
 
 
-def opened(folder: str | Path, config: str | Path | None, settings: Mapping[str, Any] | None) -> Run:
-    """An existing run, for a command that cleans nothing. A setting that could not act is refused."""
+def opened(
+    folder: str | Path,
+    config: str | Path | None,
+    settings: Mapping[str, Any] | None,
+    uses: Collection[str] = (),
+) -> Run:
+    """An existing run, for a command that cleans nothing and takes only the settings that it `uses`."""
     run, chosen = Run.existing(folder), choose(config, settings)
-    before, after = sections(run.settings()), sections(merge(run.settings(), chosen))
-    idle = [
-        f"{kind.section}.{key}"
-        for kind in _CLEANING
-        for key, value in after[kind.section]
-        if value != getattr(before[kind.section], key) and (kind.section, key) != ("data", "encoding")
+    refuse_unused(chosen, run.settings(), uses)
+    return replace(run, overrides={name: chosen[name] for name in chosen.keys() - {"train"}})
+
+
+def refuse_unused(chosen: Chosen, in_force: Chosen, uses: Collection[str]) -> None:
+    """`uses` names sections and single settings. Any other may be given only with the value that holds."""
+    before, after = sections(in_force), sections(merge(in_force, chosen))
+    unused = [
+        f"{name}.{key}"
+        for name, section in after.items()
+        for key, value in section
+        if value != getattr(before[name], key) and {"runtime", *uses}.isdisjoint([name, f"{name}.{key}"])
     ]
-    if idle:
-        raise CaproError(
-            f"Only a cleaning can change {some(idle)}. Run: capro clean --run {folder} --set ..."
-        )
-    return replace(run, overrides=chosen)
+    if unused:
+        work, command = ("a training", "train") if unused[0].startswith("train.") else ("a cleaning", "clean")
+        raise CaproError(f"Only {work} can change {some(unused)}. Give that to `capro {command}`.")
+
+
+def refuse_idle_choices(in_force: Mapping[str, Section], given: Chosen) -> None:
+    """Those of `train` wait for the training, which may still choose its mode."""
+    for kind in _CLEANING:
+        refuse_idle(in_force[kind.section], given.get(kind.section, {}))
 
 
 def remembered_with(run: Run, given: Chosen) -> Chosen:
@@ -64,7 +83,8 @@ def remembered_with(run: Run, given: Chosen) -> Chosen:
 def choose_inputs(run: Run, places: Sequence[Path], classes: Path | None, val: Path | None) -> Inputs:
     """What is not given is remembered, unless it came with the demo set and that is now replaced."""
     data = places[0] if places else None
-    if run.exists() and not (data and run.inputs().data.is_relative_to(_demo_folder(run))):
+    if run.exists() and not (data and run.inputs().data.is_relative_to(run.demo)):
+        _refuse_strangers(run, {"DATA": data, "--classes": classes, "--val": val})
         inputs = run.inputs()
     elif data:
         inputs = Inputs(data)
@@ -73,58 +93,44 @@ def choose_inputs(run: Run, places: Sequence[Path], classes: Path | None, val: P
     else:
         from ..data import demo
 
-        inputs = Inputs(*demo.write(_demo_folder(run)))
-    inputs = replace(
-        inputs, data=data or inputs.data, classes=classes or inputs.classes, val=val or inputs.val
+        inputs = Inputs(*demo.write(run.demo))
+    return Inputs(
+        data or inputs.data,
+        None if classes == NONE else classes or inputs.classes,
+        None if val == NONE else val or inputs.val,
+        tuple(places[1:]) if places else inputs.more,
     )
-    if NONE in (classes, val):
-        inputs = replace(
-            inputs,
-            classes=None if classes == NONE else inputs.classes,
-            val=None if val == NONE else inputs.val,
-        )
-    inputs = replace(inputs, more=tuple(places[1:])) if places else inputs
-    if inputs.classes == run.path / "classes.parquet":
-        raise CaproError(f"The run writes its own {inputs.classes}. Move yours, and give it with --classes.")
-    return inputs
 
 
-def _demo_folder(run: Run) -> Path:
-    return run.path / "demo"
+def _refuse_strangers(run: Run, given: Mapping[str, Path | None]) -> None:
+    """The file may be another project's, or the run's own after an edit. Only the user knows."""
+    for name, stranger in run.whereabouts.strangers.items():
+        flag = {CLASSES: "--classes", VALIDATION: "--val"}.get(name, "DATA")
+        if given[flag] is None:
+            raise CaproError(
+                f"This run was moved, and {stranger} differs from {run.whereabouts.paths[name]}, "
+                f"which it read as {name}.\nGive the one that you mean as {flag}."
+            )
 
 
-def check_destination(run: Run, places: Sequence[Path]) -> None:
-    """A run's files would replace those of the same names in a folder that is something else."""
+def check_destination(run: Run, inputs: Sequence[Path]) -> None:
+    """A run must not replace a file that it did not write."""
     if run.path.is_file():
         raise CaproError(f"{run.path} is a file. Give a folder for the run.")
-    if run.path in places:
+    if run.path in inputs:
         raise CaproError(f"{run.path} holds the data, so it cannot be the run too. Give another folder.")
-    ours = (
-        "stages",
-        "cache",
-        "models",
-        "audits",
-        "manifest.parquet",
-        "labels.parquet",
-        "classes.parquet",
-        "keywords.parquet",
-        "changes.parquet",
-        "downloads",
-        "report.html",
-        "corrections.csv",
-    )
-    if not run.exists() and (taken := [name for name in ours if (run.path / name).exists()]):
+    if not run.exists() and (taken := [path.name for path in run.reserved() if os.path.lexists(path)]):
         raise CaproError(f"{run.path} is not a run, and holds {', '.join(taken)}. Give another folder.")
+    foreign = [path for path in inputs if path in run.reserved()]
+    foreign += [run.path / table.file_name for table in tables.ALL if _is_foreign(run, table)]
+    if foreign:
+        raise CaproError(f"The run writes its own {foreign[0]}. Move yours out of its way.")
 
 
-def warn_of_stale_cleaning(pipeline: Pipeline, chosen: Chosen) -> None:
-    """Training takes the manifest as it stands, even where the user's files are out of reach."""
-    job = pipeline.job
-    check_names(chosen, SECTIONS)
-    wanted = merge(job.run.settings(), chosen)
-    ignored = [kind.section for kind in _CLEANING if build(kind, wanted) != job.settings(kind)]
-    if ignored:
-        log.warning(f"Training ignores the settings of {some(ignored)}. Give those to `capro clean`.")
-    in_reach = job.inputs.data.exists() and (job.run.path / "manifest.parquet").exists()
-    if in_reach and (stale := pipeline.why_unusable([tables.LABELS])):
-        log.warning(f"The manifest is out of date ({stale}); `capro clean` renews it.")
+def _is_foreign(run: Run, table: tables.Table) -> bool:
+    """Whether a whole file of other columns stands where the run publishes this table."""
+    try:
+        found = pq.read_schema(run.path / table.file_name).names if table.is_published else table.columns
+    except (OSError, pa.ArrowException):
+        return False
+    return not set(table.columns[:3]) <= set(found)

@@ -4,7 +4,6 @@ As in `api`, imports stand inside the functions.
 """
 
 import logging
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .api import Settings
@@ -13,7 +12,6 @@ from .given import Given, PathLike
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..data.corrections import Correction
     from ..pipeline.run import Run
     from .answers import Effect
 
@@ -37,10 +35,7 @@ def correct(
     from . import answers
 
     judged = _judged(run, config, settings)
-    given, origin = _read(judged, corrections)
-    if not given:
-        log.warning(f"{origin}: no row has an action, so nothing was stored.")
-    return _changes(answers.give(judged, answers.checked(given, judged.read, origin)))
+    return _changes(answers.take(judged, answers.Batch.read(judged, corrections)))
 
 
 def undo(
@@ -74,10 +69,12 @@ def estimate(
 ) -> dict[str, float]:
     """The precision and its 95% interval, from the answers to an audit. No verdict changes."""
     from . import auditing
+    from .answers import Batch
     from .config import opened
 
-    existing = opened(run, config, settings)
-    answered = auditing.answered(existing, *_read(existing, answers))
+    existing = opened(run, config, settings, uses=["data.encoding"])
+    batch = Batch.read(existing, answers)
+    answered = auditing.answered(existing, batch.answers, batch.origin)
     auditing.conclude(existing, answered)
     if missing := answered.right.count(None):
         log.warning(f"{missing:,} labels of the audit have no answer, which widens the interval.")
@@ -104,18 +101,9 @@ def _judged(folder: PathLike, config: PathLike | None, settings: Settings | None
     from .answers import judged_pipeline
     from .config import opened
 
-    run = opened(folder, config, settings)
+    run = opened(folder, config, settings, uses=["data.encoding"])
     judged_pipeline(run)
     return run
-
-
-def _read(run: "Run", source: Given) -> "tuple[list[Correction], Path]":
-    from ..data.corrections import open_corrections, read_corrections
-    from ..data.settings import DataSettings
-    from ..pipeline.settings import build
-
-    table = open_corrections(source, build(DataSettings, run.settings()).encoding)
-    return read_corrections(table), table.path
 
 
 def _changes(effect: "Effect") -> "pd.DataFrame":

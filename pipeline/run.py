@@ -181,8 +181,7 @@ class Run:
         return merge(remembered, self.overrides)
 
     def remember(self, given: Inputs, settings: Chosen) -> None:
-        """The caller holds the run's lock."""
-        formats.migrate(self)
+        """The caller holds the run's lock, and has migrated it."""
         places = {
             name: Remembered(path=str(path), from_run=os.path.relpath(path, self.path))
             for name, path in given.by_name().items()

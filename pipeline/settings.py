@@ -1,9 +1,9 @@
 """From a settings file and `--set` flags to typed sections."""
 
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from pydantic import ValidationError
 
@@ -71,6 +71,28 @@ def check_names(chosen: Chosen, kinds: Sequence[type[Section]]) -> None:
                 same_key = [other for other in known if other.endswith(f".{key or section}")]
                 hint = did_you_mean(name, known) or (f" Did you mean '{same_key[0]}'?" if same_key else "")
                 raise CaproError(f"There is no setting '{name}'.{hint}\n`capro settings` lists them all.")
+
+
+@runtime_checkable
+class Conditional(Protocol):
+    """A section in which some settings act only beside others."""
+
+    def idle(self) -> dict[str, str]:
+        """The keys that have no effect with these settings, each with the reason."""
+
+
+def idle_choices(settings: Section) -> dict[str, str]:
+    """Those of its idle keys that the user has moved from their defaults."""
+    idle = settings.idle() if isinstance(settings, Conditional) else {}
+    defaults = type(settings).model_fields
+    return {key: why for key, why in idle.items() if getattr(settings, key) != defaults[key].default}
+
+
+def refuse_idle(settings: Section, keys: Collection[str]) -> None:
+    for key, why in idle_choices(settings).items():
+        if key in keys:
+            name = f"{settings.section}.{key}"
+            raise CaproError(f"{name} would have no effect: {why}.\nOr take it back: --set {name}=default.")
 
 
 def build(kind: type[S], chosen: Chosen) -> S:

@@ -39,7 +39,7 @@ class Job:
         return self.settings(RuntimeSettings)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stage:
     name: str
     compute: Callable[["Context"], Counts]

@@ -39,6 +39,9 @@ class MatchSettings(Section):
     text: bool = True
     """Use the captions. Without them, a class's most typical images are its anchors."""
 
+    def idle(self) -> dict[str, str]:
+        return {} if self.text else {"distance": "match.text is false"}
+
 
 @dataclass(frozen=True)
 class _Texts:

@@ -19,6 +19,7 @@ from ..pipeline import artifacts
 from ..pipeline.files import digest_lines, fingerprint
 from ..pipeline.stage import Job
 from .encode_captions import CaptionSettings
+from .encode_images import ImageSettings
 from .numerics.vectors import evenly
 from .sources import data_sources, validation_source
 
@@ -99,6 +100,15 @@ def _check(job: Job, found: Listing) -> None:
         )
     if not (found.labels() or found.declared or inputs.classes):
         raise CaproError(f"{inputs.data} has no labels, so name the classes to sort it into: --classes FILE.")
+    if (
+        found.brings("image_vector")
+        and found.brings("file")
+        and job.settings(ImageSettings) != ImageSettings()
+    ):
+        raise CaproError(
+            f"{inputs.data} brings an image_embedding, so the settings of [images] cannot act.\n"
+            "Remove the column, or take them back, as in --set images.model=default."
+        )
     if found.brings("text_vector") and "model" not in job.settings(CaptionSettings).model_fields_set:
         raise CaproError(
             f"{inputs.data} brings a text_embedding, and the definitions must be encoded alike.\n"

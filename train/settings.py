@@ -117,6 +117,25 @@ class TrainSettings(Section):
         )
         return all(value is None for value in schedule)
 
+    def idle(self) -> dict[str, str]:
+        conditions = {
+            "it needs train.mode=finetune. A frozen model has the run's images.model": (
+                self.mode == "frozen",
+                "backbone pretrained image_size backbone_learning_rate encoder_momentum mixed_precision "
+                "compile",
+            ),
+            "it needs train.mode=frozen": (self.mode != "frozen", "dropout"),
+            "it needs train.method=capro": (
+                self.method != "capro",
+                "vanilla_epochs refit_epochs prototypes_from noise_removal_from refit_learning_rate "
+                "alpha gamma noise_policy reference reference_weight prototype_momentum "
+                "prototype_update_every" + " mixup" * (self.mixup == "refit"),
+            ),
+            "train.noise_policy is none": (self.noise_policy == "none", "gamma noise_removal_from"),
+            "train.reference is none": (self.reference == "none", "reference_weight"),
+        }
+        return {key: why for why, (holds, keys) in conditions.items() if holds for key in keys.split()}
+
     @model_validator(mode="after")
     def _phases_fit(self) -> Self:
         if self.method == "capro" and self.named_epochs > (self.epochs or _USUAL_EPOCHS):

@@ -8,12 +8,14 @@ from typing import Annotated
 import typer
 
 from ...data.classes import wordnet
+from ...pipeline import tables
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import choose, merge, parse_flags
 from ...stages.verdict import audits
 from ...train.sources import models_of
 from .. import api
+from ..config import remembered_pipeline
 from ..notices import OUTDATED_MODEL
 from . import printing, summary
 from .options import Classes, Config, Flags, ModelRun, RunFolder, Val, given
@@ -34,7 +36,9 @@ def clean(
     ] = None,
     classes: Classes = None,
     val: Val = None,
-    corrections: Annotated[Path | None, typer.Option(metavar="FILE", help="Saved from the report.")] = None,
+    corrections: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of id, action and label.")
+    ] = None,
     until: Annotated[
         str | None, typer.Option(metavar="STAGE", help="Run only what this stage needs.")
     ] = None,
@@ -90,8 +94,9 @@ def status(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
         out.print(f"{found.name:<16} {'fresh' if found.fresh else f'stale: {found.why_stale}'}")
     if audited := audits.latest_estimate(Run.at(run)):
         out.print(audited)
+    is_usable = not remembered_pipeline(Run.at(run)).why_unusable([tables.ROWS])
     for folder, is_current in models_of(Run.at(run)).items():
-        out.print(f"model {folder.name}: {'up to date' if is_current else OUTDATED_MODEL}")
+        out.print(f"model {folder.name}: {'up to date' if is_current and is_usable else OUTDATED_MODEL}")
 
 
 def show(name: str, run: RunFolder, config: Config = None, flags: Flags = None) -> None:

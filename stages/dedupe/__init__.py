@@ -1,6 +1,7 @@
 """Drop copies, placeholder pictures and validation images, before they can distort the graph."""
 
 import logging
+from collections import defaultdict
 
 import numpy as np
 import pyarrow as pa
@@ -36,12 +37,15 @@ class DedupeSettings(Section):
     def uses_vectors(self) -> bool:
         return self.near_copies and self.altered_copies
 
+    def idle(self) -> dict[str, str]:
+        return {} if self.near_copies else {"tolerance": "dedupe.near_copies is false"}
+
 
 def _compute(context: Context) -> Counts:
     both = map(context.read, [tables.ROWS, tables.VALIDATION_ROWS])
     rows, validation = (table.filter(table["problem"].is_null()) for table in both)
     images = pa.concat_tables([rows.select(_COLUMNS), validation])
-    group, twins = _groups(images, len(rows), context)
+    group, twins = _groups(images, rows["labels"], context)
     context.write(
         tables.TWINS,
         {name: images["id"].take(at) for name, at in zip(tables.TWINS.columns, twins.T, strict=True)},
@@ -101,8 +105,9 @@ def _pooled_labels(labels: pa.ChunkedArray, stays: np.ndarray) -> pa.ListArray:
     return artifacts.nest(np.array(pairs["row"]), pairs["label"], len(labels))
 
 
-def _groups(images: pa.Table, scraped: int, context: Context) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each image, shared by its copies, and P x 2 twins. Only `scraped` are not validation."""
+def _groups(images: pa.Table, labels: pa.ChunkedArray, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    """A number that each image shares with its copies, and P x 2 twins. Validation has no `labels`."""
+    scraped = len(labels)
     settings, runtime, everyone = (
         context.settings(DedupeSettings),
         context.job.runtime,
@@ -130,9 +135,21 @@ def _groups(images: pa.Table, scraped: int, context: Context) -> tuple[np.ndarra
     found, twins = altered.pairs(
         images.take(rows[: len(vectors)]), vectors, settings.tolerance, cache, runtime
     )
+    # The alteration may be what tells two classes apart, as a mirror does for arrows.
+    alike = _share_their_labels(group[rows[found]], group[:scraped], labels)
+    twins = np.concatenate([twins, found[~alike]])
     leaks = (rows[twins] >= scraped).any(axis=1)
-    pairs = np.concatenate([pairs, rows[found], rows[twins[leaks]]])
+    pairs = np.concatenate([pairs, rows[found[alike]], rows[twins[leaks]]])
     return copies.components(len(images), pairs), rows[twins[~leaks]]
+
+
+def _share_their_labels(pairs: np.ndarray, group: np.ndarray, labels: pa.ChunkedArray) -> np.ndarray:
+    """For each of P x 2 groups of copies, whether both came with the same labels."""
+    row, names = artifacts.flatten(labels)
+    is_paired, labels_of = np.isin(group[row], pairs), defaultdict(set)
+    for number, name in zip(group[row][is_paired], names.filter(is_paired).to_pylist(), strict=True):
+        labels_of[number].add(name)
+    return np.array([labels_of[one] == labels_of[other] for one, other in pairs], bool)
 
 
 def _vectors(context: Context, scraped: pa.ChunkedArray, held_out: pa.ChunkedArray) -> np.ndarray:
@@ -158,5 +175,5 @@ STAGE = Stage(
         tables.VALIDATION_VECTORS: ["id", "vector"],
     },
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
-    version=3,
+    version=4,
 )

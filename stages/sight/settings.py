@@ -31,5 +31,8 @@ class SightSettings(Section):
     def side(self) -> int | None:
         return self.size or (_DEFAULT_MODEL_SIZE if self.model == DEFAULT_MODEL else None)
 
+    def idle(self) -> dict[str, str]:
+        return {} if self.is_on else dict.fromkeys(("size", "images", "share", "kin"), "sight.model is none")
+
     def budget(self, images: int) -> int:
         return max(self.images, round(self.share * images))

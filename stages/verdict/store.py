@@ -32,26 +32,14 @@ def calls(answers: Sequence[Correction]) -> dict[str, list[Correction]]:
 
 def add(run: Run, given: Sequence[Correction]) -> list[Correction]:
     """Store these, which `tied` has seen, as one call: all of them, or none."""
+    if not given:
+        return []
     with run.answers_lock():
         earlier = stored(run)
         call = str(1 + max(map(_number, earlier), default=0))
         numbered = [answer._replace(call=call) for answer in given]
         _write(run.corrections, earlier + numbered)
     return numbered
-
-
-def add_file(run: Run, given: Sequence[Correction], with_new_data: bool) -> None:
-    """A file that is given again still means the pictures that it meant the first time.
-
-    Its ids are those of the manifest that the person saw. But the web labels are those of any new data.
-    """
-    earlier = list(calls(stored(run)).values())
-    same = [call for call in earlier if [answer[:3] for answer in call] == [answer[:3] for answer in given]]
-    if not same:
-        answers = _tied_if_possible(run, given)
-        add(run, [answer._replace(web_labels="") if with_new_data else answer for answer in answers])
-    elif same[-1] is not earlier[-1]:
-        add(run, same[-1])
 
 
 def remove_call(run: Run, key: str | None = None) -> list[Correction]:
@@ -70,13 +58,16 @@ def tie_loose_answers(run: Run) -> None:
     """Tie those that have only an id to the pictures that the run now has under it."""
     with run.answers_lock():
         answers = stored(run)
-        if (renewed := _tied_if_possible(run, answers)) != answers:
+        if (renewed := tied_if_possible(run, answers)) != answers:
             _write(run.corrections, renewed)
 
 
-def _tied_if_possible(run: Run, answers: Sequence[Correction]) -> list[Correction]:
-    has_tables = run.record("ingest") and run.record("dedupe")
-    return tied(run.read, answers) if has_tables else list(answers)
+def tied_if_possible(run: Run, answers: Sequence[Correction]) -> list[Correction]:
+    return tied(run.read, answers) if can_tie(run) else list(answers)
+
+
+def can_tie(run: Run) -> bool:
+    return not any(map(run.fault, [tables.ROWS, tables.CLASSES, tables.DROPPED]))
 
 
 def tied(read: Read, answers: Sequence[Correction]) -> list[Correction]:

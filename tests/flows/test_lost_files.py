@@ -55,7 +55,7 @@ def test_a_class_that_is_gone_puts_its_answers_aside_and_stops_training_plainly(
     capro.correct(run, pd.DataFrame({"id": ["bird-0"], "action": "relabel", "label": "iris"}))
     write_classes(tmp_path, {name: CLASSES[name] for name in ("crane", "boxer")})
     capro.clean(run=run, until="ingest")
-    with pytest.raises(capro.CaproError, match=r"(?s)rows or classes have changed.*capro clean"):
+    with pytest.raises(capro.CaproError, match=r"(?s)is stale.*capro clean"):
         capro.fit(run)
     capro.clean(run=run, until="verdict")
     assert "classes that are gone are put aside: iris" in caplog.text

@@ -1,99 +1,148 @@
-"""What the released commit really writes still opens: offline, and with no new cleaning."""
+"""What the released commits really write still opens: offline, and with no new cleaning."""
 
+import contextlib
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import capro
+from capro.flows.review.desk import Desk
+from capro.flows.review.overview import overview
+from capro.pipeline import formats
+from capro.pipeline.run import Run
+from capro.pipeline.runner import Pipeline
 from helpers import ROOT, manifest
 
-RELEASED = "3da3830"
 SETTINGS = {"images.model": "timm/resnet18.a1_in1k", "images.size": 64, "runtime.prefect": False}
 CORRECTED = {"images/bird-0.jpg": "drop", "images/hand-0.jpg": "relabel"}
 SCRIPT = """
+import contextlib
+import itertools
 import json, sys
 from pathlib import Path
 import capro
 from capro.data import demo
 
-run, settings = Path("run").resolve(), json.loads(sys.argv[1])
-assert Path(capro.__file__).parents[1] == run.parent
-data, classes, val = demo.write(run / "scrape", scale=0.3)
-Path("c.csv").write_text("id,action,label\\nimages/bird-0.jpg,drop,\\nimages/hand-0.jpg,relabel,mouse\\n")
-capro.clean(data, run=run, classes=classes, val=val, corrections="c.csv", settings=settings)
+run, settings = Path("project/run").resolve(), json.loads(sys.argv[1])
+assert Path(capro.__file__).parents[1] == Path.cwd()
+data, classes, val = demo.write(run.with_name("scrape"), scale=0.3)
+said = run.with_name("c.csv")
+said.write_text("id,action,label\\nimages/bird-0.jpg,drop,\\nimages/hand-0.jpg,relabel,mouse\\n")
+capro.clean(data, run=run, classes=classes, val=val, corrections=said, settings=settings)
+if hasattr(capro, "audit"):
+    capro.correct(run, capro.questions(run, n=3).assign(action="keep"))
+    capro.estimate(run, capro.audit(run, n=10).assign(action=["keep"] * 9 + ["drop"]))
 capro.predict(val, model=capro.fit(run, settings={"train.epochs": 4}), to=run / "predictions.parquet")
 """
+RELEASES = {"3da3830": {}, "d4d4755": {"sight.model": "none", "prototypes.wordnet_rivals": "senses"}}
 
 
-@pytest.fixture(scope="module")
-def _released(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", "--prefix=capro/", RELEASED], cwd=ROOT, capture_output=True)
+@pytest.fixture(scope="module", params=RELEASES)
+def _released(request, tmp_path_factory):
+    commit = request.param
+    archive = subprocess.run(["git", "archive", "--prefix=capro/", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"needs a clone that holds commit {RELEASED}")
-    folder = tmp_path_factory.mktemp("released")
+        pytest.skip(f"needs a clone that holds commit {commit}")
+    folder = tmp_path_factory.mktemp(commit)
     subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
-    settings = json.dumps(SETTINGS | {"verdict.keep_above": 0.6})
+    settings = json.dumps(SETTINGS | {"verdict.keep_above": 0.6} | RELEASES[commit])
     environment = os.environ | {"PYTHONPATH": str(folder)}
     subprocess.run([sys.executable, "-c", SCRIPT, settings], cwd=folder, env=environment, check=True)
-    return folder / "run"
+    return (folder / "project").rename(folder / "put away")
 
 
 @pytest.fixture
-def released(_released):
-    """It is used where it was made, since a run holds the paths of its images."""
-    spare = shutil.copytree(_released, _released.with_name("spare"), ignore=shutil.ignore_patterns("scrape"))
-    yield _released
-    (_released / "scrape").rename(spare / "scrape")
-    shutil.rmtree(_released)
-    spare.rename(_released)
-
-
-def test_it_opens_shows_trains_exports_and_predicts_offline(released, tmp_path, monkeypatch, caplog):
-    def no_network(name, *_):
-        assert "siglip" not in name
-        return fetch(name, *_)
-
-    fetch = capro.pipeline.encoders.hub._fetch
-    monkeypatch.setattr("capro.pipeline.encoders.hub._fetch", no_network)
+def released(_released, tmp_path, monkeypatch):
+    """The run, in a project that has moved since, and with no network."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    before = (released / "manifest.parquet").read_bytes()
-    trained = (released / "models/default/weights.safetensors").stat().st_mtime_ns
+    monkeypatch.setattr(Pipeline, "check", lambda *_: pytest.fail("it needs no cleaning"))
+    return shutil.copytree(_released, tmp_path / "project") / "run"
 
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("[!.]*") if file.is_file()}
+
+
+def verdicts(run):
+    return pd.read_parquet(run / "labels.parquet")[["id", "label", "verdict", "reason"]]
+
+
+def test_it_is_shown_asked_exported_and_predicts_without_a_change(released, tmp_path):
+    before = contents(released)
     assert {"ingest", "match", "verdict"} < {stage.name for stage in capro.status(released)}
-    assert set(capro.show("verdict", run=released)) == {"manifest", "labels", "classes"}
-    assert (
-        capro.export(released, to=tmp_path / "out", format="csv")
-        == manifest(released)["labels"].map(len).sum()
-    )
-    found = capro.predict(released / "scrape/val.csv", model=released / "models/default")
+    assert {"manifest", "labels", "classes"} <= set(capro.show("verdict", run=released))
+    assert len(capro.questions(released, n=5)) == 5
+    kept = manifest(released)["labels"].map(len).sum()
+    assert capro.export(released, to=tmp_path / "out", format="csv") == kept
+    audited = "precision of 0.90" in (card := (tmp_path / "out/README.md").read_text())
+    assert audited == (released / "audits").exists() and "out of date" not in card
+    found = capro.predict(released / "../scrape/val.csv", model=released / "models/default")
     stored = pd.read_parquet(released / "predictions.parquet")
     assert found["labels"].map(list).equals(stored["labels"].map(list))
     assert found["known"].to_numpy() == pytest.approx(stored["known"].to_numpy(), abs=0.01)
-    assert capro.fit(released).joinpath("weights.safetensors").stat().st_mtime_ns == trained
-    assert len(capro.audit(released, n=5)) == 5
+    assert capro.fit(released) == released / "models/default"
+    assert contents(released) == before
+
+
+def test_it_is_corrected_audited_trained_on_and_split(released, tmp_path):
+    before, first = verdicts(released), capro.audit(released, n=5)["id"][0]
+    assert first in set(capro.correct(released, pd.DataFrame({"id": [first], "action": "drop"}))["id"])
+    assert json.loads((released / "run.json").read_text())["format"] == 2
     model = capro.fit(released, name="new", settings={"train.epochs": 4})
-    assert capro.load_model(model).backbone.blueprint.feeding is None
-    assert capro.evaluate(released / "scrape/val.csv", model=model)["top1"] > 0.7
+    assert capro.evaluate(released / "../scrape/val.csv", model=model)["top1"] > 0.7
+    assert capro.export(released, to=tmp_path / "out", format="parquet", split="80,20") > 20
+    capro.undo(released)
+    pd.testing.assert_frame_equal(verdicts(released), before)
 
-    assert "out of date" not in caplog.text
-    assert (released / "manifest.parquet").read_bytes() == before
+
+def test_the_review_app_opens_it_and_changes_no_verdict(released):
+    before = contents(released)
+    assert sum(overview(Desk(Run.at(released)))["verdicts"].values()) == len(manifest(released))
+    assert contents(released) == before
 
 
-def test_a_new_cleaning_keeps_its_corrections_settings_and_columns(released):
+@pytest.mark.parametrize("writes", range(9))
+def test_a_migration_that_is_killed_loses_nothing(released, monkeypatch, writes):
+    before, replace, count = verdicts(released), Path.replace, itertools.count()
+
+    def killed(file, target):
+        if next(count) == writes:
+            raise KeyboardInterrupt
+        return replace(file, target)
+
+    with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+        patch.setattr(Path, "replace", killed)
+        formats.migrate(Run.at(released))
+    capro.correct(released, pd.DataFrame({"id": ["images/bird-1.jpg"], "action": "drop"}))
+    capro.undo(released)
+    pd.testing.assert_frame_equal(verdicts(released), before)
+
+
+def test_a_class_that_was_removed_since_stops_its_training(released):
+    table = released / "../scrape/classes.csv"
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(capro.CaproError, match=r"classes\.csv changed"):
+        capro.fit(released, name="new")
+
+
+def test_a_new_cleaning_keeps_its_answers_settings_and_columns(_released, tmp_path):
+    run = shutil.copytree(_released, tmp_path / "project") / "run"
     tables = ("manifest", "labels", "verdict/classes")
 
     def columns(table):
-        return set(pd.read_parquet(*capro.show(table, run=released).values()).columns)
+        return set(pd.read_parquet(*capro.show(table, run=run).values()).columns)
 
     before = {table: columns(table) for table in tables}
-    capro.clean(run=released, settings={"sight.model": "none"})
-    assert len(list(released.glob("cache/encode-images/*"))) == 2  # Format 1 fed this model a central square.
-    found = manifest(released)
-    assert dict(found["verdict"][found["reason"] == "corrected"]) == CORRECTED
+    capro.correct(run, pd.DataFrame({"id": ["images/bird-0.jpg"], "action": "keep"}))
+    capro.clean(run=run, corrections=run / "../c.csv", settings={"sight.model": "none"})
+    found = manifest(run)
+    assert dict(found["verdict"][list(CORRECTED)]) == CORRECTED | {"images/bird-0.jpg": "keep"}
     assert found["score"][found["reason"] == "like_anchors"].min() >= 0.6
     assert all(before[table] <= columns(table) for table in tables)

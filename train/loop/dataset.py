@@ -18,6 +18,7 @@ from .labels import ANCHOR, MASKED, PRESENT, SURE, Labels
 
 _USUAL_HELD_OUT = 0.05
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 5000
+_MANY_TWINS = 0.1
 _SURE_FROM = 0.8
 """A label with this score is more likely right than a classifier that contradicts it."""
 
@@ -34,6 +35,8 @@ class TrainingSet:
     """For multi-label data, the (image, class) pairs from which the absent prototypes start."""
     held_out: np.ndarray
     """For each image, whether its label is kept from the losses, to measure the model on."""
+    may_flip: bool = True
+    """Whether a mirror image has the labels of its original."""
 
 
 def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
@@ -55,6 +58,8 @@ def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
     labels = Labels.of_pairs(image, label, np.array(pairs["code"]), (len(ids), len(names)), multi_label)
     _check(run, labels, names.to_pylist())
 
+    twins = np.column_stack([artifacts.positions(side, ids) for side in run.read(tables.TWINS).columns])
+    twins = twins[(twins >= 0).all(axis=1)]
     absent = stored.get(tables.ABSENT, pairs[:0])
     return TrainingSet(
         ids,
@@ -62,7 +67,8 @@ def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
         _classes(run),
         labels,
         artifacts.pair_positions(absent.filter(pc.is_in(absent["id"], value_set=ids)), ids, names),
-        held_out_rows(labels, settings),
+        held_out_rows(labels, settings) & ~np.isin(np.arange(len(ids)), twins),
+        not _mirrors_matter(labels, twins),
     )
 
 
@@ -77,6 +83,14 @@ def held_out_rows(labels: Labels, settings: TrainSettings) -> np.ndarray:
     chosen = images[place_in_class(classes) < np.floor(share * np.bincount(classes))[classes]]
     is_enough = len(chosen) >= _FEWEST_HELD_OUT or settings.held_out_share is not None
     return np.isin(np.arange(len(labels.takes_part)), chosen if is_enough else [])
+
+
+def _mirrors_matter(labels: Labels, twins: np.ndarray) -> bool:
+    """Whether some class is told from another by an alteration: many of its images have a twin there."""
+    first, second = (labels.entries[side] > 0 for side in twins.T)
+    are_apart = (first.multiply(second).sum(axis=1) == 0) & labels.takes_part[twins].all(axis=1)
+    crossing = (labels.entries[np.unique(twins[are_apart])] > 0).sum(axis=0)
+    return bool((crossing > _MANY_TWINS * (labels.entries > 0).sum(axis=0)).any())
 
 
 def place_in_class(classes: np.ndarray) -> np.ndarray:

@@ -38,9 +38,11 @@ class VectorFeed:
 
 
 class ImageFeed:
-    def __init__(self, locations: pa.Table, transform: Transform, workers: int, pin_memory: bool) -> None:
+    def __init__(
+        self, locations: pa.Table, transform: Transform, workers: int, pin_memory: bool, may_flip: bool = True
+    ) -> None:
         self.locations, self.transform = locations, transform
-        self.workers, self.pin_memory = workers, pin_memory
+        self.workers, self.pin_memory, self.may_flip = workers, pin_memory, may_flip
 
     def batches(
         self, rows: Sequence[np.ndarray], seed: int | None = None, keys: bool = False
@@ -60,7 +62,7 @@ class _ImageBatches(Dataset[Inputs]):
         from torchvision.transforms import v2
 
         self.feed, self.rows, self.seed, self.keys = feed, rows, seed, keys
-        size, flip = feed.transform.size, v2.RandomHorizontalFlip()
+        size, flip = feed.transform.size, v2.RandomHorizontalFlip(0.5 if feed.may_flip else 0)
         self.mild = v2.Compose([v2.RandomResizedCrop(size, scale=(0.8, 1)), flip])
         jitter = [v2.ColorJitter(0.4, 0.4, 0.4, 0.1), v2.RandomGrayscale(0.2)]
         self.strong = v2.Compose([v2.RandomResizedCrop(size, scale=(0.2, 1)), *jitter, flip])

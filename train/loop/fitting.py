@@ -10,6 +10,7 @@ import pyarrow as pa
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
+from ...data.errors import CaproError
 from ...data.fetching import FetchSettings
 from ...data.settings import DataSettings
 from ...pipeline import artifacts
@@ -46,13 +47,18 @@ class Fitting:
     ) -> None:
         settings = TrainSettings(**card.settings)
         data = read_training_set(run, settings)
+        if data.labels.multi_label and "unknown_share" in card.chosen:
+            raise CaproError(
+                "train.unknown_share would have no effect on multi-label data.\n"
+                "Take it back: --set train.unknown_share=default."
+            )
         reading, fetching = DataSettings(**card.reading).for_held_out(), build(FetchSettings, run.settings())
         held_out = HeldOut.read(val, reading, data.classes, fetching, run.downloads) if val else None
         if settings.mode == "frozen":
             network, backbone, feed = networks.frozen(run, data, settings)
         else:
             network, backbone = networks.fine_tuned(run, data, settings, world.device)
-            feed = networks.image_feed(data.locations, backbone, runtime, world.device)
+            feed = networks.image_feed(data.locations, backbone, runtime, world.device, data.may_flip)
         self.trainer = Trainer(network, data, feed, settings, world)
         if settings.compile and settings.mode == "finetune":
             network.encoder.compile()

@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from ...data.errors import CaproError, some
 from ...data.settings import DataSettings
@@ -11,7 +12,7 @@ from ...pipeline.files import locked, remove_partial_files
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
 from ...pipeline.runtime import RuntimeSettings
-from ...pipeline.settings import Chosen, build, merge
+from ...pipeline.settings import Chosen, build, idle_choices, merge, refuse_idle
 from ..model.folder import Card, ModelFolder
 from ..settings import TrainSettings
 from ..sources import columns_read, data_digest
@@ -20,18 +21,17 @@ log = logging.getLogger(__name__)
 
 
 def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen) -> ModelFolder:
-    """A model's own settings override the run's, and `chosen` overrides both."""
     run = pipeline.job.run
     folder = ModelFolder(run.model(name))
     leads = os.environ.get("RANK", "0") == "0"
     lock = locked(folder.path.with_name(f".{name}.lock"), f"The model {folder.path}")
     with lock if leads else nullcontext():
         old, remembered = folder.card(), run.settings()
-        merged = merge(remembered | ({"train": old.chosen} if old else {}), chosen)
-        settings, runtime = build(TrainSettings, merged), build(RuntimeSettings, merged)
+        own = _own_choices(remembered, old, chosen)
+        settings, runtime = TrainSettings(**own), build(RuntimeSettings, merge(remembered, chosen))
         pipeline.require(columns_read(settings))
         card = Card(
-            chosen=merged.get("train", {}),
+            chosen=own,
             settings=settings.model_dump(),
             data=data_digest(run, settings),
             reading=build(DataSettings, remembered).for_held_out().model_dump(exclude_defaults=True),
@@ -44,7 +44,7 @@ def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen)
             if val:
                 log.info(f"`capro evaluate` measures it on {val}.")
             return folder
-        _check_backbone(settings, folder, remembered)
+        _check_folder(folder, old, settings, remembered)
 
         from ..distributed import joined
         from .fitting import Fitting
@@ -63,6 +63,18 @@ def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen)
     return folder
 
 
+def _own_choices(remembered: Chosen, old: Card | None, chosen: Chosen) -> dict[str, Any]:
+    """A model's own settings override the run's, and `chosen` overrides both. Each that is left acts.
+
+    One that was given for another mode or method is left out, and one that never acted is refused.
+    """
+    merged = merge(remembered | ({"train": old.chosen} if old else {}), chosen)
+    settings = build(TrainSettings, merged)
+    never_acted = {} if old else idle_choices(build(TrainSettings, remembered))
+    refuse_idle(settings, {*chosen.get("train", {}), *never_acted})
+    return {key: value for key, value in merged.get("train", {}).items() if key not in idle_choices(settings)}
+
+
 def _remembered_validation(run: Run) -> Path | None:
     val = run.inputs().val
     if val and not val.exists():
@@ -78,16 +90,19 @@ def _changes(old: Card, new: Card) -> list[str]:
     before = TrainSettings().model_dump() | (
         TrainSettings(**old.chosen).model_dump() if old.finished else old.settings
     )
+    idle = TrainSettings(**new.settings).idle()
     changes = [
-        f"train.{k} changed from {before[k]} to {v}" for k, v in new.settings.items() if before[k] != v
+        f"train.{key} changed from {before[key]} to {value}"
+        for key, value in new.settings.items()
+        if before[key] != value and key not in idle
     ]
     return changes or (["the manifest or the images changed"] if old.data != new.data else [])
 
 
-def _check_backbone(settings: TrainSettings, folder: ModelFolder, remembered: Chosen) -> None:
+def _check_folder(folder: ModelFolder, old: Card | None, settings: TrainSettings, remembered: Chosen) -> None:
     if str(folder.path) in (settings.backbone, remembered.get("images", {}).get("model")):
         raise CaproError(f"{folder.path} is this run's encoder, so it must stay. Train under another --name.")
-    if settings.mode == "frozen" and (settings.backbone or settings.image_size or not settings.pretrained):
-        log.warning(
-            "train.backbone, train.image_size and train.pretrained count only with train.mode=finetune."
+    if old is None and any(not file.name.startswith(".") for file in folder.path.glob("*")):
+        raise CaproError(
+            f"{folder.path} holds files, and is no model of capro's. Train under another --name."
         )

@@ -81,8 +81,12 @@ def _inherit_heads(heads: Heads, folder: ModelFolder, data: TrainingSet) -> None
 
 
 def image_feed(
-    locations: pa.Table, backbone: Backbone, runtime: RuntimeSettings, device: torch.device
+    locations: pa.Table,
+    backbone: Backbone,
+    runtime: RuntimeSettings,
+    device: torch.device,
+    may_flip: bool = True,
 ) -> Feed:
     on_gpu = device.type == "cuda"  # On a CPU, workers would only take cores from the network.
     workers = runtime.worker_count() if on_gpu or runtime.workers else 0
-    return ImageFeed(locations, backbone.transform, workers, pin_memory=on_gpu)
+    return ImageFeed(locations, backbone.transform, workers, on_gpu, may_flip)
