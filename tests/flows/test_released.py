@@ -128,7 +128,7 @@ def test_a_migration_that_is_killed_loses_nothing(released, monkeypatch, writes)
 def test_a_class_that_was_removed_since_stops_its_training(released):
     table = released / "../scrape/classes.csv"
     table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
-    with pytest.raises(capro.CaproError, match=r"classes\.csv changed"):
+    with pytest.raises(capro.CaproError, match="the classes table changed"):
         capro.fit(released, name="new")
 
 

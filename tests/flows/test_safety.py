@@ -144,7 +144,7 @@ def test_a_project_that_was_moved_whole_needs_no_cleaning(tmp_path):
     shutil.rmtree(tmp_path / "here")
     assert capro.export(run, to=tmp_path / "out", format="csv") and capro.fit(run, settings=BRIEF)
     write_classes(run.parent, {"crane": CLASSES["crane"]})
-    with pytest.raises(capro.CaproError, match=r"classes\.csv changed"):
+    with pytest.raises(capro.CaproError, match="the classes table changed"):
         capro.fit(run)
 
 

@@ -3,12 +3,16 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import capro
 from capro.data.images.alignment import Picture, Relation, relation
-from helpers import encoded, manifest, picture
+from capro.pipeline.run import Run
+from capro.train.loop.dataset import read_training_set
+from capro.train.settings import TrainSettings
+from helpers import QUICK, encoded, manifest, picture, put, write_classes
 
 
 def photo(seed, detail=None):
@@ -69,3 +73,18 @@ def test_a_cleaning_drops_altered_copies_of_its_own_and_of_validation_images(run
         "images/mirrored.jpg": "images/one.jpg",
         "images/leak.jpg": "images/bird-val0.jpg",
     }
+
+
+def test_a_mirror_image_under_another_label_is_judged_apart_and_stays_in_its_split(tmp_path):
+    for number in range(12):
+        put(tmp_path / f"scrape/crane/{number}.jpg", encoded(photo(number + 1)))
+        put(tmp_path / f"scrape/iris/{number}.jpg", encoded(ImageOps.mirror(photo(number + 1))))
+    run, classes = tmp_path / "run", write_classes(tmp_path)
+    everything = {"verdict.keep_above": 0, "verdict.drop_below": 0}
+    capro.clean(tmp_path / "scrape", run=run, classes=classes, settings=QUICK | everything, until="verdict")
+    assert set(manifest(run)["verdict"]) == {"keep"}
+    capro.export(run, to=tmp_path / "out", format="csv", split="50,50")
+    ids = set(pd.read_csv(tmp_path / "out/train/data.csv")["id"])
+    assert ids == {name.replace("crane", "iris") for name in ids} | {n.replace("iris", "crane") for n in ids}
+    data = read_training_set(Run.at(run), TrainSettings(held_out_share=0.5))
+    assert not data.held_out.any() and not data.may_flip
