@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+from .privacy import without_secrets
+
 
 class CaproError(Exception):
     """A mistake that the user can mend. The message names the file, the cause and the cure."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
 
 
 def did_you_mean(word: str, options: Iterable[str]) -> str:
@@ -16,6 +21,6 @@ def did_you_mean(word: str, options: Iterable[str]) -> str:
 
 
 def some(names: Sequence[str], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    shown = ", ".join(names[:limit])
+    """The first few names, without the secrets of URLs, and how many more there are."""
+    shown = ", ".join(map(without_secrets, names[:limit]))
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

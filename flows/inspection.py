@@ -15,6 +15,7 @@ from ..data.errors import some
 from ..data.images.locations import locations_of
 from ..data.listing import Listing, read_listing
 from ..data.listing.account import Account
+from ..data.privacy import without_secrets
 from ..data.readers import Source
 from ..data.settings import DataSettings
 from ..pipeline import artifacts
@@ -26,7 +27,7 @@ MOST_OPENED = 1000
 _SAMPLE_ROWS, _CLASSES_SHOWN = 5, 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Inspection:
     """Print it to see it all."""
 
@@ -46,16 +47,17 @@ class Inspection:
     def layout(self) -> str:
         return self.places[0].layout
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.describe()
 
     def describe(self, whole: bool = False) -> str:
         lines = [line for place in self.places for line in _place_lines(place)]
         counts = [f"{name} ({count:,})" for name, count in self.classes.items()]
+        sample = self.sample.map(without_secrets, na_action="ignore")  # before its cells are cut short
         lines += [
             f"Usable rows: {self.usable:,} of {self.rows:,}",
             f"Classes: {some(counts, len(counts) if whole else _CLASSES_SHOWN) or 'none'}",
-            f"\n{self.sample.to_string(index=False, max_colwidth=44, na_rep='', justify='left')}\n",
+            f"\n{sample.to_string(index=False, max_colwidth=44, na_rep='', justify='left')}\n",
         ]
         for why, names in self.left_out.groupby("why", sort=False)["name"]:
             shown = "".join(f"\n  {name}" for name in names) if whole else f" {some(names.tolist(), 3)}"
@@ -64,7 +66,7 @@ class Inspection:
             lines.append("Nothing is left out.")
         if self.unopened:
             lines.append(f"{self.unopened:,} images were not opened or fetched. The cleaning checks those.")
-        return "\n".join(lines)
+        return "\n".join(map(without_secrets, lines))
 
 
 def inspect(places: Sequence[Path], classes: Path | None, settings: DataSettings) -> Inspection:

@@ -21,6 +21,7 @@ from rich.progress import (
 )
 
 from ...data.errors import CaproError
+from ...data.privacy import without_secrets
 
 # Markup is off, so that square brackets in a caption or a path stay text.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -77,7 +78,7 @@ class _Collector(logging.Handler):
         self.messages: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
+        self.messages.append(without_secrets(record.getMessage()))
         if log.handlers == [self] and not logging.root.handlers and logging.lastResort:
             logging.lastResort.emit(record)  # which this handler's presence would switch off
 
@@ -98,7 +99,7 @@ class _Printer(logging.Handler):
         self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        message = without_secrets(record.getMessage())
         if message not in self.printed:
             self.printed.add(message)
             is_warning = record.levelno >= logging.WARNING
@@ -127,7 +128,7 @@ def command_line() -> Iterator[None]:
     except (CaproError, OSError) as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cure = "\nFree some space, and the same command goes on from here." if full else ""
-        err.print(f"Error: {error}{cure}", style="red")
+        err.print(f"Error: {without_secrets(str(error))}{cure}", style="red")
         sys.exit(1)
     except KeyboardInterrupt:
         err.print("Stopped. The same command goes on from here.")
