@@ -14,16 +14,16 @@ from .. import answers
 from . import browsing, details, fixing
 from .audit_routes import audit_routes
 from .desk import Desk
-from .guard import guard
+from .guard import Guard
 from .overview import overview
 
 _STATIC = Path(__file__).parent / "static"
 _PAGE, _QUESTIONS, _HISTORY = 120, 10, 50
 
 
-def create_app(desk: Desk) -> FastAPI:
+def create_app(desk: Desk, token: str) -> FastAPI:
     app, run = FastAPI(openapi_url=None), desk.run
-    app.middleware("http")(guard)
+    app.middleware("http")(Guard(token))
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.include_router(audit_routes(desk))
 

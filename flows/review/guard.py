@@ -1,6 +1,7 @@
-"""Only the app's own page may use the server: no other site that is open in the same browser."""
+"""Only the app's own page may use the server: no other user of the machine, and no other site."""
 
 import re
+import secrets
 from collections.abc import Awaitable, Callable
 
 from fastapi import Request, Response
@@ -11,17 +12,34 @@ _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_NO_TOKEN = "Open the whole address that `capro review` printed. Its token is new at each launch."
 
 
-async def guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
-    if not _is_own(request):
-        return JSONResponse({"error": "Only the review page, at 127.0.0.1 or localhost, may ask."}, 403)
-    response = await respond(request)
-    response.headers.update(_HEADERS)
-    response.headers.setdefault("Cache-Control", "no-cache")
-    return response
+class Guard:
+    """The token comes in the address that opens the page, and from then on in a cookie."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+        self._cookie = f"capro-{secrets.token_hex(4)}"  # All the ports of a host share its cookies.
+
+    async def __call__(self, request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+        if not _is_own(request):
+            return JSONResponse({"error": "Only the review page, at 127.0.0.1 or localhost, may ask."}, 403)
+        brings_token = _opens_the_page(request) and self._is_token(request.query_params.get("token", ""))
+        if not (brings_token or self._is_token(request.cookies.get(self._cookie, ""))):
+            return JSONResponse({"error": _NO_TOKEN}, 403)
+        response = await respond(request)
+        if brings_token:
+            response.set_cookie(self._cookie, self._token, httponly=True, samesite="lax")
+        response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-cache")
+        return response
+
+    def _is_token(self, given: str) -> bool:
+        return secrets.compare_digest(given.encode(), self._token.encode())
 
 
 def _is_own(request: Request) -> bool:
@@ -29,5 +47,12 @@ def _is_own(request: Request) -> bool:
     own_origin = f"http://{host}"
     if not _LOOPBACK.fullmatch(host) or request.headers.get("origin", own_origin) != own_origin:
         return False
-    opens_the_page = request.method == "GET" and request.url.path == "/"  # as a link in a notebook does
-    return opens_the_page or request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    return _opens_the_page(request) or request.headers.get("sec-fetch-site", "none") in (
+        "same-origin",
+        "none",
+    )
+
+
+def _opens_the_page(request: Request) -> bool:
+    """Another site may do that, as a link in a notebook does."""
+    return request.method == "GET" and request.url.path == "/"

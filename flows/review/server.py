@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import secrets
 import shlex
 import socket
 from contextlib import suppress
@@ -18,14 +19,16 @@ HOST, USUAL_PORT = "127.0.0.1", 8765
 
 
 def serve(run: Run, port: int | None) -> None:
-    app = create_app(Desk(run))
+    token = secrets.token_hex(24)
+    app = create_app(Desk(run), token)
     with _listen(port) as listener, suppress(KeyboardInterrupt):
-        out.print(directions(listener.getsockname()[1]))
+        out.print(directions(listener.getsockname()[1], token))
         uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False)).run([listener])
 
 
-def directions(port: int) -> str:
-    lines = [f"Open http://{HOST}:{port} in a browser. Every answer is stored at once, and Ctrl-C stops."]
+def directions(port: int, token: str) -> str:
+    address = f"http://{HOST}:{port}/?token={token}"
+    lines = [f"Open {address} in a browser. Every answer is stored at once, and Ctrl-C stops."]
     if "SSH_CONNECTION" in os.environ:
         machine = shlex.quote(f"{getpass.getuser()}@{socket.gethostname()}")
         lines += ["First run this on your own computer:", f"  ssh -L {port}:{HOST}:{port} {machine}"]

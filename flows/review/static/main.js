@@ -30,5 +30,7 @@ async function show() {
   }
 }
 
+// The token is in a cookie by now, and would be copied with the address.
+history.replaceState(null, "", location.pathname + location.hash);
 addEventListener("hashchange", show);
 show();

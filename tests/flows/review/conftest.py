@@ -1,4 +1,5 @@
 import contextlib
+import secrets
 import socket
 import threading
 
@@ -13,17 +14,18 @@ from helpers import wait_for
 
 @pytest.fixture
 def serve():
-    """A function that serves a run on loopback until the test ends, and returns its address."""
+    """A function that serves a run on loopback until the test ends, and returns the address to open."""
     with contextlib.ExitStack() as ending:
 
         def start(run):
             listener = ending.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server = uvicorn.Server(uvicorn.Config(create_app(Desk(Run.at(run))), log_config=None))
+            token = secrets.token_hex()
+            server = uvicorn.Server(uvicorn.Config(create_app(Desk(Run.at(run)), token), log_config=None))
             thread = threading.Thread(target=server.run, args=[[listener]])
             thread.start()
             ending.callback(thread.join)
             ending.callback(setattr, server, "should_exit", True)
             wait_for(lambda: server.started)
-            return f"http://127.0.0.1:{listener.getsockname()[1]}"
+            return f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
 
         yield start

@@ -60,8 +60,9 @@ def test_one_image_a_selection_and_a_group_are_fixed_and_taken_back(run, serve, 
 
 
 def test_questions_and_the_audit_work_by_keyboard_and_survive_a_reload(homonym_run, serve, page):
-    address = serve(homonym_run)
-    page.goto(f"{address}/#/questions")
+    page.goto(f"{serve(homonym_run)}#/questions")
+    address = page.evaluate("location.origin")
+    expect(page).to_have_url(f"{address}/#/questions")
     asked = capro.questions(homonym_run, n=10)["id"].tolist()
     for key, next_shown in [("", 0), ("y", 1), ("s", 2), ("y", 3), ("b", 2), ("n", 3)]:
         page.keyboard.type(key)

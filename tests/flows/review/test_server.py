@@ -17,7 +17,13 @@ from helpers import BIN, HOMONYMS, background, clean_vectors, manifest, vector_r
 
 @pytest.fixture
 def connect(serve):
-    return lambda run: httpx.Client(base_url=serve(run), trust_env=False, timeout=120)
+    def opened(run):
+        address = serve(run)
+        client = httpx.Client(base_url=address.partition("?")[0], trust_env=False, timeout=120)
+        client.get(address).raise_for_status()
+        return client
+
+    return opened
 
 
 def cards(client, **view):
@@ -92,6 +98,19 @@ def test_it_serves_only_the_runs_images_and_only_to_its_own_page(run, connect):
     assert client.get("/api/overview", headers={"Host": "localhost:9000"}).is_success
 
 
+def test_every_route_needs_the_token_of_its_own_launch(homonym_run, serve):
+    one, other = httpx.URL(serve(homonym_run)), httpx.URL(serve(homonym_run))
+    browser = httpx.Client(trust_env=False, timeout=120)
+    cookie = browser.get(other).headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=lax" in cookie
+    for path in ("/", "/?token=é", f"/?{other.params}", "/static/main.js", "/api/overview", "/api/picture"):
+        refusal = browser.get(one.join(path))
+        assert refusal.status_code == 403 and "address that `capro review` printed" in refusal.text
+    assert browser.post(one.join("/api/undo"), json={"call": "1"}).status_code == 403
+    assert browser.get(one).headers["referrer-policy"] == "same-origin"
+    assert all(browser.get(address.join("/api/overview")).is_success for address in (one, other))
+
+
 def test_a_preview_stores_nothing_and_is_what_then_happens(homonym_run, connect):
     client, view = connect(homonym_run), {"label": "crane", "text": "STEEL"}
     first = client.post("/api/images", json={"view": view, "page": 0}).json()
@@ -162,6 +181,6 @@ def test_the_command_prints_its_address_and_the_tunnel(homonym_run):
         address = process.stdout.readline().split()[1]
         port = httpx.URL(address).port
         assert f"ssh -L {port}:127.0.0.1:{port} " in process.stdout.readline() + process.stdout.readline()
-        assert "capro review" in httpx.get(address, trust_env=False, timeout=60).text
+        assert "<title>capro review" in httpx.get(address, trust_env=False, timeout=60).text
         with pytest.raises(capro.CaproError, match="Give another --port"):
             capro.review(homonym_run, port)
