@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import secrets
 import shutil
 import socket
 import tempfile
@@ -31,9 +32,11 @@ from prefect import flow, task  # noqa: E402
 from prefect.artifacts import create_table_artifact  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
 from prefect.context import FlowRunContext  # noqa: E402
-from prefect.settings import PREFECT_API_URL, temporary_settings  # noqa: E402
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings  # noqa: E402
 
 Call = Callable[[str, Callable[[], Any]], object]
+Server = dict[Any, str]
+"""The settings with which a client reaches one."""
 _MOST_ROWS = 1000
 
 
@@ -48,9 +51,9 @@ def run_as_flow(run: Path, body: Callable[[Call], None]) -> None:
         show_classes(run)
 
     with _bypassing_proxy(PREFECT_API_URL.value()), working("starting Prefect"):
-        url = _standing_server() or _own_server()
+        server = _standing_server() or _own_server()
     name = run.name.replace("{", "(").replace("}", ")")
-    with _bypassing_proxy(url), temporary_settings({PREFECT_API_URL: url}):
+    with _bypassing_proxy(server[PREFECT_API_URL]), temporary_settings(server):
         flow(name="capro-clean", flow_run_name=lambda: name, persist_result=False)(clean)(str(run))
         _flush_events()
 
@@ -85,7 +88,8 @@ def _bypassing_proxy(url: str | None) -> Iterator[None]:
     server, before = urlsplit(url or ""), os.environ.get("no_proxy")
     if server.hostname in ("127.0.0.1", "localhost"):
         exempt = before or os.environ.get("NO_PROXY", "")
-        os.environ["no_proxy"] = exempt if exempt == "*" else f"{exempt},{server.netloc}".lstrip(",")
+        place = server.netloc.rpartition("@")[2]
+        os.environ["no_proxy"] = exempt if exempt == "*" else f"{exempt},{place}".lstrip(",")
     try:
         yield
     finally:
@@ -95,7 +99,7 @@ def _bypassing_proxy(url: str | None) -> Iterator[None]:
             os.environ["no_proxy"] = before
 
 
-def _standing_server() -> str | None:
+def _standing_server() -> Server | None:
     from prefect.client.orchestration import get_client
 
     if url := PREFECT_API_URL.value():
@@ -105,15 +109,15 @@ def _standing_server() -> str | None:
                     f"No Prefect server answers at {url} ({error}).\n"
                     "Start it, or unset PREFECT_API_URL, or use --set runtime.prefect=false."
                 )
-    return url
+    return {PREFECT_API_URL: url} if url else None
 
 
 @cache
-def _own_server() -> str:
+def _own_server() -> Server:
     """Serve Prefect's API on loopback from a thread, with a database that is thrown away.
 
     Prefect's own temporary server is a second process, which outlives a `kill -9` and shares one
-    SQLite file among all runs.
+    SQLite file among all runs. This one asks for a secret, to keep other users of the machine out.
     """
     import uvicorn
     from prefect import settings
@@ -122,7 +126,9 @@ def _own_server() -> str:
     folder = tempfile.mkdtemp(prefix="capro-prefect-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     listener = socket.create_server(("127.0.0.1", 0))
+    login = f"capro:{secrets.token_hex(24)}"
     private = {
+        settings.PREFECT_SERVER_API_AUTH_STRING: login,
         settings.PREFECT_SERVER_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{folder}/prefect.db",
         settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
         settings.PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION: False,
@@ -140,7 +146,8 @@ def _own_server() -> str:
         if not thread.is_alive():
             raise CaproError("Prefect's server did not start. To run without it: --set runtime.prefect=false")
         time.sleep(0.05)
-    return f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    return {PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: login}
 
 
 def _flush_events() -> None:
