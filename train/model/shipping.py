@@ -1,5 +1,6 @@
 """A model for use without its run: as one ONNX graph, or as a folder for the Hugging Face hub."""
 
+import json
 import shutil
 import warnings
 from pathlib import Path
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from ...data.errors import CaproError
 from ...data.markdown import table
+from ...data.privacy import public
 from ...pipeline.encoders.feeding import Transform
 from ...pipeline.encoders.hub import OWN_CONFIG, OWN_WEIGHTS
 from ...pipeline.files import write_json
@@ -50,11 +52,20 @@ def export(folder: Path, to: Path, form: str) -> Path:
         if form == "onnx":
             _write_onnx(model, written)
         else:
-            for name in ("model.json", ModelFolder(folder).weights.name, OWN_CONFIG, OWN_WEIGHTS):
-                if (folder / name).exists():
-                    shutil.copyfile(folder / name, written / name)
+            _write_hub(model, folder, written)
         (written / "README.md").write_text(_model_card(model, form), encoding="utf-8")
     return to
+
+
+def _write_hub(model: Classifier, folder: Path, to: Path) -> None:
+    card = public(model.card.model_dump(mode="json"))
+    for spec, name in zip(card["classes"], model.classes, strict=True):
+        spec["name"] = name  # The model answers with it, even if it looks like a path.
+    write_json(to / "model.json", card)
+    shutil.copyfile(ModelFolder(folder).weights, ModelFolder(to).weights)
+    if model.backbone is not None:
+        shutil.copyfile(folder / OWN_WEIGHTS, to / OWN_WEIGHTS)
+        write_json(to / OWN_CONFIG, public(json.loads((folder / OWN_CONFIG).read_text(encoding="utf-8"))))
 
 
 class _Graph(nn.Module):
@@ -68,19 +79,22 @@ class _Graph(nn.Module):
 
 
 def _write_onnx(model: Classifier, to: Path) -> None:
+    from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
+
     transform = model.transform
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
+        program = torch.onnx.export(
             _Graph(model).eval(),
             (torch.zeros(2, 3, transform.size, transform.size),),
-            to / "model.onnx",
             input_names=["pixels"],
             output_names=["scores", "known"],
             dynamic_shapes=[{0: torch.export.Dim("batch")}],
             dynamo=True,
-            external_data=False,
             verbose=False,
         )
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # Each node has a stack trace, with this machine's paths.
+    program.save(to / "model.onnx", external_data=False)
     facts = {"classes": model.classes, "multi_label": model.card.multi_label, "threshold": model.threshold}
     write_json(to / "model.json", facts | _preprocessing(transform))
     (to / "example.py").write_text(_EXAMPLE, encoding="utf-8")

@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+import sys
 
 import onnxruntime
 import pandas as pd
@@ -12,7 +13,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import capro
-from helpers import command, vector_rows
+from helpers import ROOT, command, vector_rows
 
 BRIEF = {"train.epochs": 5}
 NAMES = ["bird-val0.jpg", "hand-val0.jpg", "sailboat-val1.jpg"]
@@ -22,6 +23,11 @@ NAMES = ["bird-val0.jpg", "hand-val0.jpg", "sailboat-val1.jpg"]
 def trained(_cleaned, tmp_path_factory):
     run = shutil.copytree(_cleaned, tmp_path_factory.mktemp("trained") / "run")
     return capro.fit(run, settings=BRIEF), [run / "scrape/images" / name for name in NAMES]
+
+
+def holds_a_path(folder, tmp_path):
+    written = b"".join(file.read_bytes() for file in folder.iterdir())
+    return any(str(path).encode() in written for path in (tmp_path.parent, sys.prefix, ROOT))
 
 
 def test_a_classifier_takes_pictures_paths_and_bytes_and_agrees_with_the_command(trained):
@@ -56,6 +62,7 @@ def test_the_onnx_graph_and_its_example_match_the_model(
         assert scores[-1] == pytest.approx(expected["scores"][count - 1], abs=1e-3)
         assert known == pytest.approx(expected["known"][:count].to_numpy(), abs=1e-3)
 
+    assert not holds_a_path(to, tmp_path)
     assert len((to / "example.py").read_text().splitlines()) == 10
     monkeypatch.setattr("sys.argv", ["example.py", str(files[2])])
     capsys.readouterr()
@@ -66,7 +73,16 @@ def test_the_onnx_graph_and_its_example_match_the_model(
 
 def test_a_folder_for_the_hub_stands_alone(trained, tmp_path, monkeypatch):
     folder, files = trained
+    folder = shutil.copytree(folder, tmp_path / "model")
+    for file, part, key in [
+        ("model.json", "settings", "backbone"),
+        ("encoder.json", "config", "_name_or_path"),
+    ]:
+        stored = json.loads((folder / file).read_text())
+        stored[part][key] = str(tmp_path / "my encoders/resnet")
+        (folder / file).write_text(json.dumps(stored))
     to = capro.export_model(folder, to=tmp_path / "hub", format="hub")
+    assert not holds_a_path(to, tmp_path)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     assert (
