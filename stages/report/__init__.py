@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from ...data.images.locations import LOCATION_COLUMNS
+from ...data.privacy import public_ids
 from ...data.settings import Section
 from ...pipeline import artifacts, tables
 from ...pipeline.display.console import progress
 from ...pipeline.display.pages import write_page
+from ...pipeline.display.roots import roots_of
 from ...pipeline.files import digest
 from ...pipeline.run import REPORT
 from ...pipeline.stage import Context, Counts, Job, Stage
@@ -39,7 +41,9 @@ def _compute(context: Context) -> Counts:
     from .pictures import thumbnails
 
     settings, summary = context.settings(ReportSettings), context.read(tables.MANIFEST)
-    sections = ClassSections(context)
+    roots = roots_of(context.job.run)
+    ids = pa.table({"id": summary["id"], "public": public_ids(summary["id"], roots)})
+    sections = ClassSections(context, roots)
     classes = [
         row | {"number": number} for number, row in enumerate(context.read(tables.CLASS_SUMMARY).to_pylist())
     ]
@@ -56,12 +60,14 @@ def _compute(context: Context) -> Counts:
 
     verdicts = artifacts.tally(summary["verdict"])
     pictures = thumbnails(context, sections.shown)
+    shown = artifacts.rows_for(pa.chunked_array([list(sections.shown)], pa.string()), ids)
     write_page(
         context.out / REPORT,
         Path(__file__).with_name("templates") / "cleaning.html",
+        roots,
         total=len(summary),
         verdicts={name: verdicts.get(name, 0) for name in manifest.VERDICTS},
-        reasons=_reasons(summary),
+        reasons=_reasons(summary, ids["public"]),
         meanings=manifest.REASONS,
         warnings=_warnings(context.job),
         expected_precision=verdict.classes.expected_precision(classes),
@@ -70,11 +76,12 @@ def _compute(context: Context) -> Counts:
         classes=classes,
         multi_label=context.read(tables.CLASSES)["multi_label"][0].as_py(),
         pictures=pictures,
+        public_ids={row["id"]: row["public"] for row in shown.to_pylist()},
     )
     return {"pictures": len(pictures), "kB": (context.out / REPORT).stat().st_size // 1000}
 
 
-def _reasons(summary: pa.Table) -> list[dict[str, Any]]:
+def _reasons(summary: pa.Table, ids: pa.ChunkedArray) -> list[dict[str, Any]]:
     rows = summary.group_by(["verdict", "reason"]).aggregate([([], "count_all")]).to_pylist()
     for row in rows:
         unscored = pc.and_(pc.equal(summary["reason"], row["reason"]), summary["score"].is_null())
@@ -84,7 +91,7 @@ def _reasons(summary: pa.Table) -> list[dict[str, Any]]:
             for text, count in islice(artifacts.tally(explanations).items(), _EXAMPLES)
             if text != manifest.REASONS[row["reason"]]
         ]
-        row["examples"] = summary["id"].filter(unscored)[:_EXAMPLES].to_pylist()
+        row["examples"] = ids.filter(unscored)[:_EXAMPLES].to_pylist()
     return sorted(
         rows, key=lambda row: (manifest.VERDICTS.index(row["verdict"]), -row["count_all"], row["reason"])
     )
@@ -114,5 +121,5 @@ STAGE = Stage(
         tables.CLASS_SUMMARY: tables.CLASS_SUMMARY.columns,
     },
     outside=lambda job: {"the warnings": digest(_warnings(job))},
-    version=2,
+    version=3,
 )

@@ -1,5 +1,7 @@
 """What the report shows of one class."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,11 +37,11 @@ def allowances(classes: int, gallery: int, budget: int) -> list[int]:
 class ClassSections:
     """A pair is a row of `labels`, and a class its place in the classes table."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, roots: Sequence[Path]) -> None:
         ids = graphs.node_ids(context).combine_chunks()
         self.definitions = prototypes.definition_rows(context.read(tables.PROTOTYPES))
         self.rivals = context.read(tables.RIVALS)
-        self.captions = CaptionSupport(context, ids)
+        self.captions = CaptionSupport(context, ids, roots)
         self.vectors = context.vectors(tables.IMAGE_VECTORS, ids)
         self.shown: set[str] = set()
         """The ids whose pictures the page needs."""
@@ -110,7 +112,7 @@ class ClassSections:
         pairs = pairs[sample(len(pairs), _GROUP_SAMPLE)]
         images, is_kept = self.image[pairs], self.verdict[pairs] <= manifest.VERDICTS.index("relabel")
         members = themes.visual_groups(self.captions.smoothers["reranked"][images] @ self.vectors)
-        words = themes.typical_words(self.captions.texts.take(images).to_pylist(), members)
+        words = themes.typical_words(self.captions.public_texts(images), members)
         return [
             {
                 "share": len(rows) / len(pairs),
