@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from rich import box
 from rich.table import Table
 
+from ...data.privacy import without_secrets
 from ...pipeline import artifacts
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
@@ -68,7 +69,7 @@ def prediction_summary(file: Path) -> None:
 def stage_record(run: Run, name: str) -> None:
     if record := run.record(name):
         out.print(f"{name}: finished {record.finished} in {record.seconds} s", style="bold")
-        out.print(f"counts: {json.dumps(record.counts)}")
+        out.print(f"counts: {without_secrets(json.dumps(record.counts))}")
 
 
 def artifact(path: Path) -> None:
@@ -92,7 +93,7 @@ def _cell(value: Any) -> str:
         if isinstance(value, float)
         else value.hex()
         if isinstance(value, bytes)
-        else str(value)
+        else without_secrets(str(value))
     )
     return text if len(text) <= 60 else f"{text[:28]}…{text[-28:]}"
 

@@ -10,9 +10,11 @@ import pyarrow as pa
 import typer
 
 from ...data.errors import CaproError
+from ...data.privacy import public_ids, without_secrets
 from ...data.spreadsheets import print_csv, write_csv
 from ...pipeline import artifacts, tables
 from ...pipeline.display.console import out
+from ...pipeline.display.roots import roots_of
 from ...pipeline.files import atomic
 from ...pipeline.run import Run
 from ...stages.verdict import audits
@@ -82,10 +84,9 @@ def _check_form(to: Path | None) -> None:
 
 
 def _write_form(pairs: "pd.DataFrame", run: Path, to: Path | None, then: str) -> None:
-    ids = pa.chunked_array([pairs["id"].tolist()], pa.string())
-    images = artifacts.rows_for(ids, Run.at(run).read(tables.ROWS, ["id", "image"]))["image"].to_pylist()
+    ids, images = _ids_and_images(pairs["id"].tolist(), Run.at(run))
     header = ["id", "label", "action", "image"]
-    rows = zip(pairs["id"], pairs["label"], [""] * len(pairs), images, strict=True)
+    rows = zip(ids, pairs["label"], [""] * len(pairs), images, strict=True)
     if to is None:
         print_csv(sys.stdout, header, rows)
         return
@@ -93,6 +94,17 @@ def _write_form(pairs: "pd.DataFrame", run: Path, to: Path | None, then: str) ->
         write_csv(partial, header, rows)
     out.print(f"Wrote {len(pairs):,} images to {to}. Fill in each one's action: keep or drop.")
     printing.next_command(f"capro {then} {shlex.quote(str(to))} --run {shlex.quote(str(run))}")
+
+
+def _ids_and_images(ids: list[str], run: Run) -> tuple[list[str], list[str | None]]:
+    """An id that holds a secret gives way to its public id."""
+    rows = run.read(tables.ROWS, ["id", "image"])
+    rows = rows.append_column("public_id", public_ids(rows["id"], roots_of(run)))
+    asked = artifacts.rows_for(pa.chunked_array([ids], pa.string()), rows)
+    names = zip(ids, asked["public_id"].to_pylist(), strict=True)
+    return [id_ if without_secrets(id_) == id_ else public for id_, public in names], asked[
+        "image"
+    ].to_pylist()
 
 
 def _print_changes(changes: "pd.DataFrame") -> None:
