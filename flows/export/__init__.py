@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 
 from ...data.errors import CaproError, did_you_mean
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
+from ...data.privacy import public, public_ids
 from ...data.writers import WRITERS, splits
 from ...data.writers.collection import Collection, Item
 from ...data.writers.portable import portable
 from ...pipeline import artifacts, tables
 from ...pipeline.display.console import progress
+from ...pipeline.display.roots import roots_of
 from ...pipeline.folders import check_free, whole_folder
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
@@ -44,9 +46,10 @@ def export_run(
     check_free(to)
     with run.lock() if os.access(run.path, os.W_OK) else nullcontext():
         pipeline.require(_TABLES_READ)
-        rows, own = _rows(run, with_dropped=form == "fiftyone")
+        roots = roots_of(run)
+        rows, own = _rows(run, roots, with_dropped=form == "fiftyone")
         parts = splitting.divide(run, rows, shares, seed) if shares else {"": np.arange(len(rows))}
-        card = data_card(run, form, {name: rows["labels"].take(at) for name, at in parts.items()})
+        card = data_card(run, roots, form, {name: rows["labels"].take(at) for name, at in parts.items()})
         classes = run.read(tables.CLASSES, ["name", "multi_label"])
 
     names, multi_label = classes["name"].to_pylist(), classes["multi_label"][0].as_py()
@@ -54,16 +57,17 @@ def export_run(
     with whole_folder(to) as written, progress("exporting", len(rows)) as advance:
         for name, at in parts.items():
             (written / name).mkdir(exist_ok=True)
-            items = _items(rows.take(at), own.take(at) if own.num_columns else own, at, advance)
+            items = _items(rows.take(at), own.take(at) if own.num_columns else own, at, roots, advance)
             WRITERS[form](replace(whole, items=items, count=len(at), split=name or None), written / name)
         (written / "README.md").write_text(card, encoding="utf-8")
     return len(rows)
 
 
-def _rows(run: Run, with_dropped: bool) -> tuple[pa.Table, pa.Table]:
+def _rows(run: Run, roots: Sequence[Path], with_dropped: bool) -> tuple[pa.Table, pa.Table]:
     """The manifest's rows, each with its image's location; and apart from those, the user's own columns."""
     manifest = run.read(tables.MANIFEST)
     found = run.read(tables.ROWS, ["content", *LOCATION_COLUMNS])
+    found = found.append_column("public_id", public_ids(manifest["id"], roots))
     wanted = (
         found["content"].is_valid()
         if with_dropped
@@ -97,22 +101,23 @@ def _read(location: Location, content: str) -> bytes:
 
 
 def _items(
-    rows: pa.Table, own: pa.Table, numbers: np.ndarray, advance: Callable[[int], None]
+    rows: pa.Table, own: pa.Table, numbers: np.ndarray, roots: Sequence[Path], advance: Callable[[int], None]
 ) -> Iterator[Item]:
+    """All that a writer learns of an image, without what is private."""
     own_cells = artifacts.each_row(own)
     for number, row, location in zip(numbers, artifacts.each_row(rows), locations_of(rows), strict=True):
         data, suffix = portable(_read(location, row["content"]))
         score = None if row["score"] is None else round(row["score"], 4)
-        judgement = {name: row[name] for name in _JUDGEMENT}
+        judgement = {name: public(row[name], roots) for name in _JUDGEMENT}
         yield Item(
             f"{number:08d}",
             suffix,
             data,
-            row["id"],
-            row["caption"],
+            row["public_id"],
+            public(row["caption"], roots),
             row["labels"],
             score,
-            next(own_cells, {}),
+            public(next(own_cells, {}), roots),
             judgement,
         )
         advance(1)

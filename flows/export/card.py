@@ -1,11 +1,14 @@
 """The data card: the README.md that says what an export holds and how clean it is."""
 
 import json
+from collections.abc import Sequence
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.markdown import as_text, table
+from ...data.privacy import public
 from ...data.readers.inventory import CARD_TITLE
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
@@ -19,19 +22,19 @@ _FIFTYONE = (
 )
 
 
-def data_card(run: Run, form: str, labels: dict[str, pa.ChunkedArray]) -> str:
+def data_card(run: Run, roots: Sequence[Path], form: str, labels: dict[str, pa.ChunkedArray]) -> str:
     """`labels` has those of each split's images. The only split of a whole set has no name."""
     verdicts = run.read(tables.MANIFEST, ["verdict"])["verdict"]
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in artifacts.tally(verdicts).items())
     definitions = prototypes.definition_rows(run.read(tables.PROTOTYPES, ["label", "role", "text"]))
     counts = [artifacts.tally(pc.list_flatten(lists)) for lists in labels.values()]
     classes = [
-        [row["label"], *(f"{found.get(row['label'], 0):,}" for found in counts), row["text"]]
+        [row["label"], *(f"{found.get(row['label'], 0):,}" for found in counts), public(row["text"], roots)]
         for row in definitions.to_pylist()
     ]
     settings = [
         f"- {section}.{key} = {as_text(json.dumps(value, ensure_ascii=False))}"
-        for section, values in run.settings().items()
+        for section, values in public(run.settings(), roots).items()
         for key, value in values.items()
         if section not in ("runtime", "train")
     ]

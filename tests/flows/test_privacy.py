@@ -1,8 +1,24 @@
 """What capro passes on holds no secret and no path of this machine, and its ports ask for a secret."""
 
+import http.server
+import json
+import logging
 import os
 import subprocess
 import sys
+import threading
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+import capro
+from capro.data.writers import WRITERS
+from capro.flows.cli import app
+from helpers import QUICK, encoded, manifest, picture, put, write_classes
+
+PASSWORD, SIGNATURE = "swordfish", "sealofapproval"
 
 _PREFECT = """
 import pathlib, time, httpx, pytest
@@ -25,6 +41,69 @@ def body(call):
 
 run_as_flow(pathlib.Path("run"), body)
 """
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(404 if "gone" in self.path else 200)
+        self.end_headers()
+        self.wfile.write(encoded(picture(list(self.path.encode()))))
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def host(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def contents(file):
+    return str(pq.read_table(file).to_pylist()).encode() if file.suffix == ".parquet" else file.read_bytes()
+
+
+def test_no_secret_and_no_local_path_is_passed_on(host, tmp_path, caplog):
+    scrape, run, out = tmp_path / "my scrape", tmp_path / "run", tmp_path / "out"
+    queries = ["1.jpg?w=1&sig=a", "1.jpg?w=1&sig=b", "1.jpg?w=2&sig=a", "gone.jpg?X-Amz-Signature="]
+    urls = [f"http://me:{PASSWORD}@{host}/{query}{SIGNATURE}" for query in queries]
+    files = [put(scrape / f"birds/{n}.jpg", encoded(picture(n))) for n in range(4)]
+    files += [put(tmp_path / f"other/{name}.jpg", encoded(picture(9))) for name in ("first", "copy")]
+    rows = pd.DataFrame({"image": [*urls, *map(str, files)], "label": ["crane", "iris"] * 5})
+    rows.loc[9, "label"] = "crane"
+    rows["caption"] = [f"{'a bird ' * 54}{image}" for image in rows["image"]]  # The report cuts it short.
+    rows["sources"] = [[image, "/m/0bt9lr"] for image in rows["image"]]
+    rows.to_parquet(scrape / "rows.parquet")
+    data, classes = scrape / "rows.parquet", write_classes(tmp_path)
+    settings = QUICK | {"fetch.allow_private": True, "fetch.retries": 0, "data.image_root": scrape}
+
+    caplog.set_level(logging.INFO, "capro")
+    capro.clean(data, run=run, classes=classes, settings=settings)
+    assert list(manifest(run).index) == list(rows["image"])
+    for form in WRITERS:
+        capro.export(run, to=out / form, format=form)
+    for file in [run / "report.html", *(file for file in out.rglob("*") if file.is_file())]:
+        found = contents(file).replace(b"\\", b"")  # Markdown escapes a path's underscores.
+        for private in (PASSWORD[:5], SIGNATURE, str(tmp_path.parent), sys.prefix):
+            assert private.encode() not in found, file
+
+    samples = json.loads((out / "fiftyone/samples.json").read_text())["samples"]
+    public = [f"http://{host}/1.jpg?{query}" for query in ("w=1", "w=1#2", "w=2")]
+    public += [*(f"birds/{n}.jpg" for n in range(4)), "first.jpg", "copy.jpg"]
+    assert [sample["source_id"] for sample in samples] == public
+    assert "/m/0bt9lr" in samples[0]["sources"]
+    assert f'data-id="{public[1]}"' in (run / "report.html").read_text()
+
+    printed = [caplog.text, capro.inspect(data).describe(whole=True)]
+    for arguments in (["show", "manifest"], ["show", "fetch"], ["audit"]):
+        done = CliRunner().invoke(app, [*arguments, "--run", str(run)], env={"COLUMNS": "400"})
+        assert done.exit_code == 0, done.output
+        printed.append(done.output)
+    assert not [text for text in printed if PASSWORD in text or SIGNATURE in text]
+    assert public[1] in printed[-1] and str(files[0]) in printed[-1]
 
 
 def test_the_temporary_prefect_server_takes_the_tasks_and_refuses_a_request_without_its_secret(tmp_path):
