@@ -7,13 +7,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from ..data.corrections import Correction, open_corrections, read_corrections, with_known_classes
 from ..data.errors import CaproError, some
+from ..data.privacy import public_ids
 from ..data.settings import DataSettings
 from ..data.tables.memory import is_in_memory
 from ..pipeline import artifacts, formats, tables
+from ..pipeline.display.roots import roots_of
 from ..pipeline.files import InUse
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
@@ -83,6 +86,16 @@ def questions(run: Run, read: Read, count: int, skipped: Collection[tuple[str, s
     return pairs.take(choose(judge, answers, count, JudgeSettings(), places[places >= 0]))
 
 
+def with_own_ids(run: Run, given: Sequence[Correction]) -> list[Correction]:
+    """A report or a form shows an id without what is private in it, and an answer may use that."""
+    ids, named = run.read(tables.ROWS, ["id"])["id"], pa.array([answer.id for answer in given], pa.string())
+    row = artifacts.positions(named, ids)
+    if (row < 0).any():
+        row = np.where(row < 0, artifacts.positions(named, public_ids(ids, roots_of(run))), row)
+    own = ids.take(pa.array(row, mask=row < 0)).to_pylist()
+    return [answer._replace(id=id_ or answer.id) for answer, id_ in zip(given, own, strict=True)]
+
+
 def checked(given: Sequence[Correction], read: Read, origin: object) -> list[Correction]:
     """The answers tied to their pictures. If one cannot be used, all are refused."""
     names = read(tables.CLASSES, ["name"])["name"].to_pylist()
@@ -119,13 +132,13 @@ def store_batch(run: Run, batch: Batch, is_standing: bool = False) -> list[Corre
         log.warning(f"{batch.origin}: no row has an action, so nothing was stored.")
         return []
     if not (batch.is_file or is_standing):
-        return store.add(run, checked(batch.answers, run.read, batch.origin))
+        return store.add(run, checked(with_own_ids(run, batch.answers), run.read, batch.origin))
     name = os.path.relpath(batch.origin, run.path) if batch.is_file else str(batch.origin)
     is_the_store = batch.is_file and run.corrections.exists() and batch.origin.samefile(run.corrections)
     new = [] if is_the_store else taken.new_answers(run, name, batch.answers, even_if_undone=is_standing)
     if not new:
         log.info(f"The answers in {batch.origin} were taken before, so they change nothing.")
-    stored = store.add(run, checked(new, run.read, batch.origin))
+    stored = store.add(run, checked(with_own_ids(run, new), run.read, batch.origin))
     taken.note(run, name, batch.answers, stored)
     return stored
 

@@ -19,7 +19,7 @@ from ..stages import STAGES, dedupe, verdict
 from ..stages.judge.settings import VerdictSettings
 from ..stages.verdict import store
 from . import growth, notices
-from .answers import Batch, store_batch
+from .answers import Batch, store_batch, with_own_ids
 from .config import SECTIONS, check_destination, choose_inputs, refuse_idle_choices, remembered_with, sections
 from .given import Given
 
@@ -80,14 +80,15 @@ def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None
 
 def _store_if_possible(run: Run, batch: Batch, can_wait: bool) -> Batch | None:
     """Its ids are those of the manifest that the person saw. If it names more, it waits for the new rows."""
-    if store.can_tie(run) or not can_wait:
-        try:
-            store_batch(run, batch, is_standing=True)
-            return None
-        except CaproError:
-            if not can_wait:
-                raise
-    return replace(batch, answers=store.tied_if_possible(run, batch.answers))
+    if can_wait and not store.can_tie(run):
+        return batch
+    try:
+        store_batch(run, batch, is_standing=True)
+    except CaproError:
+        if not can_wait:
+            raise
+        return replace(batch, answers=store.tied(run.read, with_own_ids(run, batch.answers)))
+    return None
 
 
 def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waiting: Batch | None) -> list[str]:

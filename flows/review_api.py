@@ -69,12 +69,12 @@ def estimate(
 ) -> dict[str, float]:
     """The precision and its 95% interval, from the answers to an audit. No verdict changes."""
     from . import auditing
-    from .answers import Batch
+    from .answers import Batch, with_own_ids
     from .config import opened
 
     existing = opened(run, config, settings, uses=["data.encoding"])
     batch = Batch.read(existing, answers)
-    answered = auditing.answered(existing, batch.answers, batch.origin)
+    answered = auditing.answered(existing, with_own_ids(existing, batch.answers), batch.origin)
     auditing.conclude(existing, answered)
     if missing := answered.right.count(None):
         log.warning(f"{missing:,} labels of the audit have no answer, which widens the interval.")

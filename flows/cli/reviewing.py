@@ -102,9 +102,8 @@ def _ids_and_images(ids: list[str], run: Run) -> tuple[list[str], list[str | Non
     rows = rows.append_column("public_id", public_ids(rows["id"], roots_of(run)))
     asked = artifacts.rows_for(pa.chunked_array([ids], pa.string()), rows)
     names = zip(ids, asked["public_id"].to_pylist(), strict=True)
-    return [id_ if without_secrets(id_) == id_ else public for id_, public in names], asked[
-        "image"
-    ].to_pylist()
+    shown = [id_ if without_secrets(id_) == id_ else public for id_, public in names]
+    return shown, asked["image"].to_pylist()
 
 
 def _print_changes(changes: "pd.DataFrame") -> None:

@@ -58,12 +58,8 @@ def tie_loose_answers(run: Run) -> None:
     """Tie those that have only an id to the pictures that the run now has under it."""
     with run.answers_lock():
         answers = stored(run)
-        if (renewed := tied_if_possible(run, answers)) != answers:
+        if can_tie(run) and (renewed := tied(run.read, answers)) != answers:
             _write(run.corrections, renewed)
-
-
-def tied_if_possible(run: Run, answers: Sequence[Correction]) -> list[Correction]:
-    return tied(run.read, answers) if can_tie(run) else list(answers)
 
 
 def can_tie(run: Run) -> bool:

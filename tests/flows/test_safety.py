@@ -192,3 +192,13 @@ def test_other_commands_refuse_what_they_would_ignore_and_a_card_names_only_what
     assert "gamma" not in json.loads((model / "model.json").read_text())["chosen"]
     with pytest.raises(capro.CaproError, match=r"Only a training can change train\.unknown_share"):
         capro.predict(vector_rows(HOMONYMS), model=model, settings={"train.unknown_share": 0.5})
+
+
+def test_an_answer_may_name_an_image_as_the_report_does(tmp_path):
+    rows = vector_rows(HOMONYMS)
+    rows["id"] = [f"https://me:word@example.org/{name}?sig=1" for name in rows["id"]]
+    clean_vectors(tmp_path, rows)
+    changed = capro.correct(
+        tmp_path / "run", said(tmp_path / "f.csv", ("https://example.org/bird-0", "drop"))
+    )
+    assert rows["id"][0] in set(changed["id"])
