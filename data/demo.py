@@ -1,14 +1,18 @@
 """A small scrape that the project draws itself, with wrong senses, lost captions and a broken file."""
 
 import colorsys
+import io
 import math
+import os
 import random
+import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from .spreadsheets import write_csv
+from .errors import CaproError, some
+from .spreadsheets import print_csv
 
 _Colour = str | tuple[int, ...]
 _SIDE = 256
@@ -141,9 +145,10 @@ def write(folder: Path, scale: float = 1.0) -> tuple[Path, Path, Path]:
     """Draw the set, and return its data, classes and validation tables.
 
     A picture's file is named after what it shows, which only a test or a reader goes by.
+    No file is written over: one that is there must already hold what the demo would write.
     """
     chance = random.Random(0)
-    (folder / "images").mkdir(parents=True, exist_ok=True)
+    files: dict[str, bytes] = {}
 
     def picture(draw: Callable[[_Pen], None], name: str) -> str:
         backdrop = colorsys.hsv_to_rgb(chance.random(), chance.uniform(0, 0.2), chance.uniform(0.88, 1))
@@ -152,7 +157,8 @@ def write(folder: Path, scale: float = 1.0) -> tuple[Path, Path, Path]:
         if chance.random() < 0.5:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         file = f"images/{draw.__name__.strip('_')}-{name}.jpg"
-        image.resize((160, 160), Image.Resampling.LANCZOS).save(folder / file, quality=90)
+        image.resize((160, 160), Image.Resampling.LANCZOS).save(saved := io.BytesIO(), "JPEG", quality=90)
+        files[file] = saved.getvalue()
         return file
 
     scrape, validation = [], []
@@ -169,11 +175,34 @@ def write(folder: Path, scale: float = 1.0) -> tuple[Path, Path, Path]:
         label = keyword if subject in _RIGHT else ""
         validation += [(picture(draw, f"val{number}"), label) for number in range(round(8 * scale))]
     chance.shuffle(scrape)
-    (folder / "images" / "broken.jpg").write_bytes((folder / scrape[0][0]).read_bytes()[:900])
+    files["images/broken.jpg"] = files[scrape[0][0]][:900]
     scrape.append(("images/broken.jpg", "crane", "crane, cut off in the download"))
 
-    tables = folder / "scrape.csv", folder / "classes.csv", folder / "val.csv"
-    write_csv(tables[0], ["image", "label", "caption"], scrape)
-    write_csv(tables[1], ["name", "synset"], _CLASSES)
-    write_csv(tables[2], ["image", "label"], validation)
-    return tables
+    files["scrape.csv"] = _csv(["image", "label", "caption"], scrape)
+    files["classes.csv"] = _csv(["name", "synset"], _CLASSES)
+    files["val.csv"] = _csv(["image", "label"], validation)
+    _add_files(folder, {folder / name: data for name, data in files.items()})
+    return folder / "scrape.csv", folder / "classes.csv", folder / "val.csv"
+
+
+def _csv(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bytes:
+    print_csv(text := io.StringIO(), header, rows)
+    return text.getvalue().encode()
+
+
+def _add_files(folder: Path, files: dict[Path, bytes]) -> None:
+    """Each appears whole or not at all, so that a try that was killed leaves none with other content."""
+    lacking = [file for file, data in files.items() if not (file.is_file() and file.read_bytes() == data)]
+    no_folders = [place for place in (folder, folder / "images") if not place.is_dir()]
+    if taken := [str(path) for path in (*no_folders, *lacking) if os.path.lexists(path)]:
+        raise CaproError(
+            f"The demo would write over {some(taken, 3)}.\nMove that away, or give another --run."
+        )
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    partial = folder / f".{uuid.uuid4().hex}.partial"
+    try:
+        for file in lacking:
+            partial.write_bytes(files[file])
+            partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
