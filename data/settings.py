@@ -41,7 +41,7 @@ class DataSettings(Section):
     unlabelled: Literal["drop", "mine"] = "drop"
     """What becomes of rows without a label. `mine` sorts them into the classes, and drops what fits none."""
     multi_label: bool | None = None
-    """Whether an image may belong to several classes. By default, yes if any row has several labels."""
+    """Whether an image may belong to several classes. By default, the share of such rows decides."""
     max_failures: float = Field(0.5, ge=0, le=1)
     """Stop early if a larger share of the images cannot be read."""
 
