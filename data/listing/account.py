@@ -14,6 +14,7 @@ from ..readers.base import OTHER_SPLIT
 from ..tables import text_of
 
 _OTHER_TABLE = "it is a table that this reading does not use"
+_OUTPUT = "capro wrote it, and reads it only if it is named as the data"
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,9 @@ class Account:
     def of(cls, reading: Reading, files: pa.ChunkedArray) -> "Account":
         """`files` has the file of each row that the reading gave."""
         notes, given = reading.source.notes, reading.outer or reading.source
-        _check_split(given)
+        found = sorted({*notes.splits, *notes.row_splits})
+        split = notes.row_split if notes.row_splits else notes.split
+        _check_split(given, found, split)
         for source in filter(None, (reading.outer, reading.source)):
             _note_the_unread(source, files)
         roots = [f"{source.inventory.root}{os.sep}" for source in (reading.source, given)]
@@ -44,30 +47,28 @@ class Account:
             for why, names in notes.left_out.items()
             if names
         }
-        return cls(given.path, reading.layout, len(files), notes.splits, notes.split, notes.columns, left_out)
+        return cls(given.path, reading.layout, len(files), found, split, notes.columns, left_out)
 
     def announce(self) -> None:
         """The short form of `capro inspect`."""
         split = f" of its split '{self.split}'" if self.split else ""
         log.info(f"Reading {self.rows:,} rows{split} from {self.path} (layout: {self.layout}).")
-        if self.splits and not self.split:
-            log.warning(
-                f"{self.path} has the splits {some(self.splits)}, and all are read. data.split chooses one."
-            )
         for why, names in self.left_out.items():
-            level = logging.INFO if why in (OTHER_SPLIT, _OTHER_TABLE) else logging.WARNING
+            level = logging.INFO if why in (OTHER_SPLIT, _OTHER_TABLE, _OUTPUT) else logging.WARNING
             log.log(level, f"Left out ({why}): {some(names, 3)}.")
 
 
-def _check_split(source: Source) -> None:
-    """All of an unsplit set may well be meant for training, but hardly for a test."""
+def _check_split(source: Source, found: list[str], split: str | None) -> None:
+    """`data.split` must name the split that was read, or DATA itself."""
     asked, own_names = source.settings.split, [source.path.name, *splits.among([source.path.parent.name])]
-    if not asked or source.notes.split is not None or splits.named(asked, own_names):
+    if not asked or splits.fits(asked, split) or (not source.notes.splits and splits.named(asked, own_names)):
         return
-    cause = f"data.split is '{asked}', but {source.path} has no splits: no such folder, file or column."
-    if splits.kind_of(asked) in ("validation", "test"):
-        raise CaproError(f"{cause}\nTake the setting back: --set data.split=default.")
-    log.warning(f"{cause} All of it is read.")
+    if found:
+        raise CaproError(f"data.split: {source.path} has no '{asked}', only {some(found, 10)}.")
+    raise CaproError(
+        f"data.split is '{asked}', but {source.path} has no splits: no such folder, file or column.\n"
+        "Take the setting back: --set data.split=default."
+    )
 
 
 def _note_the_unread(source: Source, files: pa.ChunkedArray) -> None:
@@ -82,6 +83,7 @@ def _note_the_unread(source: Source, files: pa.ChunkedArray) -> None:
         image = Path(os.fsdecode(name))
         if text_of(image) == str(image):  # Another has a row that says `unreadable`.
             notes.left_out[_why_unread(source, image)].append(str(image))
+    notes.left_out[_OUTPUT] += map(str, inventory.output)
     unused = [file for file in (*inventory.tars, *inventory.archives) if file not in notes.used]
     notes.left_out["it is an archive that this reading does not use"] += map(str, unused)
     notes.left_out[_OTHER_TABLE] += [str(file) for file in inventory.tables if file not in notes.used]
@@ -89,8 +91,8 @@ def _note_the_unread(source: Source, files: pa.ChunkedArray) -> None:
 
 def _why_unread(source: Source, image: Path) -> str:
     folder = source.inventory.folder_of(image)
-    if folder[:1] in source.inventory.exports:
-        return "it is part of an earlier export"
+    if folder[:1] in source.inventory.copies:
+        return "its folder repeats the class folders around it"
     if source.tree.split(folder) not in (None, source.notes.split) and source.notes.split:
         return OTHER_SPLIT
     return source.notes.skipped_folders.get(image.parent, "no row that is read names it")

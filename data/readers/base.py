@@ -24,10 +24,11 @@ IMAGE_COLUMNS = (
 )
 URL_COLUMNS = ("image_url", "img_url", "photo_url", "url", "src", "link")
 LABEL_COLUMNS = ("label", "labels", "keyword", "query", "class", "class_name", "category", "cls")
-CAPTION_COLUMNS = ("caption", "text", "title", "description", "tags", "alt", "alt_text")
+CAPTION_COLUMNS = ("caption", "captions", "text", "title", "description", "tags", "alt", "alt_text")
 ID_COLUMNS = ("id", "image_id")
 
 OTHER_SPLIT = "it is in another split, which data.split can choose"
+NO_SPLIT = "it is in no split"
 
 
 class Sample(NamedTuple):
@@ -58,8 +59,10 @@ class Notes:
     """For each role, such as `label`, what fills it."""
     splits: list[str] = field(default_factory=list)
     split: str | None = None
-    by_column: bool = False
-    """Whether a column tells the splits apart, and not the names of files."""
+    """The one of them that is read. Both go by the names of files and folders."""
+    row_splits: list[str] = field(default_factory=list)
+    row_split: str | None = None
+    """The same for the splits that the rows of those files state themselves."""
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """Files and members, under the reason that they have no row."""
     skipped_folders: dict[Path, str] = field(default_factory=dict)
@@ -144,12 +147,7 @@ class Source:
         named = sorted(filter(None, found))
         if not named:
             return None
-        if asked := self.settings.split:
-            wanted = splits.named(asked, named)
-            if wanted is None:
-                raise CaproError(f"data.split: {self.path} has no '{asked}', only {', '.join(named)}.")
-        else:
-            wanted = splits.preferred(found, self.held_out)
+        wanted = splits.chosen(found, self.settings.split, self.held_out)
         self.notes.splits, self.notes.split = named, wanted
         return wanted
 
@@ -159,7 +157,7 @@ class Source:
         self.notes.used.update(split_of)
         for file, split in split_of.items():
             if split != wanted:
-                self.notes.left_out[OTHER_SPLIT if split else "it is in no split"].append(str(file))
+                self.notes.left_out[OTHER_SPLIT if split else NO_SPLIT].append(str(file))
         return [file for file, split in split_of.items() if split == wanted]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..classes.specs import label_key
 from ..images.locations import Location
 from ..tables import ParquetTable, Table, labels_of, text_of
+from . import splits
 from .base import Sample, Source, join_caption
 
 IMAGE_VECTOR, TEXT_VECTOR = "image_embedding", "text_embedding"
@@ -96,7 +97,8 @@ def _flags(table: Table, others: dict[str, str], source: Source) -> dict[str, st
         name: heading for name, heading in named.items() if all(_flag(row[name]) is not None for row in rows)
     }
     is_used = any(_flag(row[name]) for row in rows for name in flags)
-    return flags if is_used and len(flags) >= (1 if source.known else 2) else {}
+    are_splits = not source.known and all(map(splits.kind_of_flag, flags))
+    return flags if is_used and not are_splits and len(flags) >= (1 if source.known else 2) else {}
 
 
 def _label_names(table: Table, column: str | None) -> list[str]:

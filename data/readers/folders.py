@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from ..images.locations import Location
 from . import sidecars
-from .base import OTHER_SPLIT, Reading, Sample, Source
+from .base import NO_SPLIT, OTHER_SPLIT, Reading, Sample, Source
 from .tree import Folder
 
 
@@ -18,14 +18,14 @@ def readings(source: Source) -> list[Reading]:
 
 def samples(source: Source, wanted: Callable[[Folder], bool] = lambda folder: True) -> Iterator[Sample]:
     inventory, tree = source.inventory, source.tree
-    split = source.wanted_split(tree.splits)
+    split = source.wanted_split(tree.parts)
     if tree.class_level is not None:
         source.notes.columns.setdefault("label", "the folder's name")
     source.notes.columns.setdefault("caption", "a sidecar, or else the file's name")
     for image in inventory.each_image():
         folder = inventory.folder_of(image)
         if tree.split(folder) != split:
-            why = OTHER_SPLIT if tree.split(folder) else "it is in no split"
+            why = OTHER_SPLIT if tree.split(folder) else NO_SPLIT
             source.notes.skipped_folders[image.parent] = why
         elif wanted(folder):
             stems = [str(image), str(image.parent / image.stem)] if inventory.has_sidecars else []

@@ -11,17 +11,20 @@ from .. import tables, walking
 from ..batching import batched
 from ..images.decoding import is_image
 from ..images.locations import Location
+from ..written import CARD_TITLE
+from . import splits
 from .tree import DEEPEST, Folder
+
+__all__ = ["CARD_TITLE", "Inventory"]
 
 ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 """Those whose images cannot be read in place."""
-CARD_TITLE = "# A data set cleaned by capro"
 _MOST_JSON_TABLES = 100
 """A folder with more .json files than this holds sidecars."""
 
 
 class Inventory:
-    """Without hidden files and runs. An earlier export that lies among the data is set aside."""
+    """Without hidden files and capro's output. A second set of the class folders is set aside."""
 
     def __init__(self, path: Path) -> None:
         self.root = path if path.is_dir() else path.parent
@@ -30,6 +33,8 @@ class Inventory:
         self.tables: list[Path] = []
         self.tars: list[Path] = []
         self.archives: list[Path] = []
+        self.output: list[Path] = []
+        """The folders and tables that capro wrote."""
         self.has_sidecars = path.is_file()
         """False if no file could be one, so that none need be looked for."""
         self._json: dict[Path, list[Path]] = defaultdict(list)
@@ -39,10 +44,10 @@ class Inventory:
         few = (files for files in self._json.values() if len(files) <= _MOST_JSON_TABLES)
         self.tables += [file for files in few for file in files if file == path or _is_array(file)]
 
-        self.exports = self._exports()
-        self.folders = Counter({key: n for key, n in self.folders.items() if key[:1] not in self.exports})
+        self.copies = self._copies()
+        self.folders = Counter({key: n for key, n in self.folders.items() if key[:1] not in self.copies})
         for files in (self.tables, self.tars, self.archives):
-            files[:] = [file for file in files if self.folder_of(file)[:1] not in self.exports]
+            files[:] = [file for file in files if self.folder_of(file)[:1] not in self.copies]
 
     def folder_of(self, file: Path) -> Folder:
         return file.parts[len(self.root.parts) : -1]
@@ -50,11 +55,11 @@ class Inventory:
     def each_image(self) -> Iterator[Path]:
         for chunk in self.images.chunks:
             files = (Path(os.fsdecode(name)) for name in chunk.to_pylist())
-            yield from (file for file in files if self.folder_of(file)[:1] not in self.exports)
+            yield from (file for file in files if self.folder_of(file)[:1] not in self.copies)
 
     def _sort(self, path: Path) -> Iterator[Path]:
         """Yield the images, and note the other files."""
-        for file in walking.walk(path):
+        for file in walking.walk(path, note_output=self.output.append):
             name = file.name.lower()
             self.has_sidecars |= name.endswith((".json", ".txt", ".text", ".caption", ".cls"))
             if name.endswith(".json"):
@@ -70,30 +75,22 @@ class Inventory:
                 self.folders[self.folder_of(file)[:DEEPEST]] += 1
                 yield file
 
-    def _exports(self) -> set[Folder]:
-        """Top folders that have a data card, or whose own folders repeat the others' names."""
+    def _copies(self) -> set[Folder]:
+        """Top folders whose own folders repeat the others' names. One that is called `test` is a split."""
         inner: dict[str, set[str]] = defaultdict(set)
         for folder in filter(None, [*self.folders, *map(self.folder_of, self.tables + self.tars)]):
             inner[folder[0]].add(folder[1] if len(folder) > 1 else "")
         found: set[Folder] = {
             (top,)
             for top, names in inner.items()
-            if _has_card(self.root / top) or (len(names - {""}) > 1 and names - {""} <= inner.keys() - {top})
+            if len(names - {""}) > 1 and names - {""} <= inner.keys() - {top} and not splits.is_held_out(top)
         }
         has_others = len(found) < len(inner) or () in [*self.folders, *map(self.folder_of, self.tables)]
         return found if has_others else set()
 
 
-def _starts_with(file: Path, text: str) -> bool:
+def _is_array(file: Path) -> bool:
     if not file.is_file():
         return False
     with file.open(encoding="utf-8-sig", errors="replace") as opened:
-        return opened.read(4096).lstrip().startswith(text)
-
-
-def _is_array(file: Path) -> bool:
-    return _starts_with(file, "[")
-
-
-def _has_card(folder: Path) -> bool:
-    return _starts_with(folder / "README.md", CARD_TITLE)
+        return opened.read(4096).lstrip().startswith("[")

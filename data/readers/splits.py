@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 _KINDS = {
     **dict.fromkeys(("train", "training", "trn"), "train"),
@@ -22,8 +23,25 @@ def word_in(name: str) -> str | None:
     return next((word for word in _words(name) if word in _KINDS), None)
 
 
+@lru_cache(maxsize=4096)
 def kind_of(name: str | None) -> str | None:
     return _KINDS.get(word_in(name or "") or "")
+
+
+def is_plain(name: str) -> bool:
+    """Whether it says no more than a split's name, as `Test_Set` does and "steam train" does not."""
+    return len(_words(name)) == 1 and kind_of(name) is not None
+
+
+def is_held_out(name: str) -> bool:
+    """Whether the name alone marks validation or test data. A class may well be called "valid"."""
+    return is_plain(name) and word_in(name) in ("val", "validation", "test", "testing", "holdout")
+
+
+def kind_of_flag(heading: str) -> str | None:
+    """Of a column such as `is_train`."""
+    flag = re.fullmatch(r"is(.+?)(?:image)?", heading.strip().lower())
+    return kind_of(flag[1]) if flag and is_plain(flag[1]) else None
 
 
 def among(folders: Collection[str]) -> set[str]:
@@ -40,12 +58,26 @@ def among(folders: Collection[str]) -> set[str]:
 
 def named(asked: str, found: Iterable[str]) -> str | None:
     """The split of that name, or else of that kind."""
-    fitting = [
-        name for name in found if name.lower() == asked.lower() or kind_of(name) == (kind_of(asked) or "")
-    ]
-    return min(fitting, key=lambda name: name.lower() != asked.lower(), default=None)
+    fitting = [name for name in found if _is_same(name, asked) or kind_of(name) == (kind_of(asked) or "")]
+    return min(fitting, key=lambda name: not _is_same(name, asked), default=None)
 
 
-def preferred(found: Iterable[str | None], held_out: bool) -> str | None:
+def _is_same(name: str, other: str) -> bool:
+    return "".join(name.casefold().split()) == "".join(other.casefold().split())
+
+
+def fits(asked: str, split: str | None) -> bool:
+    """Whether that split is the one asked for. What is in no split serves for training."""
+    return kind_of(asked) == "train" if split is None else named(asked, [split]) is not None
+
+
+def chosen(found: Collection[str | None], asked: str | None, held_out: bool) -> str | None:
+    """None stands for what is in no split. One that is asked for and not found may be a part of `train`."""
+    if asked:
+        return named(asked, sorted(filter(None, found))) or _preferred(found, held_out=False)
+    return _preferred(found, held_out)
+
+
+def _preferred(found: Iterable[str | None], held_out: bool) -> str | None:
     order = ["validation", "test", None, "train"] if held_out else ["train", None, "validation", "test"]
     return min(found, key=lambda name: (order.index(kind_of(name)), name or ""))

@@ -1,10 +1,14 @@
 """Choosing how to read DATA: each reader says what it would account for, and the most explains it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+from ..classes.specs import label_key
 from ..errors import CaproError, some
-from . import archives, folders, img2dataset, nuswide, table, tars, webvision
-from .base import Reading, Source
+from . import archives, folders, img2dataset, nuswide, row_splits, splits, table, tars, webvision
+from .base import OTHER_SPLIT, Reading, Sample, Source
 
 _MARKED = {"webvision": webvision, "nus-wide": nuswide, "img2dataset": img2dataset}
 """Layouts that a file of their own gives away. They hold tables, tars and folders too."""
@@ -15,6 +19,13 @@ _SAME = 0.9
 
 
 def survey(source: Source) -> Reading:
+    reading = _choose(source)
+    if reading.layout == "archive":
+        return _unpacked(reading)
+    return reading._replace(samples=partial(row_splits.samples, reading))
+
+
+def _choose(source: Source) -> Reading:
     if not source.path.exists():
         raise CaproError(f"{source.path} does not exist. Check the path.")
     layout = source.settings.layout
@@ -22,13 +33,62 @@ def survey(source: Source) -> Reading:
         if layout == name or (layout == "auto" and reader.is_marked(source)):
             return reader.reading(source)
     found = _readings(source)
+    if not found and (output := source.inventory.output):
+        raise CaproError(
+            f"{source.path} holds no data but what capro wrote: {some(list(map(str, output)), 3)}.\n"
+            "That is read only if you name it itself as the data."
+        )
     if not found:
         wanted = (
             "images, archives or tables of images" if layout == "auto" else f"data of the layout '{layout}'"
         )
         raise CaproError(f"{source.path} holds no {wanted}. Check the path, or set data.image_column.")
-    chosen = found[0] if len(found) == 1 else _best(found)
-    return _unpacked(chosen) if chosen.layout == "archive" else chosen
+    found = _of_wanted_split(found, source)
+    return found[0] if len(found) == 1 else _best(found)
+
+
+def _of_wanted_split(readings: list[Reading], source: Source) -> list[Reading]:
+    """Files such as `test.tar` beside class folders are another split, and no other way to read them."""
+    kinds = [{_held_out_kind(file, source) for file in reading.files} or {None} for reading in readings]
+    apart = [reading for reading, found in zip(readings, kinds, strict=True) if None not in found]
+    others = [reading for reading in readings if reading not in apart]
+    if not apart or not others:
+        return readings
+    tables = [file for reading in apart if reading.layout == "table" for file in reading.files]
+    named = {row.location.file for row in table.samples_of(tables, source.for_counting()) if row.location}
+    if not any(_has_training_images(reading, named) for reading in others):
+        return readings
+    asked = source.settings.split
+    if splits.kind_of(asked) in set().union(*kinds) - {None} if asked else source.held_out:
+        return apart
+    files = [file for reading in apart for file in reading.files]
+    source.notes.used.update(files)
+    source.notes.left_out[OTHER_SPLIT] += map(str, files)
+    return [reading._replace(samples=partial(_without, reading, named)) for reading in others]
+
+
+def _held_out_kind(file: Path, source: Source) -> str | None:
+    names = (*source.inventory.folder_of(file), file.name.partition(".")[0].partition("-0")[0])
+    held_out = (name for name in names if splits.is_held_out(name) and label_key(name) not in source.known)
+    return splits.kind_of(next(held_out, None))
+
+
+def _has_training_images(reading: Reading, held_out: set[str]) -> bool:
+    """Class folders have none if a table for testing describes them."""
+    source, count = reading.source, reading.explains()
+    if reading.layout != "folders" or not count:
+        return count > 0
+    images = (image for image in source.inventory.each_image() if str(image) not in held_out)
+    parts = (source.tree.split(source.inventory.folder_of(image)) for image in images)
+    return sum(splits.fits("train", part) for part in parts) > (1 - _SAME) * count
+
+
+def _without(reading: Reading, held_out: set[str]) -> Iterator[Sample]:
+    for sample in reading.samples():
+        if sample.location and sample.location.file in held_out:
+            reading.source.notes.left_out[OTHER_SPLIT].append(str(sample.location))
+        else:
+            yield sample
 
 
 def _readings(source: Source) -> list[Reading]:

@@ -10,7 +10,7 @@ from ..classes.specs import ClassSpec, class_of_label, label_key
 from ..errors import CaproError
 from ..images.locations import Location
 from ..tables import Table
-from . import folders, splits, table_rows
+from . import folders, row_splits, splits, table_rows
 from .base import Reading, Sample, Source
 from .columns import IMAGE_VECTOR
 from .tree import Folder
@@ -25,6 +25,12 @@ def readings(source: Source) -> list[Reading]:
     others = [table for table in found if table not in metadata]
     labelled = [table for table in others if table_rows.columns_of(table, source).has_labels]
     return [_reading(source, tables) for tables in (metadata, _one_kind(labelled, others, source)) if tables]
+
+
+def samples_of(files: Sequence[Path], source: Source) -> Iterator[Sample]:
+    """The rows of these tables, whatever their split."""
+    for file in files:
+        yield from table_rows.samples(table_rows.open_table(file, source), source, None)
 
 
 def _tables_of_images(source: Source) -> list[Table]:
@@ -61,7 +67,9 @@ def _reading(source: Source, tables: Sequence[Table]) -> Reading:
         are_classes = (
             are_classes and not source.tree.splits and all(_class_named_by(t, tables, source) for t in tables)
         )
-        files = set(source.in_split({t.path: None if are_classes else _split_of(t, source) for t in tables}))
+        split_of = {t.path: None if are_classes else _split_of(t, source) for t in tables}
+        is_inside = source.held_out and _validation_is_inside(tables, split_of)
+        files = set((replace(source, held_out=False) if is_inside else source).in_split(split_of))
         return [table for table in tables if table.path in files]
 
     def classes() -> list[ClassSpec]:
@@ -74,6 +82,14 @@ def _reading(source: Source, tables: Sequence[Table]) -> Reading:
 
     files = [table.path for table in tables]
     return Reading("table", source, lambda: _samples(source, wanted(), tables), classes, explains, files)
+
+
+def _validation_is_inside(tables: Sequence[Table], split_of: dict[Path, str | None]) -> bool:
+    """Whether the tables for training mark validation rows, which come before a table for testing."""
+    kinds = {file: splits.kind_of(split) for file, split in split_of.items()}
+    if "test" not in kinds.values() or "validation" in kinds.values():
+        return False
+    return any(row_splits.holds_validation(table) for table in tables if kinds[table.path] != "test")
 
 
 def _samples(source: Source, wanted: Sequence[Table], tables: Sequence[Table]) -> Iterator[Sample]:

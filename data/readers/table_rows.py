@@ -7,17 +7,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from .. import tables
-from ..classes.specs import label_key
-from ..errors import CaproError
 from ..images.locations import Location
 from ..tables import ParquetTable, Table, text_of
 from ..tables.memory import ROOT_KEY
-from . import splits
-from .base import OTHER_SPLIT, URL_COLUMNS, Sample, Source, is_url
+from .base import URL_COLUMNS, Sample, Source, is_url
 from .columns import IMAGE_VECTOR, MINE, Columns
 from .paths import Finder
-
-_SPLIT_COLUMNS = ("split", "subset", "set", "partition")
 
 
 def open_table(file: Path, source: Source) -> Table:
@@ -45,12 +40,9 @@ def samples(
     _check(table, source, columns, has_labels=columns.has_labels or label_for is not None)
     source.notes.columns |= {"image": image} if image else {}
     columns.note(source)
-    place, in_split = _Placer(table, image, source), _SplitColumn(table, source)
-    for number, row in table.rows(dict.fromkeys(filter(None, (image, in_split.column, *columns.read())))):
+    place = _Placer(table, image, source)
+    for number, row in table.rows(dict.fromkeys(filter(None, (image, *columns.read())))):
         name, location, url = place(number, row.get(image or ""))
-        if not in_split(row):
-            source.notes.left_out[OTHER_SPLIT].append(str(location or name))
-            continue
         sample = columns.sample(row, name, location)
         if url:
             sample = sample._replace(
@@ -70,29 +62,6 @@ def _check(table: Table, source: Source, columns: Columns, has_labels: bool) -> 
     if source.needs_labels and not has_labels:
         table.require(source.label_columns(), f", or set data.label_column{MINE}")
     table.warn_of_misspelt([] if columns.captions else ["caption"])
-
-
-class _SplitColumn:
-    """Whether a row is in the split that `data.split` names. Without that setting, every row is read."""
-
-    def __init__(self, table: Table, source: Source) -> None:
-        self.column = (
-            table.find(_SPLIT_COLUMNS) if source.notes.split is None or source.notes.by_column else None
-        )
-        self.wanted = None
-        if self.column is None:
-            return
-        found = sorted({text_of(row[self.column]).strip() for _, row in table.rows([self.column])} - {""})
-        if asked := source.settings.split:
-            self.wanted = splits.named(asked, found)
-            if self.wanted is None and source.path.is_file():
-                raise CaproError(f"data.split: {table.path} has no '{asked}', only {', '.join(found)[:300]}.")
-            self.wanted = source.notes.split = self.wanted or asked
-        source.notes.by_column = True
-        source.notes.splits = sorted({*source.notes.splits, *filter(splits.kind_of, found)})
-
-    def __call__(self, row: dict[str, Any]) -> bool:
-        return self.wanted is None or label_key(text_of(row[self.column or ""])) == label_key(self.wanted)
 
 
 class _Placer:

@@ -1,7 +1,7 @@
 """Tars, read in place: WebDataset's samples, or class folders."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -56,10 +56,10 @@ def readings(source: Source) -> list[Reading]:
         by_name = {tar: _split_of(tar, source) for tar in tars}
         # Shards of WebDataset are many, and flat. Only tars with folders are worth listing twice.
         tree = source.tree_of(folders() if any(_folders(_listed(tars[0]))) else {})
-        split = None if any(by_name.values()) else source.wanted_split(tree.splits)
+        wanted = {*tree.splits, None} if any(by_name.values()) else {source.wanted_split(tree.parts)}
         source.notes.columns |= {"label": "the folder, .json or .cls", "caption": ".txt or .json"}
         for tar in source.in_split(by_name):
-            yield from _tar_samples(tar, source, tree, split)
+            yield from _tar_samples(tar, source, tree, wanted)
 
     return [Reading("webdataset", source, samples, explains=lambda: folders().total(), files=tars)]
 
@@ -103,13 +103,13 @@ def _folder(key: str) -> Folder:
     return tuple(part for part in key.split("/")[:-1] if part not in ("", ".", ".."))
 
 
-def _tar_samples(tar: Path, source: Source, tree: Tree, split: str | None) -> Iterator[Sample]:
+def _tar_samples(tar: Path, source: Source, tree: Tree, wanted: Collection[str | None]) -> Iterator[Sample]:
     own_name = [tar.stem] if label_key(tar.stem) in source.known else []
     for key, group in groupby(_rows(_listed(tar)), lambda row: row["key"]):
         rows = list(group)
         files = {row["name"]: Location(str(tar), row["name"], row["offset"], row["length"]) for row in rows}
         images = list(dict.fromkeys(row["name"] for row in rows if row["is_image"]))
-        if split and tree.split(_folder(key)) != split:
+        if tree.split(_folder(key)) not in wanted:
             source.notes.left_out[OTHER_SPLIT] += [str(files[name]) for name in images]
             continue
         pictures = _pictures(images)

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 from ..classes.specs import SYNSET_ID, label_key
 from . import splits
@@ -26,10 +26,24 @@ class Tree:
     known: frozenset[str]
     labelled: int
     """The number of images whose folder is plainly a class."""
+    has_unsplit: bool = False
+    """Whether any image is in no split."""
+    is_beside_classes: bool = False
+    """Whether the splits are held-out folders that stand among those of the training set."""
 
     @classmethod
     def of(cls, folders: Mapping[Folder, int], known: frozenset[str], is_mined: bool) -> "Tree":
         """`folders` has the number of images in each. Where `is_mined`, only a known class is one."""
+        tree = cls._by_levels(folders, known, is_mined)
+        if not tree.splits and (lone := _lone_splits(folders, known)):
+            level, names = lone
+            rest = {folder: n for folder, n in folders.items() if _at(folder, level) not in names}
+            tree = cls._by_levels(rest, known, is_mined)
+            tree = replace(tree, split_level=level, splits=names, is_beside_classes=True)
+        return replace(tree, has_unsplit=any(tree.split(folder) is None for folder in folders))
+
+    @classmethod
+    def _by_levels(cls, folders: Mapping[Folder, int], known: frozenset[str], is_mined: bool) -> "Tree":
         levels = [Counter[str]() for _ in range(DEEPEST)]
         for folder, count in folders.items():
             for level, name in zip(levels, folder, strict=False):
@@ -51,11 +65,19 @@ class Tree:
         is_plain = guessed is not None and len(levels[guessed]) > 1 and not known
         return cls(split_level, split_names, guessed, known, levels[guessed or 0].total() if is_plain else 0)
 
+    @property
+    def parts(self) -> set[str | None]:
+        """What there is to choose from. Without a training split, None stands for the images in no split."""
+        is_training_set = self.has_unsplit and "train" not in map(splits.kind_of, self.splits)
+        return {*self.splits, None} if is_training_set else set(self.splits)
+
     def split(self, folder: Folder) -> str | None:
         name = _at(folder, self.split_level)
         return name if name in self.splits else None
 
     def label(self, folder: Folder) -> str | None:
+        if self.is_beside_classes and self.split_level is not None and self.split(folder):
+            return _at(folder, self.split_level + 1)
         return _at(folder, self.class_level)
 
     def labels(self, folder: Folder, beside: list[str]) -> list[str]:
@@ -75,6 +97,16 @@ def _splits_at(level: int, levels: list[Counter[str]], known: frozenset[str]) ->
     found, below = splits.among(levels[level]), [name for names in levels[level + 1 :] for name in names]
     are_classes = known.issuperset(map(label_key, found)) and known.isdisjoint(map(label_key, below))
     return set() if are_classes else found
+
+
+def _lone_splits(folders: Collection[Folder], known: frozenset[str]) -> tuple[int, frozenset[str]] | None:
+    """The level at which the tree first branches, and its folders such as `test` that are no classes."""
+    for level in range(DEEPEST):
+        names = {folder[level] for folder in folders if len(folder) > level}
+        if len(names) > 1:
+            lone = frozenset(n for n in names if splits.is_held_out(n) and label_key(n) not in known)
+            return (level, lone) if lone else None
+    return None
 
 
 def _is_wrapper(level: int, levels: list[Counter[str]]) -> bool:

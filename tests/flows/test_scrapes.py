@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import capro
-from helpers import CLASSES, HOMONYMS, QUICK, clean_vectors, manifest, vector_rows, write_table
+from helpers import CLASSES, HOMONYMS, QUICK, clean_vectors, command, manifest, vector_rows, write_table
 
 CLASS_FRAME = pd.DataFrame({"name": list(CLASSES), "definition": list(CLASSES.values())})
 
@@ -64,6 +64,20 @@ def test_own_columns_reach_the_manifest_and_every_export(run, tmp_path):
         assert (
             row["Licence v1.0"].endswith("=CC-BY") and row["source_score"] == found["source_score"][row["id"]]
         )
+
+
+def test_a_split_column_keeps_the_test_rows_out_of_the_run(tmp_path):
+    rows = vector_rows(HOMONYMS)
+    rows["split"] = ["test" if number % 5 == 0 else "train" for number in range(len(rows))]
+    assert list(clean_vectors(tmp_path, rows).index) == list(rows.query("split == 'train'")["id"])
+
+
+def test_an_export_and_a_form_inside_the_scrape_leave_the_run_up_to_date(run):
+    scrape = run / "scrape"
+    capro.clean(scrape, run=run, until="verdict")
+    capro.export(run, to=scrape / "exports/v1", format="imagefolder", split="0.8,0.1,0.1")
+    command("audit", "--run", run, "--to", scrape / "form.csv")
+    assert (scrape / "form.csv").exists() and capro.clean(run=run, until="verdict") == []
 
 
 def test_several_keywords_make_one_class_and_each_has_its_yield(tmp_path):
