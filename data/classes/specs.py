@@ -15,8 +15,8 @@ from ..tables import Table, labels_of, open_table, parts_of, text_of
 SYNSET_ID = re.compile(r"n\d{8}")
 _NAME_COLUMNS = ("name", "class", "class_name", "label", "keyword")
 _OTHER_COLUMNS = {
-    "synset": ("synset", "wnid", "synset_id"),
-    "definition": ("definition", "description"),
+    "synset": ("synset", "synsets", "wnid", "synset_id"),
+    "definition": ("definition", "definitions", "description"),
     "unlike": ("unlike",),
     "queries": ("queries", "keywords"),
 }

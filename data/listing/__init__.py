@@ -70,12 +70,17 @@ class Listing:
             if label not in names and len(keys := split_label(label, name_of, at_spaces=True)) > 1:
                 names[label] = [name_of[key] for key in keys]
         numbered = {str(number): [spec.name] for number, spec in enumerate(classes)}
-        if labels and not names and set(labels) <= {"-1", *numbered}:
-            log.warning(
-                f"The labels are numbers, and are taken to count the classes: 0 is '{classes[0].name}'."
+        numbers = set(labels) - {"-1"}
+        if names or not numbers or not numbers <= {*numbered, str(len(classes))}:
+            return names
+        if "0" not in numbers or not numbers <= numbered.keys():
+            raise CaproError(
+                f"{self.accounts[0].path}: the labels are numbers from {min(numbers, key=int)} to "
+                f"{max(numbers, key=int)}, which do not plainly count the {len(classes):,} classes from 0.\n"
+                "Use names, or give each class its number in a 'label' column of the classes table."
             )
-            return numbered
-        return names
+        log.warning(f"The labels are numbers, and are taken to count the classes: 0 is '{classes[0].name}'.")
+        return numbered
 
     def labels_among(self, classes: Sequence[ClassSpec], keep_unknown: bool = False) -> pa.ChunkedArray:
         """Each row's labels under the names of these classes."""

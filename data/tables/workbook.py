@@ -1,6 +1,5 @@
-"""The first sheet of an Excel workbook."""
+"""The sheet of an Excel workbook that holds the table."""
 
-import logging
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import closing
@@ -14,43 +13,53 @@ from .base import HEADER_WITHIN, Row, Table, column_name, text_of
 
 MAX_UNPACKED = 512 * 2**20
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class WorkbookTable(Table):
+    sheet: str
     header_line: int
 
     @classmethod
     def open(cls, path: Path, known: Collection[str]) -> "WorkbookTable":
-        with closing(_workbook(path)) as workbook:
-            if others := workbook.sheetnames[1:]:
-                log.warning(f"{path}: only its first sheet is read, and not {some(others)}.")
-        candidates = list(islice(_filled_rows(path), HEADER_WITHIN))
-        if not candidates:
-            raise CaproError(
-                f"{path}: its first sheet is empty. It needs a header, and a row for each entry."
-            )
+        """The header is the first row, of any visible sheet, with the most `known` names."""
         names = set(map(column_name, known))
-        number, headings = max(candidates, key=lambda row: len(names.intersection(map(column_name, row[1]))))
-        return cls(path, [heading.strip() for heading in headings], number)
+
+        def known_in(table: WorkbookTable) -> set[str]:
+            return names.intersection(table.columns)
+
+        with closing(_workbook(path)) as workbook:
+            candidates = [
+                cls(path, [cell.strip() for cell in cells], sheet.title, number)
+                for sheet in workbook.worksheets
+                if sheet.sheet_state == "visible"
+                for number, cells in islice(_filled_rows(sheet), HEADER_WITHIN)
+            ]
+        if not candidates:
+            raise CaproError(f"{path} is empty. It needs a header, and a row for each entry.")
+        best = max(candidates, key=lambda table: len(known_in(table)))
+        alike = {table.sheet: None for table in candidates if len(known_in(table) & known_in(best)) > 1}
+        if len(alike) > 1:
+            raise CaproError(
+                f"{path} has such a table on several sheets: {some(list(alike))}.\n"
+                "Join them on one sheet, or save the one that you mean as a file of its own."
+            )
+        return best
 
     def rows(self, columns: Collection[str]) -> Iterator[tuple[int, Row]]:
         places = {name: self.columns.index(name) for name in columns}
-        for number, cells in _filled_rows(self.path):
-            if number > self.header_line:
-                cells += [""] * (len(self.columns) - len(cells))
-                yield number, {name: cells[place] for name, place in places.items()}
+        with closing(_workbook(self.path)) as workbook:
+            for number, cells in _filled_rows(workbook[self.sheet]):
+                if number > self.header_line:
+                    cells += [""] * (len(self.columns) - len(cells))
+                    yield number, {name: cells[place] for name, place in places.items()}
 
 
-def _filled_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    with closing(_workbook(path)) as workbook:
-        sheet = workbook.worksheets[0]
-        sheet.reset_dimensions()  # Some programs state them wrongly, and rows would be cut off.
-        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            cells = [text_of(value) for value in values]
-            if "".join(cells).strip():
-                yield number, cells
+def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    sheet.reset_dimensions()  # Some programs state them wrongly, and rows would be cut off.
+    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        cells = [text_of(value) for value in values]
+        if "".join(cells).strip():
+            yield number, cells
 
 
 def _workbook(path: Path) -> Any:

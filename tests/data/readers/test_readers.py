@@ -6,10 +6,12 @@ import subprocess
 import threading
 
 import datasets
+import pandas as pd
 import pytest
 import webdataset
 
 from capro.data.classes.specs import ClassSpec
+from capro.data.errors import CaproError
 from capro.data.images.decoding import decode
 from capro.data.images.locations import locations_of
 from capro.data.listing import read_listing
@@ -115,6 +117,33 @@ def test_bare_numbers_count_the_classes_and_that_is_said(tmp_path, caplog):
     found = listing(put(tmp_path / "t.csv", "image,label\na,1\nb,0\nc,-1\n"))
     assert found.labels_among([ClassSpec("dog"), ClassSpec("cat")]).to_pylist() == [["cat"], ["dog"], []]
     assert "0 is 'dog'" in caplog.text
+
+
+@pytest.mark.parametrize("numbers", ["12", "123", "013"])
+def test_numbers_that_may_count_from_one_are_refused(tmp_path, numbers):
+    found = listing(write_table(tmp_path / "t.csv", ["image", "label"], zip("abc", numbers, strict=False)))
+    with pytest.raises(CaproError, match="'label' column of the classes table"):
+        found.labels_among([ClassSpec("dog"), ClassSpec("cat"), ClassSpec("fox")])
+    coded = [ClassSpec("dog", queries=("1",)), ClassSpec("cat")]
+    assert ["dog"] in found.labels_among(coded).to_pylist()
+
+
+def test_a_column_called_captions_is_the_caption(tmp_path):
+    table = put(tmp_path / "t.csv", "image,label,Captions\na,dog,Rex\n")
+    assert listing(table).rows["caption"].to_pylist() == ["Rex"]
+
+
+def test_the_table_is_found_on_any_sheet_but_not_on_two(tmp_path):
+    def workbook(**sheets):
+        with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:
+            for name, columns in sheets.items():
+                pd.DataFrame(columns).to_excel(writer, sheet_name=name, index=False)
+        return tmp_path / "t.xlsx"
+
+    rows = {"image": ["a.jpg"], "label": ["dog"]}
+    assert listing(workbook(empty={}, counts={"label": ["cat"], "n": [1]}, rows=rows)).labels() == ["dog"]
+    with pytest.raises(CaproError, match="several sheets: may, june"):
+        listing(workbook(may=rows, june=rows))
 
 
 def test_a_validation_table_beside_the_scrape_is_not_taken_for_it(tmp_path):
