@@ -8,9 +8,6 @@ import pyarrow as pa
 
 from . import written
 from .batching import batched
-from .written import RUN_MARKER
-
-__all__ = ["BATCH", "RUN_MARKER", "walk"]
 
 _HIDDEN = (".", "__MACOSX", "~$")
 """The last is how Excel marks a workbook as open."""

@@ -123,5 +123,5 @@ def _problems(found: Listing, labels: pa.ChunkedArray, is_mined: bool) -> tuple[
 def _place_lines(place: Account) -> list[str]:
     lines = [f"{place.path}", f"  layout: {place.layout}"]
     if place.splits:
-        lines.append(f"  splits: {', '.join(place.splits)}; it reads {place.split or 'all of them'}")
+        lines.append(f"  splits: {', '.join(place.splits)}; it reads {place.split or 'what is in no split'}")
     return lines + [f"  {role}: {columns}" for role, columns in place.columns.items()]

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from ..data.errors import CaproError
-from ..data.walking import RUN_MARKER
+from ..data.written import RUN_MARKER
 from . import artifacts, formats, inputs, tables
 from .files import locked, read_versioned, write_json
 from .inputs import Inputs, Whereabouts

@@ -13,6 +13,7 @@ from ..data.classes import definitions, draft
 from ..data.classes.specs import ClassSettings, ClassSpec, label_key, read_classes
 from ..data.errors import CaproError, did_you_mean, some
 from ..data.listing import Listing, read_listing
+from ..data.listing.multi_label import is_multi_label
 from ..data.readers.columns import MINE
 from ..data.settings import DataSettings
 from ..pipeline import artifacts
@@ -35,6 +36,7 @@ class Scrape:
     """Each row's labels that are classes."""
     validation: Listing | None
     classes: list[ClassSpec]
+    multi_label: bool
 
 
 def read(job: Job) -> Scrape:
@@ -88,8 +90,10 @@ def _read(job: Job) -> Scrape:
         captions = {spec.name: _some_captions(found, spec) for spec in unclear}
         raise draft.refusal(classes, captions, origin, job.run.path)
     _check_labels(found, classes, inputs.data, is_mined=settings.unlabelled == "mine")
-    source = validation_source(job)
-    return Scrape(found, found.labels_among(classes), read_listing(source) if source else None, classes)
+    labels, multi_label, source = found.labels_among(classes), settings.multi_label, validation_source(job)
+    if multi_label is None:
+        multi_label = is_multi_label(np.array(pc.list_value_length(labels)), inputs.data)
+    return Scrape(found, labels, read_listing(source) if source else None, classes, multi_label)
 
 
 def _check(job: Job, found: Listing) -> None:

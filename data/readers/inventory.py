@@ -11,11 +11,8 @@ from .. import tables, walking
 from ..batching import batched
 from ..images.decoding import is_image
 from ..images.locations import Location
-from ..written import CARD_TITLE
 from . import splits
 from .tree import DEEPEST, Folder
-
-__all__ = ["CARD_TITLE", "Inventory"]
 
 ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 """Those whose images cannot be read in place."""

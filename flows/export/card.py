@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ...data.markdown import as_text, table
 from ...data.privacy import public
-from ...data.readers.inventory import CARD_TITLE
+from ...data.written import CARD_TITLE
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages import prototypes

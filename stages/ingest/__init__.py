@@ -39,7 +39,7 @@ def _compute(context: Context) -> Counts:
     context.write(tables.ROWS, rows.append_column("own", found.listing.own))
     context.write(tables.VALIDATION_ROWS, _probed(validation, files, job)[0])
     context.write(tables.FILES, files)
-    context.write(tables.CLASSES, _classes(found, settings))
+    context.write(tables.CLASSES, _classes(found))
     _remove_unused_archives(job, files)
     held = {name: pc.count(rows[name]).as_py() for name in ("file", "image_vector", "text_vector")}
     counts = {f"{name}s": count for name, count in held.items() if count}
@@ -64,13 +64,9 @@ def _labelled(found: scrape.Scrape, rows: pa.Table, settings: DataSettings) -> p
     )
 
 
-def _classes(found: scrape.Scrape, settings: DataSettings) -> pa.Table:
-    multi_label = settings.multi_label
-    if multi_label is None:
-        multi_label = pc.max(pc.list_value_length(found.labels)).as_py() > 1
-    return pa.Table.from_pylist(
-        [asdict(spec) | {"multi_label": multi_label} for spec in found.classes], tables.CLASSES.schema
-    )
+def _classes(found: scrape.Scrape) -> pa.Table:
+    rows = [asdict(spec) | {"multi_label": found.multi_label} for spec in found.classes]
+    return pa.Table.from_pylist(rows, tables.CLASSES.schema)
 
 
 def _probed(rows: pa.Table, files: pa.Table, job: Job) -> tuple[pa.Table, int]:

@@ -202,3 +202,22 @@ def test_an_answer_may_name_an_image_as_the_report_does(tmp_path):
         tmp_path / "run", said(tmp_path / "f.csv", ("https://example.org/bird-0", "drop"))
     )
     assert rows["id"][0] in set(changed["id"])
+
+
+def test_one_image_under_two_keywords_leaves_the_run_with_one_label_an_image(tmp_path):
+    rows = vector_rows(HOMONYMS)
+    rows.loc[130, "label"] = "boxer|iris"
+    assert list(clean_vectors(tmp_path, rows)["labels"]["dog-130"]) == ["boxer"]
+    model = capro.fit(tmp_path / "run", settings=BRIEF)
+    assert "top1" in capro.evaluate(rows, model=model)
+    rows.loc[130:150, "label"] = "boxer|iris"
+    with pytest.raises(capro.CaproError, match=r"data\.multi_label=true"):
+        clean_vectors(tmp_path, rows)
+
+
+def test_a_model_sees_no_row_of_the_test_split(tmp_path):
+    rows = vector_rows(HOMONYMS)
+    rows["split"] = ["test" if number % 3 == 0 else "train" for number in range(len(rows))]
+    clean_vectors(tmp_path, rows)
+    learned = pd.read_parquet(capro.fit(tmp_path / "run", settings=BRIEF) / "labels.parquet")
+    assert set(learned["id"]) == set(rows.query("split == 'train'")["id"])

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...data.errors import CaproError
+from ...data.listing.multi_label import has_several_labels
 from ...pipeline import artifacts, matrices
 from ...pipeline.runtime import RuntimeSettings, pick_device
 from . import metrics
@@ -56,7 +57,7 @@ def evaluate(model: Classifier, data: HeldOut, runtime: RuntimeSettings) -> dict
     vectors = matrices.stacked(shards(), truth.shape[0], Path(tempfile.gettempdir()))
     read = np.flatnonzero(np.concatenate(readable))
     predictions = metrics.Predictions(truth[read], lambda rows: model.decide(vectors[read[rows]]))
-    found = metrics.measure(predictions, model.card.multi_label or truth.sum(axis=1).max() > 1)
+    found = metrics.measure(predictions, model.card.multi_label or has_several_labels(truth.sum(axis=1)))
     in_a_class = int((truth[read].sum(axis=1) > 0).sum())
     counts = {"images": len(read), "unreadable": len(vectors) - len(read), "in_a_class": in_a_class}
     return counts | found

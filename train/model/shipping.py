@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ...data.errors import CaproError
 from ...data.markdown import table
 from ...data.privacy import public
+from ...data.written import MODEL_CARD_TITLE
 from ...pipeline.encoders.feeding import Transform
 from ...pipeline.encoders.hub import OWN_CONFIG, OWN_WEIGHTS
 from ...pipeline.files import write_json
@@ -133,7 +134,7 @@ def _model_card(model: Classifier, form: str) -> str:
     labels = "cleaned web labels" if card.settings["use_verdicts"] else "web labels"
     paragraphs = [
         _HUB_HEADER if form == "hub" else "",
-        "# An image classifier trained by capro",
+        MODEL_CARD_TITLE,
         f"It learned from {labels}. An image of none of its classes gets no label. "
         "It inherits the biases of the web search behind its data.",
         "## Use",
