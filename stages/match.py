@@ -153,19 +153,18 @@ def _similarity(context: Context) -> anchors.Similarity:
 
 
 def _find_rivals(texts: _Texts, described: pa.Table, vectors: np.ndarray) -> tuple[list[dict], np.ndarray]:
-    """A row for each rival of the user's and each active one of WordNet's, and the captions that name one."""
+    """A row for each rival, and the captions that name one."""
     found, named = [], np.zeros(len(texts.own), bool)
     enough = max(_MIN_MENTIONS, _MIN_MENTION_SHARE * texts.own.any(axis=1).sum())
     for entry, vector in zip(described.drop_columns("vector").to_pylist(), vectors, strict=True):
-        if not entry["role"].endswith("rival"):
+        if entry["role"] != "rival":
             continue
         mentions = _mentions(texts.captions, entry["text"], entry["label"])
-        if mentions.sum() < enough and entry["role"] == "rival":
+        if mentions.sum() < enough:
             mentions |= anchors.beyond(texts.own, vector, shared=vectors[:2]) >= _PARAPHRASE
         if active := bool(mentions.sum() >= enough):
             named |= mentions
-        if active or entry["role"] == "rival":
-            found.append(entry | {"mentions": mentions.sum(), "active": active})
+        found.append(entry | {"mentions": mentions.sum(), "active": active})
     return found, named
 
 

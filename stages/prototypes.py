@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import compress
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +22,6 @@ class PrototypeSettings(Section):
     """Follow a synset's definition with those of its parents."""
     hyponyms: bool = False
     """Follow it with those of its children too."""
-    wordnet_rivals: Literal["none", "senses", "siblings", "both"] = "none"
-    """Rivals to seek in captions besides `unlike`: the name's other senses, its siblings, or both."""
 
 
 def definition_rows(prototypes: pa.Table) -> pa.Table:
@@ -39,10 +36,9 @@ def definition_vectors(prototypes: pa.Table) -> np.ndarray:
 def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, str | None, str]]:
     yield "definition", None, definitions.describe(spec, settings.hypernyms, settings.hyponyms)
     yield "name", None, spec.name
-    kinds = settings.wordnet_rivals
-    for rival in rivals.for_captions(spec, kinds in ("senses", "both"), kinds in ("siblings", "both")):
-        yield "rival" if rival.kind == "unlike" else "wordnet_rival", rival.text, rival.text
-        yield from (("term", rival.text, term) for term in rivals.terms(rival.text))
+    for rival in dict.fromkeys(spec.unlike):
+        yield "rival", rival, rival
+        yield from (("term", rival, term) for term in rivals.terms(rival))
 
 
 def _compute(context: Context) -> Counts:
@@ -57,7 +53,7 @@ def _compute(context: Context) -> Counts:
         vectors[together] = encoder.encode(list(compress(texts, together)))
     columns = [labels, roles, rival_names, texts, artifacts.to_lists(vectors)]
     context.write(tables.PROTOTYPES, dict(zip(tables.PROTOTYPES.columns, columns, strict=True)))
-    return {"classes": len(classes), "rivals": sum(role.endswith("rival") for role in roles)}
+    return {"classes": len(classes), "rivals": roles.count("rival")}
 
 
 STAGE = Stage(

@@ -69,11 +69,6 @@ def hyponyms(synset: str) -> list[Sense]:
     return _senses(sorted(_synset(synset).hyponyms()))
 
 
-def siblings(synset: str) -> list[Sense]:
-    own = _synset(synset)
-    return _senses(sorted({child for parent in _parents(own) for child in parent.hyponyms()} - {own}))
-
-
 def cousins(synset: str, family_size: int) -> list[Sense]:
     """Its siblings, and all else under its ancestors that have at most `family_size` descendants.
 

@@ -77,12 +77,6 @@ def test_a_prototype_is_the_sense_and_its_parents_unless_the_user_wrote_one():
     assert definitions.describe(ClassSpec("crane", "n02012849", "my bird")) == "my bird"
 
 
-def test_wordnet_rivals_do_not_go_by_the_class_name():
-    found = rivals.for_captions(ClassSpec("crane", "n02012849"), senses=True, siblings=True)
-    terms = {term.lower() for rival in found for term in rivals.terms(rival.text)}
-    assert {"heron", "stephen crane"} <= terms and "crane" not in terms
-
-
 def test_labels_find_their_class_whatever_their_case():
     assert match_labels([" Hot_Dog", "heron"], [], [ClassSpec("hot dog")]) == {" Hot_Dog": "hot dog"}
 
