@@ -22,6 +22,10 @@ from . import encoding
 if TYPE_CHECKING:
     from ..pipeline.encoders.texts import TextEncoder
 
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+LANGUAGE = "caption_language"
+"""Among the counts of `ingest`, if the captions are not English."""
+
 log = logging.getLogger(__name__)
 
 
@@ -29,15 +33,28 @@ class CaptionSettings(Section):
     section = "captions"
 
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A sentence-transformers model, or a transformers text model, which is mean-pooled."""
+    """A sentence-transformers or mean-pooled transformers model. Unset, it follows the captions' language."""
+
+    def model_for(self, language: str | None) -> str:
+        """For captions in this language, where None is English."""
+        return MULTILINGUAL_MODEL if language and "model" not in self.model_fields_set else self.model
 
 
 def text_encoder(job: Job) -> "TextEncoder":
-    return _encoder(find_model(job.settings(CaptionSettings).model), job.runtime)
+    return _encoder(_model(job), job.runtime)
 
 
 def model_revision(job: Job) -> dict[str, Any]:
-    return {"the model": find_model(job.settings(CaptionSettings).model).revision}
+    return {"the model": _model(job).revision}
+
+
+def _model(job: Job) -> ModelRef:
+    return find_model(job.settings(CaptionSettings).model_for(_language(job)))
+
+
+def _language(job: Job) -> str | None:
+    ingested = job.run.record("ingest")
+    return ingested.counts.get(LANGUAGE) if ingested else None
 
 
 def _encoder(model: ModelRef, runtime: RuntimeSettings) -> "TextEncoder":
@@ -53,7 +70,9 @@ def _compute(context: Context) -> Counts:
         context.write_parts(tables.CAPTION_VECTORS, encoding.brought(context, "text", rows["id"], wanted))
         return {"brought": int(wanted.sum())}
 
-    model, runtime = find_model(context.settings(CaptionSettings).model), context.job.runtime
+    model, runtime = _model(context.job), context.job.runtime
+    if (language := _language(context.job)) and model.name == MULTILINGUAL_MODEL:
+        log.info(f"Many captions are not English (language: {language}), so {model.name} reads them.")
     work = pa.Table.from_batches([_texts(batch["caption"]) for batch in rows.to_batches(8192)])
     if work["key"].null_count == len(work):
         log.warning("There are no captions, so only the images are used.")

@@ -9,22 +9,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..data import language
 from ..data.classes import definitions, draft
-from ..data.classes.specs import ClassSettings, ClassSpec, label_key, read_classes
+from ..data.classes.specs import ClassSettings, ClassSpec, read_classes
 from ..data.errors import CaproError, did_you_mean, some
 from ..data.listing import Listing, read_listing
 from ..data.listing.multi_label import is_multi_label
 from ..data.readers.columns import MINE
 from ..data.settings import DataSettings
 from ..pipeline import artifacts
+from ..pipeline.encoders.hub import find_model
 from ..pipeline.files import digest_lines, fingerprint
 from ..pipeline.stage import Job
+from . import senses
 from .encode_captions import CaptionSettings
 from .encode_images import ImageSettings
-from .numerics.vectors import evenly
+from .numerics.vectors import evenly, groups
 from .sources import data_sources, validation_source
 
-_CAPTION_SAMPLE = 200
+_CAPTIONS_OF_A_CLASS, _CAPTIONS_FOR_LANGUAGE = 200, 1000
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,8 @@ class Scrape:
     validation: Listing | None
     classes: list[ClassSpec]
     multi_label: bool
+    caption_language: str | None
+    """The captions' language, if it is not English."""
 
 
 def read(job: Job) -> Scrape:
@@ -85,15 +90,19 @@ def _read(job: Job) -> Scrape:
     _check(job, found)
     origin = str(inputs.classes or inputs.data)
     specs = map(job.settings(ClassSettings).applied_to, listed or found.classes())
-    classes = definitions.resolve(list(specs), origin)
-    if unclear := list(filter(definitions.is_unclear, classes)):
-        captions = {spec.name: _some_captions(found, spec) for spec in unclear}
-        raise draft.refusal(classes, captions, origin, job.run.path)
+    captions = _some_captions(found.rows["caption"], _CAPTIONS_FOR_LANGUAGE)
+    caption_language = language.of_captions(captions, found.labels())
+    classes = definitions.resolve(list(specs), origin, caption_language)
+    if any(map(definitions.is_unclear, classes)):
+        raise _draft(job, found, classes, origin)
+    if caption_language:  # Fail now, and not after the images are encoded, if its model cannot be found.
+        find_model(job.settings(CaptionSettings).model_for(caption_language))
     _check_labels(found, classes, inputs.data, is_mined=settings.unlabelled == "mine")
     labels, multi_label, source = found.labels_among(classes), settings.multi_label, validation_source(job)
     if multi_label is None:
         multi_label = is_multi_label(np.array(pc.list_value_length(labels)), inputs.data)
-    return Scrape(found, labels, read_listing(source) if source else None, classes, multi_label)
+    validation = read_listing(source) if source else None
+    return Scrape(found, labels, validation, classes, multi_label, caption_language)
 
 
 def _check(job: Job, found: Listing) -> None:
@@ -129,8 +138,18 @@ def _check_labels(found: Listing, classes: list[ClassSpec], data: Path, is_mined
         log.warning(f"Labels that are not in the classes table are dropped: {cause}")
 
 
-def _some_captions(found: Listing, spec: ClassSpec) -> list[str]:
-    rows, labels = artifacts.flatten(found.rows["web_labels"])
-    spellings = pa.array([label for label in found.labels() if label_key(label) in spec.keys], pa.string())
-    rows = rows[np.array(pc.is_in(labels, spellings), bool)]
-    return list(found.rows["caption"].take(rows[evenly(len(rows), _CAPTION_SAMPLE)]).drop_null().to_pylist())
+def _draft(job: Job, found: Listing, classes: list[ClassSpec], origin: str) -> CaproError:
+    """The refusal of unclear names, with what their captions and their pictures say of them."""
+    rows, labels = artifacts.flatten(found.labels_among(classes))
+    numbers = np.array(pc.index_in(labels, pa.array([spec.name for spec in classes])), np.int64)
+    places = zip(classes, groups(numbers, len(classes)), strict=True)
+    members = {spec.name: rows[at] for spec, at in places if definitions.is_unclear(spec)}
+    written = found.rows["caption"].cast(pa.large_string()).combine_chunks()
+    captions = {name: _some_captions(written.take(at), _CAPTIONS_OF_A_CLASS) for name, at in members.items()}
+    return draft.refusal(classes, captions, senses.shown(job, found.rows, members), origin, job.run.path)
+
+
+def _some_captions(captions: pa.Array | pa.ChunkedArray, limit: int) -> list[str]:
+    """The same ones, whatever the order of the rows."""
+    order = pc.sort_indices(captions)  # with nulls last
+    return [captions[at].as_py() for at in order.take(evenly(pc.count(captions).as_py(), limit)).to_pylist()]

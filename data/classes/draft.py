@@ -1,4 +1,4 @@
-"""A classes table to start from, for names that can mean several things. It needs no model."""
+"""A classes table to start from, for names that can mean several things. It loads no model."""
 
 import math
 import re
@@ -16,20 +16,27 @@ from .wordnet import Sense
 _HEADER = ["name", "synset", "definition", "unlike", "queries", "meaning", "other_senses"]
 _VISIBLE = "physical_entity.n.01"
 _SHOWN = 12
-_CAPTION_WEIGHT, _RANK_WEIGHT = 4.0, 0.05
+_CAPTION_WEIGHT, _PICTURE_WEIGHT, _RANK_WEIGHT = 4.0, 4.0, 0.05
 """Beside a weight of 1 for being the same kind of thing as all the other classes."""
 _SHORTEST_WORD = 4
 """Shorter words are mostly "the" and "of"."""
 
+Pictured = Mapping[str, Mapping[Sense, float]]
+"""For each class whose pictures were looked at, the share of them that show each sense."""
+
 
 def refusal(
-    classes: Sequence[ClassSpec], captions: Mapping[str, list[str]], origin: str, folder: Path
+    classes: Sequence[ClassSpec],
+    captions: Mapping[str, list[str]],
+    pictured: Pictured,
+    origin: str,
+    folder: Path,
 ) -> CaproError:
     """Write the draft into the folder, and return the error that points to it.
 
     `captions` has some captions of each unclear class.
     """
-    ranked = ranked_senses(classes, captions)
+    ranked = ranked_senses(classes, captions, pictured)
     file = _write([_row(spec, ranked.get(spec.name, [])) for spec in classes], folder)
     likeliest = [wordnet.pasteable(name, senses[:1]) for name, senses in ranked.items()][:_SHOWN]
     lines = [
@@ -43,11 +50,14 @@ def refusal(
     return CaproError("\n".join(lines + likeliest))
 
 
-def ranked_senses(classes: Sequence[ClassSpec], captions: Mapping[str, list[str]]) -> dict[str, list[Sense]]:
-    """For each unclear class, first the senses that can be photographed, and among those the likeliest.
+def ranked_senses(
+    classes: Sequence[ClassSpec], captions: Mapping[str, list[str]], pictured: Pictured
+) -> dict[str, list[Sense]]:
+    """For each unclear class, its senses, the likeliest first.
 
-    A sense is likely if its class's captions use its words (Lesk, 1986), and if the other classes have
-    senses of the same kind: among vegetables, a squash is no game.
+    A sense is likely if its class's pictures show it, if its captions use its words (Lesk, 1986), and if the
+    other classes have senses of the same kind: among vegetables, a squash is no game. Where no picture was
+    looked at, kinds of things come before named individuals, and what can be photographed before the rest.
     """
     options = {spec.name: _options(spec) for spec in classes}
     kinds = {
@@ -69,7 +79,12 @@ def ranked_senses(classes: Sequence[ClassSpec], captions: Mapping[str, list[str]
             sense: kinship(sense) + _CAPTION_WEIGHT * mentions[place] - _RANK_WEIGHT * math.log1p(place)
             for place, sense in enumerate(senses)
         }
-        return sorted(senses, key=lambda sense: (not wordnet.is_kind_of(sense.id, _VISIBLE), -merit[sense]))
+        if shares := pictured.get(name):
+            return sorted(senses, key=lambda sense: -merit[sense] - _PICTURE_WEIGHT * shares[sense])
+        return sorted(
+            senses,
+            key=lambda s: (definitions.is_individual(s), not wordnet.is_kind_of(s.id, _VISIBLE), -merit[s]),
+        )
 
     return {spec.name: ranked(spec.name) for spec in classes if definitions.is_unclear(spec)}
 

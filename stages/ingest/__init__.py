@@ -14,6 +14,7 @@ from ...pipeline import artifacts, downloads, inputs, tables
 from ...pipeline.files import digest_named, stamp
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import scrape
+from ..encode_captions import LANGUAGE
 from . import probing
 
 UNLABELLED = ("no_label", "unknown_label")
@@ -42,7 +43,9 @@ def _compute(context: Context) -> Counts:
     context.write(tables.CLASSES, _classes(found))
     _remove_unused_archives(job, files)
     held = {name: pc.count(rows[name]).as_py() for name in ("file", "image_vector", "text_vector")}
-    counts = {f"{name}s": count for name, count in held.items() if count}
+    counts: Counts = {f"{name}s": count for name, count in held.items() if count}
+    if found.caption_language:
+        counts[LANGUAGE] = found.caption_language
     return {"rows": len(rows), "classes": len(found.classes), "opened": opened, **counts, **problems}
 
 
@@ -126,5 +129,5 @@ STAGE = Stage(
     outdated=_touched_image,
     superseded=lambda job: inputs.why_changed(job.run),
     prepare=prepare,
-    version=4,
+    version=5,
 )

@@ -37,7 +37,7 @@ def test_one_sense_needs_nothing_and_no_sense_warns(caplog):
 def test_a_draft_has_every_name_with_its_likeliest_sense_and_spares_an_edited_one(tmp_path):
     classes = resolve(*map(ClassSpec, ["squash", "kale", "crane", "leek"]), ClassSpec("okra", None, "a pod"))
     captions = {"crane": ["crane wading in the marsh", "a crane, my favourite bird"]}
-    assert "classes-draft.csv" in str(draft.refusal(classes, captions, "data", tmp_path))
+    assert "classes-draft.csv" in str(draft.refusal(classes, captions, {}, "data", tmp_path))
     file = tmp_path / "classes-draft.csv"
     drafted = resolve(*read_classes(file))
     assert [spec.name for spec in drafted] == [spec.name for spec in classes]
@@ -45,8 +45,28 @@ def test_a_draft_has_every_name_with_its_likeliest_sense_and_spares_an_edited_on
     assert drafted[2].synset == "n02012849" and drafted[4].definition == "a pod"
     assert "crane.n.04: lifts and moves" in file.read_text()
     file.write_text("edited")
-    assert "classes-draft-2.csv" in str(draft.refusal(classes, captions, "data", tmp_path))
+    assert "classes-draft-2.csv" in str(draft.refusal(classes, captions, {}, "data", tmp_path))
     assert file.read_text() == "edited"
+
+
+def test_a_named_individual_comes_last_unless_the_pictures_show_it():
+    classes, writer = [ClassSpec("crane")], wordnet.sense("crane.n.01")
+    ranked = draft.ranked_senses(classes, {}, {})["crane"]
+    assert list(map(definitions.is_individual, ranked)) == [False, False, True, True, True]
+    shares = dict.fromkeys(ranked, 0.05) | {writer: 0.8}
+    assert draft.ranked_senses(classes, {}, {"crane": shares})["crane"][0] == writer
+
+
+@pytest.mark.parametrize("names", [["Essen", "See"], ["Hund", "Katze", "See"], ["chat", "chien", "voiture"]])
+def test_foreign_names_get_no_english_sense(names):
+    with pytest.raises(CaproError, match=r"(?s)class names seem not to be English.*definition in English"):
+        resolve(*map(ClassSpec, names))
+    resolve(*(ClassSpec(name, None, "a thing") for name in names))
+
+
+def test_borrowed_names_are_english_and_a_proper_name_is_pointed_out(caplog):
+    assert resolve(*map(ClassSpec, ["ravioli", "farfalle", "fettuccine", "fusilli", "Essen"]))[0].synset
+    assert "Taken as proper names: Essen (a city in western Germany" in caplog.text
 
 
 def test_queries_and_a_column_of_codes_stand_for_a_class(tmp_path):
