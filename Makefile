@@ -25,9 +25,9 @@ PLACES = $(call flag,,DATA) $(foreach place,$(value MORE),$(call quote,$(place))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
 TOGETHER = -n 2 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
-BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections inputs speed scale)
+BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections inputs languages hard speed scale)
 
-.PHONY: help setup clean-data review train stage test lint example-clipart tutorial test-lowest gpu-check $(BENCHMARKS)
+.PHONY: help setup clean-data review train stage test lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -93,6 +93,11 @@ $(VENV)/img2dataset/.ready: | $(READY)
 	@$(@D)/bin/pip install img2dataset >$(@D)/install.log 2>&1 || { tail -20 $(@D)/install.log; exit 1; }
 	@touch $@
 
+fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weights that did not see it: [ARGS=]
+	@$(BIN)/python benchmarks/fit_judge.py $(ARGS)
+
+bench-languages: ## Measure a cleaning of German captions
+bench-hard: ## Measure swapped labels, `unlike` for a medium, a sample of the images, and a broad class
 bench-quality: ## Measure cleaning and accuracy beside baselines, and without each witness: [ARGS=]
 bench-doubts: ## Measure small scrapes, and whether the classes that come out badly are doubted
 bench-ablation: ## Measure each of the paper's ablations

@@ -20,9 +20,14 @@ from capro.pipeline.encoders.number_format import fastest_format
 from capro.pipeline.runtime import pick_device
 
 ROOT = Path(__file__).resolve().parents[1]
-SETTINGS = {"images.size": 126, "runtime.prefect": False}
+SETTINGS = {"runtime.prefect": False, "evidence.weights": "default"}
+SMALL_IMAGES = {"images.size": 126}
 BLIND = {"sight.model": "none"}
-SETS = ["vegetables", "breeds", "homonyms", "clean", "lookalikes", "flickr-tags"]
+RAW_SCRAPES = ["trees", "sports", "pasta", "snacks", "lawns", "guitars"]
+FLICKR = ["homonyms", "clean", "lookalikes", "flickr-tags"]
+SMALL_SETS = ["vegetables", "breeds", *FLICKR]
+"""Their images have 128 pixels."""
+SETS = [*RAW_SCRAPES, *SMALL_SETS]
 
 
 def parser(description: str | None, sets: Sequence[str] = ()) -> argparse.ArgumentParser:
@@ -41,14 +46,20 @@ class Benchmark:
     folder: Path
     work: Path
 
-    def clean(self, variant: str = "", settings: Mapping[str, Any] | None = None, **files: Path) -> Path:
+    def clean(
+        self,
+        variant: str = "",
+        settings: Mapping[str, Any] | None = None,
+        **files: Path,
+    ) -> Path:
         """Bring one of this set's runs up to date. All runs share their vectors."""
         if not self.folder.is_dir():
             sys.exit(f"{self.folder} is missing. docs/benchmarks.md says what the benchmarks need.")
         run, cache = self.work / f"{self.folder.name}{variant}", self.work / "cache"
         classes = self.classes(sight=(settings or {}).get("sight.model") != "none")
         inputs = {"data": self.folder / "train.csv", "classes": classes, **files}
-        options: dict[str, Any] = {"run": run, "settings": {**SETTINGS, **(settings or {})}, **inputs}
+        size = SMALL_IMAGES if self.folder.name in SMALL_SETS else {}
+        options: dict[str, Any] = {"run": run, "settings": {**SETTINGS, **size, **(settings or {})}, **inputs}
         if not (run / "cache").is_symlink():
             capro.clean(until="ingest", **options)
             cache.mkdir(exist_ok=True)
@@ -56,6 +67,11 @@ class Benchmark:
             (run / "cache").symlink_to(cache.resolve())
         capro.clean(until="verdict", **options)
         return run
+
+    @property
+    def left_out_weights(self) -> Path:
+        """Those that `make fit-judge` learned without this set."""
+        return (self.work / f"without-{self.folder.name}.json").resolve()
 
     def classes(self, sight: bool = True) -> Path:
         """Where any bird counts as a crane, a model that sees must be told so."""

@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 
 import capro
+from capro.data.classes.vocabulary import FORMS, SCENES
 from capro.data.settings import DataSettings
 from capro.pipeline.artifacts import read_table
 from capro.pipeline.runtime import RuntimeSettings
@@ -65,12 +66,23 @@ class Peers:
         return self.web & ~find_label_issues(labels, chances, multi_label=self.multi_label, n_jobs=1)[:, None]
 
     def _by_siglip(self) -> np.ndarray:
-        """A label stays if its class scores highest. The text is the class's definition, or else its name."""
+        """A label stays if its class beats the other classes and capro's own negative prompts.
+
+        The text of a class is its definition, or else its name.
+        """
         viewer = Viewer(SightSettings(), self.run / "cache/sight", RuntimeSettings())
         classes = pd.read_parquet(self.run / "stages/ingest/classes.parquet")
         texts = viewer.texts([f"a photo of {text}" for text in classes["definition"].fillna(classes["name"])])
         images = viewer.images(read_table(self.run / "stages/ingest/rows.parquet"))
-        return self.web & np.eye(len(self.names), dtype=bool)[(images @ texts.T).argmax(axis=1)]
+        logits, wordings = images @ texts.T, [*SCENES, *(text for form in FORMS for text in form.of_class)]
+        wins = np.eye(len(self.names), dtype=bool)[logits.argmax(axis=1)]
+        for label, (name, unlike) in enumerate(zip(classes["name"], classes["unlike"], strict=True)):
+            negatives = [
+                *(wording.format(name) for wording in wordings),
+                *(f"a photo of {x}" for x in unlike),
+            ]
+            wins[:, label] &= logits[:, label] > (images @ viewer.texts(negatives).T).max(axis=1)
+        return self.web & wins
 
     def _test_vectors(self, model: Path) -> np.ndarray:
         test = HeldOut.read(self.benchmark.folder / "test.csv", DataSettings())

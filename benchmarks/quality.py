@@ -15,7 +15,7 @@ MULTI_LABEL_COLUMNS = ["precision", "recall", "anchor_precision", "map", "c_f1",
 
 
 def variants(benchmark: Benchmark) -> Iterator[tuple[str, Path]]:
-    if benchmark.read("classes.csv")["unlike"].any():
+    if any(benchmark.read("classes.csv").get("unlike", [])):
         yield "without `unlike`", benchmark.clean("-plain", classes=benchmark.without_unlike())
     yield "without sight", benchmark.clean("-blind", BLIND)
     yield "without captions", benchmark.clean("-no-captions", {"match.text": False})

@@ -24,7 +24,6 @@ from ..pipeline.settings import build
 from ..stages import verdict
 from ..stages.evidence.stored import Read, read_judge
 from ..stages.judge.questions import choose
-from ..stages.judge.settings import JudgeSettings
 from ..stages.verdict import answering, changes, store, taken
 from . import notices
 from .config import remembered_pipeline
@@ -83,7 +82,7 @@ def questions(run: Run, read: Read, count: int, skipped: Collection[tuple[str, s
     passed_over = pa.Table.from_pylist([{"id": id_, "label": label} for id_, label in skipped], pairs.schema)
     ids, names = read(tables.LOOKS, ["id"])["id"], read(tables.JUDGED_CLASSES, ["name"])["name"]
     places = judge.pairs.find(*artifacts.pair_positions(passed_over, ids, names))
-    return pairs.take(choose(judge, answers, count, JudgeSettings(), places[places >= 0]))
+    return pairs.take(choose(judge, answers, count, places[places >= 0]))
 
 
 def with_own_ids(run: Run, given: Sequence[Correction]) -> list[Correction]:

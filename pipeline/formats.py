@@ -1,7 +1,7 @@
 """Runs and models of format 1, read as current ones. Nothing else knows of an earlier format.
 
 Two releases wrote format 1. The first stored verdicts and no judge, so its judge is derived from those
-verdicts. The second stored the same tables as format 2. Each stage's record has a format of its own, since
+verdicts. The second stored its judge with fewer columns. Each stage's record has a format of its own, since
 a cleaning replaces them one by one. Only `migrate` writes.
 """
 
@@ -155,6 +155,10 @@ def read(run: "Run", table: Table, columns: Sequence[str] | None) -> pa.Table:
 def _missing_column(run: "Run", table: Table, name: str, rows: int) -> Any:
     if (table, name) == (tables.ROWS, "keywords"):
         return read(run, table, ["web_labels"])["web_labels"]
+    if (table, name) == (tables.PAIRS, "words"):
+        return pc.binary_join_element_wise("looks like", read(run, table, ["rival"])["rival"], " ")
+    if (table, name) == (tables.GUESSES, "by_sight"):
+        return np.zeros(rows, bool)
     if name == "explanation":
         return pc.replace_substring(read(run, table, ["reason"])["reason"], "_", " ")
     if name in ("kept", "expected_precision"):
@@ -199,7 +203,7 @@ def _pairs(run: "Run") -> pa.Table:
     objection = pa.array(objections.values()).take(pc.index_in(pairs["reason"], pa.array(list(objections))))
     added = {
         "objection": objection.fill_null("unlike_anchors"),
-        "rival": pa.nulls(len(pairs)),
+        "words": pa.nulls(len(pairs)),
         "own_label": np.isin(np.arange(len(pairs)), brought),
         "is_mined": np.zeros(len(pairs), bool),
     }
@@ -208,7 +212,8 @@ def _pairs(run: "Run") -> pa.Table:
 
 def _guesses(run: "Run") -> pa.Table:
     guesses = _judged(run, guessed=True)
-    return _as(tables.GUESSES, guesses, {"captions_agree": pc.equal(guesses["reason"], "text_and_image")})
+    agree = pc.equal(guesses["reason"], "text_and_image")
+    return _as(tables.GUESSES, guesses, {"captions_agree": agree, "by_sight": np.zeros(len(guesses), bool)})
 
 
 def _judged_classes(run: "Run") -> pa.Table:
@@ -232,6 +237,7 @@ _DERIVED: dict[Table, Callable[["Run"], pa.Table]] = {
     tables.GUESSES: _guesses,
     tables.JUDGED_CLASSES: _judged_classes,
     **{table: _empty(table) for table in (tables.TWINS, tables.SIGHT_VECTORS, tables.KEYWORDS)},
+    **{table: _empty(table) for table in (tables.UNLIKE_TERMS, tables.KNOWN_ERRORS)},
 }
 
 

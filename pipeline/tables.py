@@ -135,19 +135,6 @@ RIVALS = Table(
 )
 ABSENT = Table("match", "absent", pa.schema(_PAIR))
 
-SIGHTINGS = Table(
-    "sight",
-    "sightings",
-    pa.schema(
-        {
-            **_PAIR,
-            **dict.fromkeys(
-                ("fit", "usual_fit", "thing_fit", "rival_fit", "form_fit", "unlike_fit"), _NUMBER
-            ),
-            **dict.fromkeys(("rival", "form", "unlike"), _TEXT),
-        }
-    ),
-)
 SIGHT_VECTORS = Table("sight", "vectors", VECTORS)
 
 _JUDGED = {**_PAIR, "image": pa.int32(), "score": _NUMBER}
@@ -159,7 +146,7 @@ PAIRS = Table(
         {
             **_JUDGED,
             "objection": _TEXT,
-            "rival": _TEXT,
+            "words": _TEXT,  # the objection as a person would put it
             "anchor": _FLAG,
             "own_label": _FLAG,
             "is_mined": _FLAG,
@@ -168,7 +155,10 @@ PAIRS = Table(
     has_more_columns=True,
 )
 """What each witness said follows."""
-GUESSES = Table("evidence", "guesses", pa.schema({**_JUDGED, "captions_agree": _FLAG}))
+GUESSES = Table("evidence", "guesses", pa.schema({**_JUDGED, "captions_agree": _FLAG, "by_sight": _FLAG}))
+UNLIKE_TERMS = Table("evidence", "unlike", pa.schema({"term": _TEXT, "removed": _COUNT}))
+KNOWN_ERRORS = Table("evidence", "errors", pa.schema({"lowest": _NUMBER, "highest": _NUMBER}))
+"""One row: the true precision less the expected one, on sets that the weights had not seen."""
 JUDGED_CLASSES = Table(
     "evidence",
     "classes",

@@ -71,7 +71,9 @@ def _compute(context: Context) -> Counts:
     has_text = np.logical_and(own.any(axis=1), settings.text)
     textless = [label for label, at in enumerate(members) if len(at) and not has_text[image[at]].any()]
     typical = _typicality(context, ids, {label: image[members[label]] for label in textless})
-    panel = np.flatnonzero(has_text)[sample(int(has_text.sum()), _PANEL)]
+    # Sorted by the captions themselves, so that the order of the rows does not choose the sample.
+    written = np.flatnonzero(has_text)[np.argsort(own[:, :1].sum(axis=1)[has_text], kind="stable")]
+    panel = written[sample(len(written), _PANEL)]
     parts, rival_rows = [], []
     for label, rows in enumerate(groups(artifacts.positions(described["label"], names), len(names))):
         at = members[label]

@@ -12,7 +12,6 @@ from ..pipeline.stage import Context, Counts, Stage
 from . import prototypes, sight
 from .numerics.vectors import blocks, groups
 from .sight.settings import SightSettings
-from .sight.viewer import Viewer
 
 _CAPTION_SCALE = 20
 """Logits for a cosine of 1 between a caption and a definition."""
@@ -43,14 +42,14 @@ def _compute(context: Context) -> Counts:
 
 def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
     """The image-text model's vectors of as many images as it can afford, and of the classes."""
-    from .sight import prompts
+    from .judge.subjects import class_vectors, subjects_of
 
     settings, rows = context.settings(SightSettings), artifacts.rows_for(ids, context.read(tables.ROWS))
     if not settings.is_on or rows["file"].null_count == len(rows):
         return None
-    viewer = Viewer(settings, context.job.run.cache(sight.STAGE.name), context.job.runtime)
-    specs = (ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist())
-    texts = np.stack([prompts.Subject.of(spec, viewer.texts).vector(viewer.texts) for spec in specs])
+    viewer = sight.viewer_of(context)
+    specs = [ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist()]
+    texts = class_vectors(subjects_of(specs, viewer.texts), viewer.texts)
     chosen = np.sort(np.array(pc.sort_indices(rows["content"]))[: settings.budget(len(rows))])
     zeros = (np.zeros((block.stop - block.start, texts.shape[1])) for block in blocks(len(rows)))
     words = matrices.stacked(zeros, len(rows), context.out)

@@ -1,19 +1,9 @@
-"""Rivals: what a class's images may show in its place, and the words by which a caption names one."""
+"""The terms of an `unlike`, and the words by which a caption names one."""
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 _ARTICLE = re.compile(r"^(?:an?|the)\s+", re.IGNORECASE)
-
-
-class Rival(NamedTuple):
-    kind: Literal["unlike", "class", "sense", "kin", "thing", "form"]
-    """From the user, another class, the name's other senses, WordNet's cousins, or `vocabulary`."""
-    name: str
-    """For a person, as in "looks like a cooked dish"."""
-    text: str
-    """For a model."""
 
 
 def without_article(text: str) -> str:

@@ -1,48 +1,71 @@
-"""What any keyword search brings back besides its subject: forms of the subject, and unrelated things.
+"""What any keyword search brings back besides its subject: forms of it, its scene, and unrelated things.
 
-Both lists are general. Each entry carries WordNet senses, by which a class that is such a thing is spared.
+These lists are for any scrape. A wording has a place for a noun.
 """
 
 from typing import NamedTuple
+
+PHOTOS = ("a photo of {}", "a close-up photo of {}", "a product photo of {}", "a snapshot of {}")
+ANY_SUBJECTS = (
+    *("a dog", "a tree", "a car", "food", "a person", "a house"),
+    *("a flower", "a chair", "a bird", "a tool", "a landscape", "fruit"),
+)
+_FOODS = ("vegetables", "fruit", "meat", "fish", "beans", "potatoes", "eggs", "mushrooms")
+_ACTIVITIES = ("football", "dancing", "cooking", "swimming", "a concert", "skiing", "a wedding", "running")
 
 
 class Form(NamedTuple):
     """A way in which a picture can be about a thing without showing the thing itself."""
 
-    name: str
-    """For a person: "looks like ..."."""
-    wording: str
-    """For the model, with a place for the class."""
-    asked_by: str
-    """The words by which a definition asks for this form."""
-    senses: str
-    """A class that is a kind of one of these is such a form itself."""
-    drawn: bool = False
+    words: str
+    """For a person."""
+    wordings: tuple[str, ...]
+    """For the model, with each of `nouns`."""
+    of_class: tuple[str, ...]
+    """For the model, with the class. Each is a text to encode for every class."""
+    plain: tuple[str, ...] = PHOTOS
+    """The wordings of the thing itself, which it is set against."""
+    nouns: tuple[str, ...] = ANY_SUBJECTS
 
 
-FORMS = [
-    Form("a cooked dish", "a cooked dish made with {}", "dish cooked meal recipe food baked fried roasted",
-         "nutriment.n.01 baked_goods.n.01 meat.n.01"),
-    Form("a drink", "a drink made with {}", "drink beverage juice cocktail", "beverage.n.01"),
-    Form("a package", "a labelled package of {}", "package packaged packet product box can jar bottle",
-         "container.n.01"),
-    Form("a drawing", "a drawing of {}", "", "drawing.n.02", drawn=True),
-    Form("a cartoon", "cartoon clip art of {}", "", "cartoon.n.01 fictional_character.n.01", drawn=True),
-    Form("a painting", "a painting of {}", "", "graphic_art.n.01", drawn=True),
-    Form("a logo", "a logo of {}", "logo emblem badge", "symbol.n.01 emblem.n.01 sign.n.02", drawn=True),
-    Form("a map", "a map of {}", "map", "map.n.01"),
-    Form("a diagram", "a diagram about {}", "diagram chart graph infographic", "diagram.n.01 chart.n.01"),
-    Form("a poster", "a poster with text about {}", "poster text sign advertisement", "sign.n.02"),
-    Form("a book cover", "a book cover about {}", "book magazine cover", "publication.n.01 book.n.02"),
-    Form("a screenshot", "a screenshot of a web page about {}", "screenshot website screen", "web_page.n.01"),
-    Form("a video game", "a video game with {}", "game render rendered", "computer_game.n.01"),
-    Form("a toy", "a toy {}", "toy plush doll miniature", "plaything.n.01"),
-    Form("a statue", "a statue of {}", "statue sculpture figurine monument", "sculpture.n.01 memorial.n.03"),
-    Form("a printed shirt", "a T-shirt printed with {}", "shirt clothing garment", "clothing.n.01"),
-]  # fmt: skip
+DRAWING = Form(
+    "a drawing, not a photo",
+    ("a drawing of {}", "clip art of {}", "a painting of {}", "a vector illustration of {}"),
+    ("a drawing of {}", "cartoon clip art of {}", "a painting of {}"),
+)
+GRAPHIC = Form(
+    "a poster, a diagram or a screenshot",
+    ("a poster with text about {}", "a diagram of {}", "a logo of {}", "a screenshot of a web page about {}"),
+    ("a poster with text about {}", "a diagram about {}", "a logo of {}"),
+)
+PACKAGE = Form("a package", ("a labelled package of {}", "a retail box of {}"), ("a labelled package of {}",))
+REPLICA = Form(
+    "a toy, a model or an ornament",
+    ("a toy {}", "a figurine of {}", "an ornament shaped like {}"),
+    ("a toy {}", "a statue of {}", "a decorative ornament in the shape of {}"),
+)
+DISH = Form(
+    "a dish or a drink made with it",
+    ("a cooked dish made with {}", "a recipe with {}, served on a plate"),
+    ("a cooked dish made with {}", "a drink made with {}"),
+    plain=("a photo of fresh, raw {}", "a photo of {}"),
+    nouns=_FOODS,
+)
+DESERTED = Form(
+    "no one is doing it: only its place or its equipment",
+    ("an empty place for {}", "equipment for {}"),
+    ("an empty place for {}", "equipment for {}"),
+    plain=("a photo of people doing {}", "an action photo of {}"),
+    nouns=_ACTIVITIES,
+)
+FORMS = (DRAWING, GRAPHIC, PACKAGE, REPLICA, DISH, DESERTED)
 
-ASKS_FOR_DRAWINGS = "drawing drawn sketch cartoon clip clipart illustration painting painted icon art artwork"
-"""Any of these words in a definition lets all the drawn forms in, since they shade into each other."""
+SCENES = {
+    "equipment for {}": "only the equipment for it",
+    "an empty place for {}": "only the place for it",
+    "people posing for a group photo about {}": "people posing for a photo",
+}
+"""The scene without its subject: for the model, and for a person."""
 
 THINGS = """
 man.n.01 woman.n.01 child.n.01 baby.n.01 crowd.n.01 hand.n.01 eye.n.01

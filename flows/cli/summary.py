@@ -39,15 +39,28 @@ def show(folder: Path) -> None:
     out.print(f"All {sum(total.values()):,} {unit}: {counts}")
 
     _show_keywords(run)
+    if terms := run.read(tables.UNLIKE_TERMS).sort_by([("removed", "descending")]).to_pylist():
+        lines = [[row["term"], row["removed"]] for row in terms]
+        printing.table(["unlike", "images removed"], lines[: printing.MOST_ROWS])
+    audited = audits.latest_estimate(run)
     if (precision := expected_precision(classes)) is not None:
-        out.print(f"Expected precision: {precision:.2f}. {audits.UNAUDITED}")
-    if audited := audits.latest_estimate(run):
+        spread = "" if audited else _range(run, precision)
+        out.print(f"Expected precision: {precision:.2f}{spread}. {audits.UNAUDITED}")
+    if audited:
         out.print(audited)
     for code, doubt in DOUBTS.items():
         if names := [row["name"] for row in classes if code in row["doubts"]]:
             out.print(f"? {some(names)}: {doubt.title}. {doubt.advice}", style="yellow")
     out.print(f"Manifest: {folder / tables.MANIFEST.file_name}\nReport:   {folder / REPORT}")
     printing.next_command(f"capro review --run {shlex.quote(str(folder))}", "To fix and audit it")
+
+
+def _range(run: Run, precision: float) -> str:
+    """By how far the expectation was off on scrapes that the judge's weights had not seen."""
+    for errors in run.read(tables.KNOWN_ERRORS).to_pylist():
+        lowest, highest = max(precision + errors["lowest"], 0), min(precision + errors["highest"], 1)
+        return f", or {lowest:.2f} to {highest:.2f} going by other scrapes"
+    return ""
 
 
 def _show_keywords(run: Run) -> None:

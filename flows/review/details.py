@@ -12,7 +12,8 @@ from ...data.images.locations import BadImage, locations_of
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages.encoding import read_unchanged
-from ...stages.evidence.stored import CHANCES, WITNESSES
+from ...stages.judge.witnesses import WITNESSES
+from ...stages.judge.witnesses.base import PASSES
 from .browsing import pictures_of
 from .snapshot import Cleaning, Snapshot
 
@@ -39,8 +40,8 @@ def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, An
 
     return {
         "kept_as": snapshot.manifest["labels"][row].as_py(),
-        "witnesses": lines(WITNESSES),
-        "chances": lines(CHANCES),
+        "witnesses": lines({witness.name: witness.asks for witness in WITNESSES}),
+        "chances": lines({question.value: text for question, text in PASSES.items()}),
         "copies": related(_copies(cleaning, id_)),
         "neighbors": related(_neighbors(run, cleaning, row)),
     }

@@ -61,9 +61,10 @@ class ImageTextEncoder:
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         # SigLIP pools its last token, and was trained on texts that were padded to the full length.
+        # SigLIP 2 knows only lower case, and its tokenizer does not see to that as the others do.
         length = self.network.config.text_config.max_position_embeddings
         parts = []
-        for batch in batched(texts, _TEXT_BATCH):
+        for batch in batched([text.lower() for text in texts], _TEXT_BATCH):
             with self._tokenizing:
                 inputs = self.processor.tokenizer(
                     batch, padding="max_length", max_length=length, truncation=True, return_tensors="pt"

@@ -1,62 +1,81 @@
 """Hear the witnesses on every pair of an image and a class, and store the fitted judge."""
 
 import logging
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
-from ...data.errors import some
+from ...data.classes import vocabulary
+from ...data.errors import CaproError, some
+from ...data.settings import Section
 from ...pipeline import tables
 from ...pipeline.display.console import progress
-from ...pipeline.stage import Context, Counts, Stage
-from .. import graphs, match, sight
-from ..judge.settings import JudgeSettings
-from . import stored
+from ...pipeline.files import digest, digest_file
+from ...pipeline.stage import Context, Counts, Job, Stage
+from .. import graphs, judge, match, sight
+from ..sight.settings import SightSettings
 
 if TYPE_CHECKING:
-    from ..judge.fitting import Case, Hearing
+    from ..judge.fitting import Hearing
 
 log = logging.getLogger(__name__)
 
 
+class EvidenceSettings(Section):
+    section = "evidence"
+
+    weights: str | None = None
+    """The full path of a file that `make fit-judge` wrote, in place of the weights that come with capro."""
+
+
 def _compute(context: Context) -> Counts:
+    from ..judge.combiner import Weights
     from ..judge.fitting import fit
     from .gathering import gather
     from .recording import Recorder
 
-    settings, ids = JudgeSettings(), graphs.node_ids(context)
-    case = gather(context, ids, settings)
-    with progress("judging images", len(case.pairs)) as advance:
-        hearing = fit(case, settings, advance)
+    weights, gathered = Weights.read(_weights_file(context.job)), gather(context)
+    with progress("judging images", len(gathered.case.pairs)) as advance:
+        hearing = fit(gathered.case, weights, advance)
 
-    recorder, looks = Recorder(context, ids, case, hearing, settings), stored.looks_table(ids, case.looks)
-    pairs = pa.table(recorder.pairs())
-    context.write(tables.PAIRS, pairs)
+    recorder = Recorder(context, gathered, hearing, weights)
+    removed = recorder.unlike_terms()
+    context.write(tables.PAIRS, recorder.pairs())
     context.write(tables.GUESSES, recorder.guesses())
     context.write(tables.JUDGED_CLASSES, recorder.by_class())
-    context.write(tables.LOOKS, looks)
-    _warn(context, case, hearing)
-    heard = {f"by_{name}": len(pairs) - pairs[name].null_count for name in stored.WITNESSES}
-    return {"pairs": len(pairs), **heard}
+    context.write(tables.LOOKS, recorder.looks())
+    context.write(tables.UNLIKE_TERMS, {"term": list(removed), "removed": list(removed.values())})
+    sighted = hearing.survey.sighted
+    lowest, highest = weights.errors if sighted.all() else weights.errors_without_sight
+    context.write(tables.KNOWN_ERRORS, {"lowest": [lowest], "highest": [highest]})
+
+    _warn(context, gathered.classes["name"].to_pylist(), hearing)
+    if idle := [f"'{term}'" for term, count in removed.items() if not count]:
+        log.warning(f"These terms of `unlike` removed no image: {some(idle)}.")
+    counts = {"pairs": len(sighted), "by_sight": int(sighted.sum())}
+    if sighted.any() and gathered.case.sight:
+        return counts | {"medium": "any" if gathered.case.sight.allows_drawings else "photographs"}
+    return counts
 
 
-def _warn(context: Context, case: "Case", hearing: "Hearing") -> None:
-    names = context.read(tables.CLASSES)["name"].to_pylist()
-    looked, spoke = (case.pairs.total(pairs) > 0 for pairs in (case.sightings.seen, hearing.sight.speaks))
+def _warn(context: Context, names: list[str], hearing: "Hearing") -> None:
+    pairs, spoke = hearing.survey.pairs, hearing.survey.heard
+    looked = pairs.total(hearing.survey.best) > 0
     if silent := [name for name, seen, heard in zip(names, looked, spoke, strict=True) if seen and not heard]:
         log.warning(
             f"Sight abstains on {some(silent)}: its model does not find the class even in the best images. "
             "A plainer definition, or another sight.model, may help."
         )
     blind = {name for name, heard in zip(names, spoke, strict=True) if not heard}
-    crowds = zip(names, hearing.crowds, case.pairs.members, strict=True)
+    crowds = zip(names, hearing.survey.crowds, pairs.members, strict=True)
     if weak := [
         name for name, crowd, at in crowds if crowd.basis != "outsiders" and len(at) and name in blind
     ]:
         log.warning(f"Too few images, or too few of other classes, so the verdicts are weaker: {some(weak)}.")
 
-    vetoed = {name for name, at in zip(names, case.pairs.members, strict=True) if _speaks(hearing.veto[at])}
+    vetoes = pairs.total(~np.isnan(hearing.features["mentions.odds"]))
+    vetoed = {name for name, count in zip(names, vetoes, strict=True) if count}
     active = {
         (row["label"], row["rival"]) for row in context.read(tables.RIVALS).to_pylist() if row["active"]
     }
@@ -72,16 +91,29 @@ def _warn(context: Context, case: "Case", hearing: "Hearing") -> None:
         )
 
 
-def _speaks(odds: np.ndarray) -> bool:
-    return not np.isnan(odds).all()
+def _weights_file(job: Job) -> Path:
+    chosen = job.settings(EvidenceSettings).weights
+    if chosen and not Path(chosen).is_file():
+        raise CaproError(f"evidence.weights names {chosen}, which is no file.")
+    return Path(chosen or judge.SHIPPED_WEIGHTS)
+
+
+def judge_revision() -> dict[str, Any]:
+    """Its prompts, word lists and numbers stand beside the code that uses them, so all of that counts."""
+    files = [*sorted(Path(judge.__file__).parent.rglob("*.py")), Path(vocabulary.__file__)]
+    return {"the judge": digest(list(map(digest_file, files)))}
+
+
+def _outside(job: Job) -> dict[str, Any]:
+    return {**sight.model_revision(job), **judge_revision(), "the weights": digest_file(_weights_file(job))}
 
 
 STAGE = Stage(
     "evidence",
     _compute,
-    settings=[match.MatchSettings],
+    settings=[EvidenceSettings, match.MatchSettings, SightSettings],
     reads={
-        tables.ROWS: ["id", "labels"],
+        tables.ROWS: ["id", "labels", "content"],
         tables.CLASSES: ["name", "synset", "definition", "unlike", "multi_label"],
         tables.IMAGE_VECTORS: ["id", "vector"],
         tables.CAPTION_VECTORS: ["id", "vector"],
@@ -90,9 +122,8 @@ STAGE = Stage(
         tables.CANDIDATES: ["id", "is_mined"],
         tables.MATCHES: [name for name in tables.MATCHES.columns if name not in ("rank", "anchor")],
         tables.RIVALS: ["label", "rival", "active"],
-        tables.SIGHTINGS: tables.SIGHTINGS.columns,
         tables.SIGHT_VECTORS: ["id", "vector"],
     },
-    outside=sight.judge_revision,
-    version=2,
+    outside=_outside,
+    version=3,
 )

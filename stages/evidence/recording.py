@@ -5,93 +5,88 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from scipy.special import expit, ndtr
 
 from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
 from .. import prototypes
-from ..judge import doubts, guesses, spreading
-from ..judge.fitting import Case, Hearing
+from ..judge import doubts, guesses
+from ..judge.combiner import Weights
+from ..judge.fitting import Hearing
 from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
-from ..judge.settings import JudgeSettings
-from . import gathering, stored
+from ..judge.witnesses import WITNESSES, unlike
+from . import stored
+from .gathering import Gathered
 
 
 class Recorder:
-    def __init__(
-        self, context: Context, ids: pa.ChunkedArray, case: Case, hearing: Hearing, settings: JudgeSettings
-    ) -> None:
-        self.context, self.ids, self.settings = context, ids, settings
-        self.case, self.hearing = case, hearing
-        self.classes = context.read(tables.CLASSES)
+    def __init__(self, context: Context, gathered: Gathered, hearing: Hearing, weights: Weights) -> None:
+        self.context, self.hearing, self.weights = context, hearing, weights
+        self.case, self.ids, self.nodes = gathered.case, gathered.ids, gathered.nodes
+        self.classes = gathered.classes
 
-    def pairs(self) -> dict[str, Any]:
-        pairs, hearing, seen = self.case.pairs, self.hearing, self.hearing.sight
-        witnesses = {
-            "caption": np.where(np.isnan(hearing.veto), ndtr(hearing.ranking), expit(hearing.veto)),
-            "crowd": expit(hearing.crowd_odds),
-            "sight": expit(np.fmin(np.minimum(seen.subject, seen.form), seen.unlike)),
+    def pairs(self) -> pa.Table:
+        pairs, hearing = self.case.pairs, self.hearing
+        is_mined = artifacts.rows_for(self.ids, self.context.read(tables.CANDIDATES))["is_mined"]
+        by_witness = {
+            witness.name: self.weights.chance_by(witness, hearing.features, hearing.survey.sighted)
+            for witness in WITNESSES
         }
-        return {
-            **self._named(pairs.image, pairs.label, hearing.chances.score),
-            **{name: pa.array(np.float32(chance), from_pandas=True) for name, chance in witnesses.items()},
-            **{name: np.float32(getattr(hearing.chances, name)) for name in stored.CHANCES},
+        columns = {
+            **self._named(pairs.image, pairs.label, hearing.score),
+            **{name: pa.array(np.float32(chance), from_pandas=True) for name, chance in by_witness.items()},
+            **{question.value: np.float32(chance) for question, chance in hearing.chances.items()},
             "objection": stored.OBJECTIONS.take(hearing.objection),
-            "rival": self._rivals(),
+            "words": pa.array(hearing.words, pa.string()),
             "anchor": hearing.anchor,
             "own_label": self._own_labels(),
-            "is_mined": artifacts.rows_for(self.ids, self.context.read(tables.CANDIDATES))["is_mined"].take(
-                pairs.image
-            ),
+            "is_mined": is_mined.take(pairs.image),
         }
+        return pa.table(columns)
 
     def guesses(self) -> dict[str, Any]:
-        if self.case.multi_label:
-            found = guesses.missing_labels(self.case, self.hearing, self.settings)
-            agree = np.zeros(len(found.image), bool)
-        else:
-            found = guesses.other_classes(self.case, self.hearing, self.settings)
+        found = guesses.guess(self.hearing, self.weights)
+        agree = np.zeros(len(found.image), bool)
+        if not self.case.multi_label:
             captions = self.context.vectors(tables.CAPTION_VECTORS, self.ids.take(found.image))
             definitions = prototypes.definition_vectors(self.context.read(tables.PROTOTYPES))
-            agree = guesses.captions_agree(found, captions, definitions, self.case, self.hearing)
-        return {**self._named(found.image, found.label, found.score), "captions_agree": agree}
+            order = artifacts.positions(self.classes["name"], self.context.read(tables.CLASSES)["name"])
+            agree = guesses.captions_agree(found, captions, definitions[order], self.hearing)
+        named = self._named(found.image, found.label, found.score)
+        return {**named, "captions_agree": agree, "by_sight": found.by_sight}
 
-    def by_class(self) -> dict[str, Any]:
-        raised = doubts.of_witnesses(self.case, self.hearing, self.settings)
+    def by_class(self) -> pa.Table:
+        raised, crowds = doubts.of_witnesses(self.hearing), self.hearing.survey.crowds
         synsets = self.classes["synset"].to_pylist()
         uses = Counter(filter(None, synsets))
         raised["same_as_other"] |= np.array([uses[synset or ""] > 1 for synset in synsets])
-        return {
+        columns = {
             "name": self.classes["name"],
             "multi_label": self.classes["multi_label"],
-            "basis": [crowd.basis for crowd in self.hearing.crowds],
-            "separation": [crowd.split and crowd.split.groups.separation for crowd in self.hearing.crowds],
+            "basis": [crowd.basis for crowd in crowds],
+            "separation": [crowd.split and crowd.split.groups.separation for crowd in crowds],
             "doubts": [[code for code in raised if raised[code][label]] for label in range(len(synsets))],
         }
+        order = artifacts.positions(self.context.read(tables.CLASSES)["name"], self.classes["name"])
+        return pa.table(columns, tables.JUDGED_CLASSES.schema).take(order)
+
+    def looks(self) -> pa.Table:
+        order = np.argsort(self.nodes)
+        return stored.looks_table(self.ids.take(order), self.case.looks[order])
+
+    def unlike_terms(self) -> dict[str, int]:
+        """How many labels each term removed, of the classes in which sight has a say."""
+        hearing, subjects = self.hearing, self.case.sight.subjects if self.case.sight else []
+        removed = Counter(hearing.words[(hearing.objection == Objection.LOOK_ALIKE) & (hearing.score < 0.5)])
+        heard = (subject for label, subject in enumerate(subjects) if hearing.survey.heard[label])
+        return {term: removed[unlike.words_for(term)] for subject in heard for term in unlike.terms(subject)}
 
     def _named(self, image: np.ndarray, label: np.ndarray, score: np.ndarray) -> dict[str, Any]:
-        names = self.classes["name"].take(label)
-        return {"id": self.ids.take(image), "label": names, "image": image, "score": np.float32(score)}
+        ids, names = self.ids.take(image), self.classes["name"].take(label)
+        return {"id": ids, "label": names, "image": self.nodes[image], "score": np.float32(score)}
 
     def _own_labels(self) -> np.ndarray:
-        rows = artifacts.rows_for(self.ids, self.context.read(tables.ROWS))
+        rows = artifacts.rows_for(self.ids, self.context.read(tables.ROWS, ["id", "labels"]))
         image, labels = artifacts.flatten(rows["labels"])
         brought = Pairs(image, artifacts.positions(labels, self.classes["name"]), len(self.classes))
         return brought.find(self.case.pairs.image, self.case.pairs.label) >= 0
-
-    def _rivals(self) -> pa.ChunkedArray:
-        """The rival behind each pair's objection. An image that was not seen takes that of the likest."""
-        pairs, objection = self.case.pairs, self.hearing.objection
-        places, sightings = gathering.placed_sightings(self.context, pairs, self.ids)
-        row_of = np.full(len(pairs), -1)
-        row_of[places] = np.arange(len(places))
-        kernel = spreading.Kernel(pairs, self.case.looks, 0, self.settings)
-        rows = row_of[
-            spreading.nearest_seen(kernel, row_of >= 0, self.hearing.chances.score < 0.5, self.settings)
-        ]
-        seen = sightings.select(["rival", "form", "unlike"]).take(pa.array(rows, mask=rows < 0))
-        rival = pc.if_else(objection == Objection.OTHER_SUBJECT, seen["rival"], None)
-        rival = pc.if_else(objection == Objection.OTHER_FORM, seen["form"], rival)
-        return pc.if_else(objection == Objection.LOOK_ALIKE, seen["unlike"], rival)

@@ -5,24 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from ...data.errors import CaproError
 from ...pipeline import artifacts, tables
 from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
 from ..judge.verdicts import Judge
 
-WITNESSES = {
-    "caption": "Do its caption and its neighbours' fit the definition?",
-    "crowd": "Does it look more like this class's images than those of other classes do?",
-    "sight": "Does the image-text model see the class in it?",
-}
-"""Each is a column of `pairs`. The review app shows its question."""
-CHANCES = {
-    "region": "It lies where the class does.",
-    "subject": "It is the class, and not another subject.",
-    "form": "It is the thing itself, and not a dish, a drawing or the like.",
-    "unlike": "It is none of what the class is unlike.",
-}
-"""The fields of `combining.Chances`, whose product is the score. Each is a column too."""
 OBJECTIONS = pa.array([objection.name.lower() for objection in Objection])
 READS = {
     tables.PAIRS: tables.PAIRS.columns,
@@ -48,23 +36,27 @@ def read_looks(read: Read) -> np.ndarray:
 def read_judge(read: Read, with_looks: bool) -> Judge:
     classes = read(tables.JUDGED_CLASSES, ["name", "multi_label"])
     own = read(tables.PAIRS, ["label", "image", "score", "objection", "anchor", "own_label", "is_mined"])
-    guesses = read(tables.GUESSES, ["label", "image", "score", "captions_agree"])
+    guesses = read(tables.GUESSES, ["label", "image", "score", "captions_agree", "by_sight"])
 
     def pairs(table: pa.Table) -> Pairs:
         return Pairs(
             np.array(table["image"]), artifacts.positions(table["label"], classes["name"]), len(classes)
         )
 
+    objection = artifacts.positions(own["objection"], OBJECTIONS)
+    if (objection < 0).any():
+        raise CaproError("A later release of capro judged this run. Upgrade capro, or clean the run again.")
     return Judge(
         pairs=pairs(own),
         score=np.array(own["score"], np.float64),
-        objection=artifacts.positions(own["objection"], OBJECTIONS),
+        objection=objection,
         anchor=np.array(own["anchor"]),
         own_label=np.array(own["own_label"]),
         is_mined=np.array(own["is_mined"]),
         guesses=pairs(guesses),
         guess_score=np.array(guesses["score"], np.float64),
         captions_agree=np.array(guesses["captions_agree"], bool),
+        guessed_by_sight=np.array(guesses["by_sight"], bool),
         multi_label=classes["multi_label"][0].as_py(),
         looks=read_looks(read) if with_looks else np.zeros((0, 0), np.float16),
     )

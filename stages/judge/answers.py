@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from ..numerics.vectors import blocks, groups
 from .inputs import Pairs
-from .settings import JudgeSettings
+from .settings import SETTINGS
 from .spreading import Kernel
 
 
@@ -30,18 +30,16 @@ class Process:
     Its mean is m = tanh(log odds of `prior` / unit), and an answer y is 1 or -1.
     """
 
-    def __init__(
-        self, pairs: Pairs, prior: np.ndarray, looks: np.ndarray, answers: Answers, settings: JudgeSettings
-    ) -> None:
-        self.pairs, self.prior, self.settings = pairs, prior, settings
-        self._odds = logit(prior.clip(1 - settings.surest, settings.surest))
-        self._mean = np.tanh(self._odds / settings.answer_unit).astype(np.float32)
-        self._by_looks = Kernel(pairs, looks, settings.between_classes, settings)
+    def __init__(self, pairs: Pairs, prior: np.ndarray, looks: np.ndarray, answers: Answers) -> None:
+        self.pairs, self.prior = pairs, prior
+        self._odds = logit(prior.clip(1 - SETTINGS.surest, SETTINGS.surest))
+        self._mean = np.tanh(self._odds / SETTINGS.answer_unit).astype(np.float32)
+        self._by_looks = Kernel(pairs, looks, SETTINGS.between_classes)
         places = pairs.find(answers.image, answers.label)
         self.answered, self.belongs = places[places >= 0], answers.belongs[places >= 0]
         news = np.flatnonzero(prior[self.answered] != self.belongs)  # What the judge knew teaches nothing.
         kinds = 2 * pairs.label[self.answered[news]] + self.belongs[news]
-        self._heard = news[_fair_share(kinds, settings.most_answers)]
+        self._heard = news[_fair_share(kinds, SETTINGS.most_answers)]
         self._observed = self.answered[self._heard]
 
     def kernel(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -50,7 +48,7 @@ class Process:
         That second part lets answers show that the judge has a whole class the wrong way round.
         """
         same_class = self.pairs.label[rows, None] == self.pairs.label[columns]
-        slope = np.outer(self._mean[rows], self.settings.slope_variance * self._mean[columns])
+        slope = np.outer(self._mean[rows], SETTINGS.slope_variance * self._mean[columns])
         return self._by_looks(rows, columns) + same_class * slope
 
     def scores(self) -> np.ndarray:
@@ -65,7 +63,7 @@ class Process:
         moves = [
             self.kernel(everyone[block], self._observed) @ weights for block in blocks(len(everyone), 2048)
         ]
-        scores = expit(self._odds + self.settings.answer_gain * np.concatenate(moves))
+        scores = expit(self._odds + SETTINGS.answer_gain * np.concatenate(moves))
         scores[self.answered] = self.belongs
         return scores
 
@@ -75,7 +73,7 @@ class Process:
         return self.kernel(places, places) - between.T @ self._solve(between)
 
     def _solve(self, values: np.ndarray) -> np.ndarray:
-        noise = self.settings.answer_noise * np.eye(len(self._observed))
+        noise = SETTINGS.answer_noise * np.eye(len(self._observed))
         return np.linalg.solve(self.kernel(self._observed, self._observed) + noise, values).astype(np.float32)
 
 

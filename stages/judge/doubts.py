@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..numerics.vectors import blocks
-from .settings import JudgeSettings
+from .settings import SETTINGS
 
 if TYPE_CHECKING:
-    from .fitting import Case, Hearing
+    from .fitting import Hearing
 
 
 class Doubt(NamedTuple):
@@ -45,54 +45,53 @@ DOUBTS = {
 }
 
 
-def of_witnesses(case: "Case", hearing: "Hearing", settings: JudgeSettings) -> dict[str, np.ndarray]:
+def of_witnesses(hearing: "Hearing") -> dict[str, np.ndarray]:
     """The classes that have each doubt that the hearing itself raises."""
     from . import caption
 
-    pairs, believed = case.pairs, hearing.chances.score >= 0.5
-    telling = caption.telling(case.captions, settings) & ~np.isnan(hearing.ranking)
+    survey, believed = hearing.survey, hearing.score >= 0.5
+    case, pairs = survey.case, survey.pairs
+    telling = caption.telling(case.captions) & ~np.isnan(survey.ranking)
 
     disagreement = np.zeros(pairs.classes, bool)
     for label, at in enumerate(pairs.members):
-        heeded = telling[at].sum() >= settings.heeded_share * (~np.isnan(case.captions.caption_fit[at])).sum()
-        by_caption = np.where(telling[at] & heeded, hearing.ranking[at], np.nan)
-        by_sight = np.where(hearing.sight.merit[at] > 0, hearing.sight.merit[at], np.nan)
-        disagreement[label] = any(_outvoted(x, believed[at], settings) for x in (by_caption, by_sight))
+        heeded = telling[at].sum() >= SETTINGS.heeded_share * (~np.isnan(case.captions.caption_fit[at])).sum()
+        by_caption = np.where(telling[at] & heeded, survey.ranking[at], np.nan)
+        by_sight = np.where(survey.best[at] & survey.recognised[label], survey.merit[at], np.nan)
+        disagreement[label] = any(_outvoted(x, believed[at]) for x in (by_caption, by_sight))
     return {
         "unjudged": ~hearing.checked,
         "disagreement": disagreement,
-        "same_as_other": _twins(hearing, settings),
+        "same_as_other": _twins(hearing),
     }
 
 
-def of_scores(
-    images: np.ndarray, right: np.ndarray, precision: np.ndarray, settings: JudgeSettings
-) -> dict[str, np.ndarray]:
+def of_scores(images: np.ndarray, right: np.ndarray, precision: np.ndarray) -> dict[str, np.ndarray]:
     """The same from each class's expected right images and precision, which answers change."""
     return {
         "no_images": images == 0,
-        "nothing_fits": right < settings.fitting_share * images,
-        "unsure": precision < settings.sure_precision,
+        "nothing_fits": right < SETTINGS.fitting_share * images,
+        "unsure": precision < SETTINGS.sure_precision,
     }
 
 
-def _outvoted(liking: np.ndarray, believed: np.ndarray, settings: JudgeSettings) -> bool:
+def _outvoted(liking: np.ndarray, believed: np.ndarray) -> bool:
     """Whether one witness's favourites, a tenth of the class, are mostly not believed."""
     liked = np.flatnonzero(~np.isnan(liking))
     favourites = liked[np.argsort(-liking[liked], kind="stable")][
-        : max(settings.fewest_captions, len(liking) // 10)
+        : max(SETTINGS.fewest_captions, len(liking) // 10)
     ]
     return (
-        len(favourites) >= settings.fewest_captions and believed[favourites].mean() < settings.agreeing_share
+        len(favourites) >= SETTINGS.fewest_captions and believed[favourites].mean() < SETTINGS.agreeing_share
     )
 
 
-def _twins(hearing: "Hearing", settings: JudgeSettings) -> np.ndarray:
+def _twins(hearing: "Hearing") -> np.ndarray:
     """Classes whose members have nearly the same mean as another class's."""
-    found = {label: crowd.split.direction for label, crowd in enumerate(hearing.crowds) if crowd.split}
+    found = {label: crowd.split.direction for label, crowd in enumerate(hearing.survey.crowds) if crowd.split}
     labels, directions = np.array(list(found), np.int64), np.array(list(found.values()))
-    twins = np.zeros(len(hearing.crowds), bool)
+    twins = np.zeros(len(hearing.survey.crowds), bool)
     for block in blocks(len(labels), 1024):
-        alike = directions[block] @ directions.T >= settings.same_class_cosine
+        alike = directions[block] @ directions.T >= SETTINGS.same_class_cosine
         twins[labels[block]] = alike.sum(axis=1) > 1
     return twins

@@ -10,15 +10,13 @@ from scipy import sparse
 
 from ..numerics.vectors import blocks, groups
 from .mixture import Split
-from .settings import JudgeSettings
+from .settings import SETTINGS
 from .views import Views
 
 Guesses = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def other_class(
-    views: Views, splits: Mapping[int, Split], images: np.ndarray, settings: JudgeSettings
-) -> Guesses:
+def other_class(views: Views, splits: Mapping[int, Split], images: np.ndarray) -> Guesses:
     """The class whose outsiders each image stands furthest above."""
     if not splits or not len(images):
         return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
@@ -32,11 +30,11 @@ def other_class(
         best[block] = ((cosine - centre) / spread).argmax(axis=1)
         chance[block] = cosine[np.arange(len(cosine)), best[block]]
     for split, at in zip(found, groups(best, len(labels)), strict=True):
-        chance[at] = split.groups.posterior(chance[at], settings.stranger_prior)
+        chance[at] = split.groups.posterior(chance[at], SETTINGS.stranger_prior)
     return images, labels[best], chance
 
 
-def missing_labels(views: Views, tagged: sparse.csr_array, settings: JudgeSettings) -> Guesses:
+def missing_labels(views: Views, tagged: sparse.csr_array) -> Guesses:
     """Where an image is at least half as likely to be tagged as the class's tagged images are.
 
     That ratio is the chance of belonging, if members are tagged at random (Elkan and Noto, KDD 2008).
@@ -44,7 +42,7 @@ def missing_labels(views: Views, tagged: sparse.csr_array, settings: JudgeSettin
     """
     (count, classes), width = tagged.shape, views.vectors.shape[1]
     rates, everyone = tagged.sum(axis=0) / count, np.arange(count)
-    gram, moments = settings.missing_ridge * np.eye(width), np.zeros((classes, width))
+    gram, moments = SETTINGS.missing_ridge * np.eye(width), np.zeros((classes, width))
     for block in blocks(count):
         x = views.centred(everyone[block])
         gram += x.T @ x
@@ -66,7 +64,7 @@ def missing_labels(views: Views, tagged: sparse.csr_array, settings: JudgeSettin
         chance = np.where((tags > 0) | (rates == 0), 0, chance / usual)
         rows, labels = np.nonzero(chance >= 0.5)
         labels = labels[np.lexsort((-chance[rows, labels], rows))]
-        likeliest = np.arange(len(rows)) - np.searchsorted(rows, rows) < settings.most_missing
+        likeliest = np.arange(len(rows)) - np.searchsorted(rows, rows) < SETTINGS.most_missing
         rows, labels = rows[likeliest], labels[likeliest]
         found.append((rows + block.start, labels, chance[rows, labels].clip(max=1)))
     images, labels, chances = map(np.concatenate, zip(*found, strict=True))

@@ -1,133 +1,108 @@
 """Hearing the witnesses on a whole set: the slow step, whose result a run stores."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logit
 
 from ..numerics.anchors import anchor_count
-from . import caption, combining, crowd, sight
-from .inputs import Captions, Pairs, Sightings
+from . import caption
+from .case import Case
+from .combiner import Features, Weights
+from .inputs import Pairs
 from .outcomes import Objection
-from .settings import JudgeSettings
-from .views import Views
-
-
-@dataclass(frozen=True)
-class Case:
-    """All that the judge is told of a set."""
-
-    pairs: Pairs
-    views: Views
-    looks: np.ndarray
-    captions: Captions
-    sightings: Sightings
-    defined: np.ndarray
-    """For each class, whether it has a definition or a WordNet sense."""
-    top_k: int
-    multi_label: bool = False
+from .settings import SETTINGS
+from .spreading import Kernel, nearest_seen
+from .survey import Survey, survey
+from .witnesses import WITNESSES
+from .witnesses.base import Question, Testimony
 
 
 @dataclass(frozen=True)
 class Hearing:
-    """What each witness said of each pair, and what came of it. NaN is abstention."""
+    """What the witnesses said of each pair, and what came of it."""
 
-    ranking: np.ndarray
-    """The captions' standard scores."""
-    veto: np.ndarray
-    crowd_odds: np.ndarray
-    """Both are log odds."""
-    crowds: list[crowd.Testimony]
-    sight: sight.Testimony
+    survey: Survey
+    features: Features
     checked: np.ndarray
     """For each class, whether sight or its captions showed that its members are what it means."""
-    chances: combining.Chances
+    chances: dict[Question, np.ndarray]
+    score: np.ndarray
     objection: np.ndarray
     """The `Objection` that weighs most against each pair."""
+    words: np.ndarray
+    """That objection as a person would put it, or None."""
     anchor: np.ndarray
 
 
-def fit(case: Case, settings: JudgeSettings, advance: Callable[[int], None] = lambda pairs: None) -> Hearing:
-    pairs = case.pairs
-    seen = sight.testify(pairs, case.sightings, case.looks, case.defined, settings)
-    ranking, merit, crowd_odds, veto = np.full((4, len(pairs)), np.nan)
-    witness, crowds = crowd.Crowd(case.views, case.multi_label, settings), []
-    for at in pairs.members:
-        captions, images = case.captions[at], pairs.image[at]
-        ranking[at] = caption.ranking(captions, settings)
-        merit[at] = _merit(ranking[at], seen.merit[at], images, witness, settings)
-        testimony = witness.testify(images, _seeds(merit[at], seen.merit[at], case.top_k), merit[at])
-        # With no outsiders, any class falls into two halves. The split is real if the captions follow it.
-        if testimony.split and testimony.basis == "worst_matches":
-            is_real = caption.follows(captions, testimony.split.posterior >= 0.5, settings)
-            testimony = testimony if is_real else crowd.Testimony()
-        if testimony.split:
-            crowd_odds[at] = logit(testimony.split.posterior.clip(1e-6, 1 - 1e-6))
-        likely = at[~(crowd_odds[at] < logit(settings.veto_from))]
-        if case.captions.names_rival[likely].any():
-            veto[likely] = caption.veto(
-                case.captions[likely], case.views.centred(pairs.image[likely]), settings
-            )
-        crowds.append(testimony)
-        advance(len(at))
-
-    vouched = [caption.vouch(case.captions[at], crowd_odds[at] >= 0, settings) for at in pairs.members]
-    checked = np.array(vouched) | (pairs.total(seen.speaks) > 0)
-    chances = combining.combine(pairs, crowd_odds, veto, seen, checked, settings)
-    objection = _objections(pairs, chances, seen, crowds, settings)
-    anchor = _anchors(pairs, chances.score, merit, case.top_k, settings)
-    return Hearing(ranking, veto, crowd_odds, crowds, seen, checked, chances, objection, anchor)
+def fit(case: Case, weights: Weights, advance: Callable[[int], None] = lambda pairs: None) -> Hearing:
+    return hear(survey_of(case, advance), weights)
 
 
-def _merit(
-    ranking: np.ndarray,
-    by_sight: np.ndarray,
-    images: np.ndarray,
-    witness: crowd.Crowd,
-    settings: JudgeSettings,
-) -> np.ndarray:
-    """How good an example each of one class's images is, by all the witnesses that can say."""
-    if not np.isnan(by_sight).all():
-        return by_sight + settings.caption_merit * np.nan_to_num(ranking)
-    if not np.isnan(ranking).all() or not len(images):
-        return ranking
-    return witness.typicality(images)
+def survey_of(case: Case, advance: Callable[[int], None] = lambda pairs: None) -> Survey:
+    merits = (witness.merit(case, case.sight) for witness in WITNESSES if witness.merit and case.sight)
+    return survey(case, sum(merits, np.zeros(len(case.pairs))), advance)
 
 
-def _seeds(merit: np.ndarray, by_sight: np.ndarray, top_k: int) -> np.ndarray:
-    """The best of one class, from which its crowd grows. None is an image that sight refuses."""
-    eligible = np.flatnonzero(~np.isnan(merit) & ~(by_sight < 0))
-    best = eligible[np.argsort(-merit[eligible], kind="stable")[: anchor_count(len(merit), top_k)]]
-    return np.isin(np.arange(len(merit)), best)
+def testimonies(surveyed: Survey) -> dict[str, Testimony]:
+    said: dict[str, Testimony] = {}
+    for witness in WITNESSES:
+        said[witness.name] = witness.testify(replace(surveyed, earlier=features_of(said)))
+    return said
 
 
-def _anchors(
-    pairs: Pairs, score: np.ndarray, merit: np.ndarray, top_k: int, settings: JudgeSettings
-) -> np.ndarray:
-    """The best of each class among those that the judge believes, or failing those its likeliest image."""
-    anchor = np.zeros(len(pairs), bool)
-    for at in filter(len, pairs.members):
-        believed = at[score[at] >= min(settings.anchor_from, score[at].max())]
-        anchor[believed[np.argsort(-merit[believed], kind="stable")[: anchor_count(len(at), top_k)]]] = True
-    return anchor
+def features_of(said: Mapping[str, Testimony]) -> Features:
+    return {f"{witness}.{name}": x for witness, found in said.items() for name, x in found.features.items()}
+
+
+def hear(surveyed: Survey, weights: Weights) -> Hearing:
+    case, pairs, said = surveyed.case, surveyed.pairs, testimonies(surveyed)
+    features = features_of(said)
+    vouched = [caption.vouch(case.captions[at], surveyed.crowd_odds[at] >= 0) for at in pairs.members]
+    checked = np.array(vouched) | surveyed.heard
+    unjudged = ~surveyed.sighted & np.isnan(surveyed.crowd_odds)
+
+    chances = weights.chances(features, surveyed.sighted)
+    subject = np.where(unjudged & ~surveyed.is_guess, SETTINGS.prior_share, chances[Question.SUBJECT])
+    # To look like an unchecked majority is weak proof, so there the chances above a half are drawn in.
+    drawn_in = np.minimum(subject, 0.5 + (subject - 0.5) * (2 * SETTINGS.majority_trust - 1))
+    chances[Question.SUBJECT] = np.where(checked[pairs.label], subject, drawn_in)
+    score = np.prod(list(chances.values()), axis=0)
+
+    objection, words = _objections(surveyed, said, chances, score)
+    by_crowd = ~surveyed.sighted & (objection == Objection.UNLIKE_ANCHORS)
+    separation = np.array([found.split.groups.separation if found.split else 0 for found in surveyed.crowds])
+    objection[by_crowd & (separation < SETTINGS.clear_split)[pairs.label]] = Objection.NO_CLEAR_SPLIT
+    objection[by_crowd & unjudged] = Objection.NONE
+    anchor = _anchors(pairs, score, surveyed.merit, case.top_k)
+    return Hearing(surveyed, features, checked, chances, score, objection, words, anchor)
 
 
 def _objections(
-    pairs: Pairs,
-    chances: combining.Chances,
-    seen: sight.Testimony,
-    crowds: list[crowd.Testimony],
-    settings: JudgeSettings,
-) -> np.ndarray:
-    separation = np.array([found.split.groups.separation if found.split else np.nan for found in crowds])
-    separation = separation[pairs.label]
-    stray = chances.region * chances.subject
-    rules = {
-        Objection.LOOK_ALIKE: chances.unlike < np.minimum(stray, chances.form),
-        Objection.OTHER_FORM: chances.form < stray,
-        Objection.OTHER_SUBJECT: seen.speaks & ((seen.subject < 0) | np.isnan(separation)),
-        Objection.NONE: np.isnan(separation),
-        Objection.NO_CLEAR_SPLIT: (separation < settings.clear_split) & ~seen.speaks,
-    }
-    return np.select(list(rules.values()), list(rules), Objection.UNLIKE_ANCHORS).astype(np.int8)
+    surveyed: Survey, said: Mapping[str, Testimony], chances: dict[Question, np.ndarray], score: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By the first question that a pair fails, or else its weakest, and the first witness with words."""
+    stacked = np.array([chances[question] for question in Question])
+    weakest = np.where(stacked < 0.5, 0, stacked).argmin(axis=0)
+    # An image that sight has not seen takes the words on the likest one that it has.
+    sight, pairs = surveyed.case.sight, surveyed.pairs
+    seen = sight.has_seen(pairs) if sight else np.zeros(len(pairs), bool)
+    likest = nearest_seen(Kernel(pairs, surveyed.case.looks, 0), seen, score < 0.5)
+
+    objection = np.full(len(pairs), Objection.UNLIKE_ANCHORS, np.int8)
+    words = np.full(len(pairs), None, object)
+    objection[weakest == list(Question).index(Question.UNLIKE)] = Objection.LOOK_ALIKE
+    for witness in reversed(WITNESSES):
+        if (own := said[witness.name].words) is not None:
+            speaks = (weakest == list(Question).index(witness.question)) & own[likest].astype(bool)
+            objection[speaks], words[speaks] = witness.objection, own[likest][speaks]
+    return objection, words
+
+
+def _anchors(pairs: Pairs, score: np.ndarray, merit: np.ndarray, top_k: int) -> np.ndarray:
+    """The best of each class among those that the judge believes, or failing those its likeliest image."""
+    anchor = np.zeros(len(pairs), bool)
+    for at in filter(len, pairs.members):
+        believed = at[score[at] >= min(SETTINGS.anchor_from, score[at].max())]
+        anchor[believed[np.argsort(-merit[believed], kind="stable")[: anchor_count(len(at), top_k)]]] = True
+    return anchor

@@ -7,9 +7,12 @@ from scipy import sparse
 
 from ..numerics.vectors import blocks
 from . import elsewhere
-from .fitting import Case, Hearing
-from .outcomes import Objection
-from .settings import JudgeSettings
+from .combiner import Weights
+from .fitting import Hearing, hear
+from .inputs import Pairs
+from .settings import SETTINGS
+from .sight import Sight
+from .survey import Survey
 
 
 @dataclass(frozen=True)
@@ -17,45 +20,65 @@ class Guesses:
     image: np.ndarray
     label: np.ndarray
     score: np.ndarray
-
-    def __getitem__(self, at: np.ndarray) -> "Guesses":
-        return Guesses(self.image[at], self.label[at], self.score[at])
-
-
-def missing_labels(case: Case, hearing: Hearing, settings: JudgeSettings) -> Guesses:
-    """For multi-label data."""
-    pairs, likely = case.pairs, hearing.chances.score >= 0.5
-    entries = np.ones(likely.sum(), np.float32), (pairs.image[likely], pairs.label[likely])
-    tagged = sparse.csr_array(entries, (len(case.views.vectors), pairs.classes))
-    found = Guesses(*elsewhere.missing_labels(case.views, tagged, settings))
-    return found[pairs.find(found.image, found.label) < 0]
+    by_sight: np.ndarray
+    """Whether sight saw the image, and has a say in the class."""
 
 
-def other_classes(case: Case, hearing: Hearing, settings: JudgeSettings) -> Guesses:
-    """For single-label data: images that lie far from their own class, and within another."""
-    pairs = case.pairs
-    splits = {label: found.split for label, found in enumerate(hearing.crowds) if found.split}
+def guess(hearing: Hearing, weights: Weights) -> Guesses:
+    """The candidates that the judge believes, when it hears them as it does any pair."""
+    own, found = hearing.survey, candidates(hearing.survey, hearing.score)
+    score = hear(own.with_guesses(found), weights).score[len(own.pairs) :] if len(found) else np.zeros(0)
+    by_sight = own.heard[found.label] & (own.case.sight.has_seen(found) if own.case.sight else False)
+    # A label that may be missing is only masked in training, so less will do.
+    likely = score >= (0.2 if own.case.multi_label else 0.5)
+    return Guesses(found.image[likely], found.label[likely], score[likely], by_sight[likely])
+
+
+def candidates(survey: Survey, score: np.ndarray) -> Pairs:
+    pairs, likely = survey.pairs, score >= 0.5
+    if survey.case.multi_label:
+        entries = np.ones(likely.sum(), np.float32), (pairs.image[likely], pairs.label[likely])
+        tagged = sparse.csr_array(entries, (len(survey.case.looks), pairs.classes))
+        image, label, _ = elsewhere.missing_labels(survey.case.views, tagged)
+    else:
+        image, label = _other_classes(survey, likely)
+    is_new = pairs.find(image, label) < 0
+    return Pairs(image[is_new], label[is_new], pairs.classes)
+
+
+def _other_classes(survey: Survey, likely: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One for each image without a likely label: by sight if it has seen the image, or else by the crowds."""
+    pairs, sight = survey.pairs, survey.case.sight
+    strays = np.setdiff1d(pairs.image, pairs.image[likely])
+    seen = strays[sight.row[strays] >= 0] if sight and survey.heard.any() else strays[:0]
+    splits = {label: found.split for label, found in enumerate(survey.crowds) if found.split}
     clear = {
-        label: split for label, split in splits.items() if split.groups.separation >= settings.clear_split
+        label: split for label, split in splits.items() if split.groups.separation >= SETTINGS.clear_split
     }
-    other_subject = np.isin(hearing.objection, [Objection.UNLIKE_ANCHORS, Objection.OTHER_SUBJECT])
-    stray = other_subject & (hearing.crowd_odds < 0) & (hearing.chances.score < 0.5)
-    images = np.setdiff1d(pairs.image[stray], pairs.image[~stray])
-    found = Guesses(*elsewhere.other_class(case.views, clear, images, settings))
-    return found[(found.score >= 0.5) & (pairs.find(found.image, found.label) < 0)]
+    image, label, chance = elsewhere.other_class(survey.case.views, clear, np.setdiff1d(strays, seen))
+    image, label = image[chance >= 0.5], label[chance >= 0.5]
+    return np.append(image, seen), np.append(label, _likeliest(sight, seen) if sight else seen)
+
+
+def _likeliest(sight: Sight, images: np.ndarray) -> np.ndarray:
+    labels = np.empty(len(images), np.int64)
+    for block in blocks(len(images), 2048):
+        labels[block] = (sight.vectors[sight.row[images[block]]] @ sight.classes.T).argmax(axis=1)
+    return labels
 
 
 def captions_agree(
-    guesses: Guesses, captions: np.ndarray, definitions: np.ndarray, case: Case, hearing: Hearing
+    guesses: Guesses, captions: np.ndarray, definitions: np.ndarray, hearing: Hearing
 ) -> np.ndarray:
     """Where the image's own caption fits the guessed class best, and as well as its members' captions do.
 
     `captions` has a vector for each guess, and `definitions` one for each class.
     """
+    case = hearing.survey.case
     agree, fits = np.zeros(len(guesses.image), bool), case.captions.caption_fit
     if not captions.size:
         return agree
-    counted = (hearing.chances.score >= 0.5) & ~np.isnan(fits)
+    counted = (hearing.score >= 0.5) & ~np.isnan(fits)
     members = [at[counted[at]] for at in case.pairs.members]
     usual = np.array([np.median(fits[at]) if len(at) else np.inf for at in members])
     for block in blocks(len(captions), 2048):

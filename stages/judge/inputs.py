@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -59,30 +58,8 @@ class Captions:
     def __getitem__(self, at: np.ndarray) -> "Captions":
         return Captions(*(getattr(self, field.name)[at] for field in fields(self)))
 
-
-@dataclass(frozen=True)
-class Sightings:
-    """An image-text model's logits. Where a class has no rival of a kind, that logit is minus infinity."""
-
-    fit: np.ndarray
-    """For the class itself."""
-    usual_fit: np.ndarray
-    """The median over everyday things: what a text scores that has nothing to do with the image."""
-    thing_fit: np.ndarray
-    """For the best everyday thing."""
-    rival_fit: np.ndarray
-    """For the best other subject: such a thing, another class, another sense or a cousin."""
-    form_fit: np.ndarray
-    unlike_fit: np.ndarray
-
-    @classmethod
-    def at(cls, places: np.ndarray, count: int, **logits: np.ndarray) -> Self:
-        """From the logits of the pairs at these places, among `count` pairs."""
-        whole = {field.name: np.full(count, np.nan) for field in fields(cls)}
-        for name, values in logits.items():
-            whole[name][places] = values
-        return cls(**whole)
-
-    @property
-    def seen(self) -> np.ndarray:
-        return ~np.isnan(self.fit)
+    def padded(self, count: int) -> "Captions":
+        """With so many more pairs, of which the captions say nothing."""
+        *fits, names_rival = (getattr(self, field.name) for field in fields(self))
+        longer = (np.append(fit, np.full(count, np.nan)) for fit in fits)
+        return Captions(*longer, np.append(names_rival, np.zeros(count, bool)))  # type: ignore[call-arg]

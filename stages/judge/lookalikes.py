@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import mannwhitneyu
 
-from .settings import JudgeSettings
+from .settings import SETTINGS
 
 
 def leave_one_out_ridge(
@@ -26,10 +26,10 @@ def ranks_higher(scores: np.ndarray, group: np.ndarray, significance: float) -> 
     return bool(mannwhitneyu(scores[group], scores[~group], alternative="greater").pvalue < significance)
 
 
-def looks_different(images: np.ndarray, named: np.ndarray, settings: JudgeSettings) -> bool:
+def looks_different(images: np.ndarray, named: np.ndarray) -> bool:
     """Whether the images whose captions name a rival can be told from the rest by their vectors."""
-    guessed = leave_one_out_ridge(images, named.astype(float), np.ones(len(named)), settings.veto_ridge)
-    return ranks_higher(guessed, named, settings.significance)
+    guessed = leave_one_out_ridge(images, named.astype(float), np.ones(len(named)), SETTINGS.veto_ridge)
+    return ranks_higher(guessed, named, SETTINGS.significance)
 
 
 def belonging(
@@ -37,24 +37,23 @@ def belonging(
     margin: np.ndarray,
     named: np.ndarray,
     has_caption: np.ndarray,
-    settings: JudgeSettings,
 ) -> np.ndarray:
     """The chance that each of the N x D images is the class and not its look-alike.
 
     The first classifier learns from those that name a rival, and from both ends of the text `margin`.
     Each round weighs its score together with the margin and the mention, and fits it again to the result.
     """
-    share = min(settings.veto_seed_share, 2 * named.sum() / has_caption.sum())
+    share = min(SETTINGS.veto_seed_share, 2 * named.sum() / has_caption.sum())
     theirs = named | (margin <= np.nanquantile(margin, share))
-    ours = ~theirs & (margin >= np.nanquantile(margin[~named], 1 - settings.veto_seed_share))
+    ours = ~theirs & (margin >= np.nanquantile(margin[~named], 1 - SETTINGS.veto_seed_share))
     if not ours.any():
         return np.ones(len(images))
     margin = np.nan_to_num(margin, nan=np.nanmedian(margin))
-    score = leave_one_out_ridge(images, ours * 1.0, (ours | theirs) * 1.0, settings.veto_ridge)
+    score = leave_one_out_ridge(images, ours * 1.0, (ours | theirs) * 1.0, SETTINGS.veto_ridge)
     member = (score > (score[theirs].mean() + score[ours].mean()) / 2).astype(float)
-    for step in range(settings.veto_rounds):
+    for step in range(SETTINGS.veto_rounds):
         if step:
-            score = leave_one_out_ridge(images, member, np.ones(len(images)), settings.veto_ridge)
+            score = leave_one_out_ridge(images, member, np.ones(len(images)), SETTINGS.veto_ridge)
         odds = _gaussian_odds(np.column_stack([score, margin]), member)
         member = expit(odds + _mention_odds(named, has_caption, member))
     return member

@@ -29,6 +29,7 @@ class Outcome(IntEnum):
     RELABEL_LABEL_OF_COPY = auto()
     RELABEL_MINED = auto()
     RELABEL_TEXT_AND_IMAGE = auto()
+    RELABEL_OTHER_CLASS = auto()
     REVIEW_BORDERLINE = auto()
     REVIEW_NO_CLEAR_SPLIT = auto()
     REVIEW_LIKE_OTHER_CLASS = auto()

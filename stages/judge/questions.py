@@ -3,26 +3,24 @@
 import numpy as np
 
 from .answers import Answers, Process
-from .settings import JudgeSettings
+from .settings import SETTINGS
 from .verdicts import Judge
 
 _LEAST_DOUBT = 1e-6
 
 
-def choose(
-    judge: Judge, answers: Answers, count: int, settings: JudgeSettings, skipped: np.ndarray | None = None
-) -> np.ndarray:
+def choose(judge: Judge, answers: Answers, count: int, skipped: np.ndarray | None = None) -> np.ndarray:
     """The places of at most `count` unanswered pairs, the most telling first. None is among `skipped`."""
-    process = Process(judge.pairs, judge.score, judge.looks, answers, settings)
+    process = Process(judge.pairs, judge.score, judge.looks, answers)
     score = process.scores()
-    doubt = np.maximum(np.minimum(score, 1 - score), _LEAST_DOUBT) ** settings.doubt_power
+    doubt = np.maximum(np.minimum(score, 1 - score), _LEAST_DOUBT) ** SETTINGS.doubt_power
 
     is_open = np.ones(len(score), bool)
     is_open[process.answered] = False
     if skipped is not None:
         is_open[skipped] = False
-    pool = _pool(np.flatnonzero(is_open), doubt, max(settings.question_pool, count))
-    picked = most_telling(process.covariance(pool), doubt[pool], settings.answer_noise, count)
+    pool = _pool(np.flatnonzero(is_open), doubt, max(SETTINGS.question_pool, count))
+    picked = most_telling(process.covariance(pool), doubt[pool], SETTINGS.answer_noise, count)
     return pool[picked]
 
 

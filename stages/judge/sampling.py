@@ -2,32 +2,17 @@
 
 import numpy as np
 
-from . import sight
-from .inputs import Pairs, Sightings
-from .settings import JudgeSettings
+from .inputs import Pairs
 
 
-def first_look(pairs: Pairs, lot: np.ndarray, budget: int) -> np.ndarray:
-    """All the images if they fit the budget. Otherwise half of it, in equal shares, so small classes whole.
+def to_look_at(pairs: Pairs, lot: np.ndarray, budget: int) -> np.ndarray:
+    """All the images if they fit the budget. Otherwise an equal share of each class, so small classes whole.
 
     `lot` has a distinct random number for each image. Every class gets at least one image.
     """
-    everyone = np.unique(pairs.image)
-    if len(everyone) <= budget:
-        return everyone
     turn = np.empty(len(pairs), np.int64)
     for members in pairs.members:
         turn[members[np.argsort(lot[pairs.image[members]])]] = np.arange(len(members))
-    chosen = np.argsort(turn, kind="stable")[: max(budget // 2, (turn == 0).sum())]
-    return np.unique(pairs.image[chosen])
-
-
-def second_look(
-    pairs: Pairs, sightings: Sightings, looks: np.ndarray, count: int, settings: JudgeSettings
-) -> np.ndarray:
-    """At most `count` unseen images: those that the seen ones leave nearest to the border."""
-    testimony = sight.testify(pairs, sightings, looks, np.ones(pairs.classes, bool), settings)
-    odds = np.fmin(np.minimum(testimony.subject, testimony.form), testimony.unlike)
-    unseen = np.flatnonzero(~sightings.seen & testimony.speaks)
-    doubtful = unseen[np.argsort(np.abs(odds[unseen]), kind="stable")[: max(count, 0)]]
-    return np.unique(pairs.image[doubtful])
+    in_turn = pairs.image[np.lexsort((lot[pairs.image], turn))]
+    firsts = np.sort(np.unique(in_turn, return_index=True)[1])
+    return np.sort(in_turn[firsts[: max(budget, (turn == 0).sum())]])

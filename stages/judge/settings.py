@@ -1,4 +1,4 @@
-"""Every tuned number of the judge, and the user's thresholds."""
+"""The user's thresholds, and the numbers that several parts of the judge share."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class VerdictSettings(Section):
     drop_below: float = Field(0.2, ge=0, le=1)
     """An image with less is dropped. Those between the two go to `review`."""
     relabel: bool = True
-    """Move a dropped image to another class when its caption and its looks agree on it."""
+    """Move a dropped image to another class when the judge is sure of it, or its caption agrees."""
 
     def check(self) -> None:
         """Asked before a cleaning and not on reading, so that a stored run always opens."""
@@ -36,7 +36,7 @@ class VerdictSettings(Section):
 
 @dataclass(frozen=True)
 class JudgeSettings:
-    """They are part of the key of every stage that uses them. Sight's are in the model's logits."""
+    """Sight's are in the model's logits."""
 
     # Captions
     fewest_captions: int = 5
@@ -47,8 +47,6 @@ class JudgeSettings:
     """The cosine, to what the definition adds to the name, from which a caption says something of it."""
     telling_share: float = 1 / 3
     """Captions vouch for a class if this share of its members' says something of it."""
-    caption_merit: float = 0.25
-    """The weight of a caption's standard score in choosing seeds, beside sight's merit of -1 to 1."""
     veto_from: float = 0.2
     """Images less likely than this are already out, and would only distract the veto on look-alikes."""
     veto_seed_share: float = 0.3
@@ -72,58 +70,23 @@ class JudgeSettings:
     """This many times the mean variance is added to each direction's own, so only the largest are tamed."""
     clear_split: float = 2.0
     """Members must score this many spreads above outsiders before the crowd alone drops an image."""
-    most_crowd_odds: float = 7.0
-    crowd_alone: float = 0.6
-    """The weight of its log odds where sight abstains. Two Gaussians are too sure of their tails."""
 
     # Sight
-    logit_unit: float = 3.0
-    """A margin counts as tanh(margin / this), so that no image weighs much more than another."""
-    rival_slack: float = 2.0
-    """The best of many rivals beats a right image by a little as often as not."""
-    fit_slack: float = 4.0
-    """How far a right image's logit may lie under that of its class's core."""
-    form_slack: float = -1.5
-    form_proof: float = 8.0
-    """A form's bare name must beat "a photo" by this much before its wording with the class counts."""
-    clear_form: float = 5.0
-    """What a form leads by beyond this counts against the image itself, whatever its neighbours are."""
-    sense_proof: float = 4.0
-    """Glosses are vague, so another sense's must beat the class's by this much to count as its equal."""
-    drawn_lead: float = 3.0
-    """A set is drawn if a drawn form beats "a photo" by this much on half of it."""
-    synonym_sample: float = 0.1
-    """A cousin that wins over half of this best share of a class's images is another name for the class."""
     recognised_from: float = -3.0
-    """The model knows a class if the margin of its core is at least this..."""
+    """The model knows a class if its best images lead everyday things by at least this..."""
     recognised_over_usual: float = 5.0
-    """...and if its core fits it this much better than it fits the usual everyday thing."""
+    """...and if they fit it this much better than they fit the usual everyday thing."""
 
     # Spreading
-    looks_width: int = 192
     kernel_sharpness: float = 2.0
     between_classes: float = 0.5
     """The share of the kernel that holds across classes, for forms and answers."""
     spreading_ridge: float = 0.3
     spreading_batch: int = 2000
 
-    # Combining, in log odds
-    subject_bias: float = 4.1
-    subject_own: float = 1.2
-    subject_spread: float = 3.2
-    subject_fit: float = 1.25
-    core_margin: float = 0.6
-    core_over_things: float = 0.4
-    """The better the model knows a class, by these two leads of its core, the more a miss counts."""
-    form_weight: float = 6.3
-    form_own: float = 3.0
-    unlike_weight: float = 6.0
-    region_bias: float = -0.4
-    region_crowd: float = 0.37
-    region_sight: float = 0.5
+    # Where little can be judged
     prior_share: float = 0.7
-    prior_weight: float = 4.0
-    """A class's share of right images is estimated as if this many more had that share."""
+    """The score of a web label on which no witness speaks."""
     majority_trust: float = 0.85
     """The highest score in a class whose meaning no witness could check."""
     anchor_from: float = 0.8
@@ -131,6 +94,8 @@ class JudgeSettings:
     # Other classes
     stranger_prior: float = 0.01
     """Few of the images that one keyword wrongly found belong to a given other class."""
+    sure_guess: float = 0.8
+    """From this score, sight moves an image to another class without the word of its caption."""
     missing_ridge: float = 3.0
     most_missing: int = 10
 
@@ -160,3 +125,6 @@ class JudgeSettings:
     """A pair's doubt is its chance of a wrong verdict to this power, since sure scores err too."""
     question_pool: int = 1500
     """Questions are chosen among this many pairs."""
+
+
+SETTINGS = JudgeSettings()

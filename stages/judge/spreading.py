@@ -4,36 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..numerics.vectors import blocks, sample, unit
+from ..numerics.vectors import blocks
 from .inputs import Pairs
-from .settings import JudgeSettings
-
-_SAMPLE = 10_000
-
-
-def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two models' vectors side by side, scaled so that the images vary as much in each."""
-    spreads = [
-        np.sqrt(vectors[sample(len(vectors), _SAMPLE)].var(axis=0).sum()) for vectors in (first, second)
-    ]
-    return unit(np.hstack([first * spreads[1], second * spreads[0]]))
-
-
-def looks(vectors: np.ndarray, settings: JudgeSettings) -> np.ndarray:
-    """Short unit vectors in float16: the N x D vectors, centred, along their main directions."""
-    sampled = vectors[sample(len(vectors), _SAMPLE)]
-    mean = sampled.mean(axis=0)
-    _, axes = np.linalg.eigh((sampled - mean).T @ (sampled - mean))
-    axes = np.ascontiguousarray(axes[:, -settings.looks_width :])
-    parts = (unit((vectors[block] - mean) @ axes) for block in blocks(len(vectors)))
-    return np.concatenate([part.astype(np.float16) for part in parts])
+from .settings import SETTINGS
 
 
 class Kernel:
     """k(a, b) = exp(sharpness * (cosine - 1)) within a class, and `shared` times that across classes."""
 
-    def __init__(self, pairs: Pairs, looks: np.ndarray, shared: float, settings: JudgeSettings) -> None:
-        self.pairs, self.looks, self.shared, self.sharpness = pairs, looks, shared, settings.kernel_sharpness
+    def __init__(self, pairs: Pairs, looks: np.ndarray, shared: float) -> None:
+        self.pairs, self.looks, self.shared, self.sharpness = pairs, looks, shared, SETTINGS.kernel_sharpness
 
     def __call__(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The matrix for the pairs at these places."""
@@ -43,15 +23,15 @@ class Kernel:
         return similarity * np.where(same_class, np.float32(1), np.float32(self.shared))
 
 
-def spread(kernel: Kernel, values: np.ndarray, settings: JudgeSettings) -> np.ndarray:
+def spread(kernel: Kernel, values: np.ndarray) -> np.ndarray:
     """Each pair's values as kernel ridge regression estimates them from the other pairs'.
 
     `values` is P x V, with a row of NaN for a pair that was not seen. With A = (K + ridge I)^-1, the
     estimate for a seen pair i without itself is v_i - (A v)_i / A_ii. Classes with no seen pair stay NaN.
     """
     estimates = np.full(values.shape, np.nan)
-    for seen, unseen in batches(kernel, ~np.isnan(values[:, 0]), settings.spreading_batch):
-        inverse = np.linalg.inv(kernel(seen, seen) + settings.spreading_ridge * np.eye(len(seen)))
+    for seen, unseen in batches(kernel, ~np.isnan(values[:, 0]), SETTINGS.spreading_batch):
+        inverse = np.linalg.inv(kernel(seen, seen) + SETTINGS.spreading_ridge * np.eye(len(seen)))
         weights = inverse @ values[seen]
         estimates[seen] = values[seen] - weights / np.diag(inverse)[:, None]
         for block in blocks(len(unseen), 4096):
@@ -59,10 +39,10 @@ def spread(kernel: Kernel, values: np.ndarray, settings: JudgeSettings) -> np.nd
     return estimates
 
 
-def nearest_seen(kernel: Kernel, seen: np.ndarray, wanted: np.ndarray, settings: JudgeSettings) -> np.ndarray:
+def nearest_seen(kernel: Kernel, seen: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """For each pair its own place; but for a wanted one that was not seen, that of the likest seen pair."""
     nearest = np.arange(len(seen))
-    for known, unseen in batches(kernel, seen, settings.spreading_batch):
+    for known, unseen in batches(kernel, seen, SETTINGS.spreading_batch):
         unseen = unseen[wanted[unseen]]
         for block in blocks(len(unseen), 4096):
             nearest[unseen[block]] = known[kernel(unseen[block], known).argmax(axis=1)]

@@ -8,7 +8,7 @@ from ..numerics.copies import first_by
 from .answers import Answers, Process
 from .inputs import Pairs
 from .outcomes import Objection, Outcome, has
-from .settings import JudgeSettings, VerdictSettings
+from .settings import SETTINGS, VerdictSettings
 
 _DROPS = {
     Objection.NO_CLEAR_SPLIT: Outcome.REVIEW_NO_CLEAR_SPLIT,
@@ -34,6 +34,7 @@ class Judge:
     guesses: Pairs
     guess_score: np.ndarray
     captions_agree: np.ndarray
+    guessed_by_sight: np.ndarray
     multi_label: bool
     looks: np.ndarray
     """A vector for each image. Without answers it is not used."""
@@ -55,10 +56,10 @@ class Verdicts:
         return has(self.outcome, "keep", "relabel")
 
 
-def decide(judge: Judge, answers: Answers, wanted: VerdictSettings, settings: JudgeSettings) -> Verdicts:
+def decide(judge: Judge, answers: Answers, wanted: VerdictSettings) -> Verdicts:
     """The same answers always give the same verdicts, which is what lets one be taken back exactly."""
     own = judge.pairs
-    score = Process(own, judge.score, judge.looks, answers, settings).scores()
+    score = Process(own, judge.score, judge.looks, answers).scores()
     places = own.find(answers.image, answers.label)
     answered = np.isin(np.arange(len(own)), places)
     outranked = np.zeros(len(own), bool) if judge.multi_label else _outranked(judge, score, answered)
@@ -138,8 +139,13 @@ def _standing_guesses(
     else:
         settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)
         open_images = np.setdiff1d(own.image, own.image[settled])
-        moves = wanted.relabel & judge.captions_agree & (judge.guess_score >= threshold)
-        guess_outcome = np.where(moves, Outcome.RELABEL_TEXT_AND_IMAGE, Outcome.REVIEW_LIKE_OTHER_CLASS)
+        may_move = wanted.relabel & (judge.guess_score >= threshold)
+        is_sure = judge.guessed_by_sight & (judge.guess_score >= SETTINGS.sure_guess)
+        guess_outcome = np.select(
+            [may_move & judge.captions_agree, may_move & is_sure],
+            [Outcome.RELABEL_TEXT_AND_IMAGE, Outcome.RELABEL_OTHER_CLASS],
+            Outcome.REVIEW_LIKE_OTHER_CLASS,
+        )
     unanswered = Pairs(answers.image, answers.label, own.classes).find(guesses.image, guesses.label) < 0
     standing = np.flatnonzero(np.isin(guesses.image, open_images) & unanswered)
     return standing, guess_outcome[standing]

@@ -1,5 +1,7 @@
 """Which model looks, at what, and how much."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from ...data.settings import Section
@@ -22,6 +24,8 @@ class SightSettings(Section):
     """The share of a large set that it sees. The other images are reached through their image vectors."""
     kin: int = Field(250, ge=1, le=250)
     """The most WordNet cousins that a class is compared with. Each is a text to encode, once."""
+    medium: Literal["auto", "photographs", "any"] = "auto"
+    """`photographs` drops drawings, and `any` keeps them. `auto` means `any` if most images are drawn."""
 
     @property
     def is_on(self) -> bool:
@@ -32,7 +36,8 @@ class SightSettings(Section):
         return self.size or (_DEFAULT_MODEL_SIZE if self.model == DEFAULT_MODEL else None)
 
     def idle(self) -> dict[str, str]:
-        return {} if self.is_on else dict.fromkeys(("size", "images", "share", "kin"), "sight.model is none")
+        names = ("size", "images", "share", "kin", "medium")
+        return {} if self.is_on else dict.fromkeys(names, "sight.model is none")
 
     def budget(self, images: int) -> int:
         return max(self.images, round(self.share * images))

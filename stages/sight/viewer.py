@@ -49,7 +49,7 @@ class Viewer:
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """A vector for each text, as long as the model's logit scale."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            keys = pa.array([content_hash(text.encode()) for text in new], pa.string())
+            keys = pa.array([content_hash(text.lower().encode()) for text in new], pa.string())
             work = pa.table({"key": keys, "text": pa.array(new, pa.string())})
             encode = partial(_encode_texts, self.model, self.size, self.runtime)
             self._texts.fill("reading descriptions", work, encode, self.runtime.shard_size, self.runtime)

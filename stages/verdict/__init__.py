@@ -12,15 +12,14 @@ from ...data.corrections import Correction
 from ...pipeline import artifacts, tables
 from ...pipeline.files import digest_file
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import sight
-from ..evidence import stored
+from ..evidence import judge_revision, stored
 from ..evidence.stored import Read
 from ..judge.outcomes import REASON_OF, VERDICT_OF, Outcome
-from ..judge.settings import JudgeSettings, VerdictSettings
+from ..judge.settings import VerdictSettings
 from ..judge.verdicts import Verdicts, decide
 from . import answering, classes, keywords, manifest, store
 
-_NAME_THEIR_RIVAL = [Outcome.DROP_OTHER_SUBJECT, Outcome.DROP_OTHER_FORM, Outcome.DROP_LOOK_ALIKE]
+_OBJECTED = [Outcome.DROP_OTHER_SUBJECT, Outcome.DROP_OTHER_FORM, Outcome.DROP_LOOK_ALIKE]
 _ROWS = ["id", "image", "caption", "web_labels", "labels", "keywords", "problem", "cause", "own"]
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ def labels_given(answers: Sequence[Correction], read: Read, wanted: VerdictSetti
     """labels.parquet as it would be with these answers. Nothing is written."""
     decisions = answering.resolve(answers, read)
     judge = stored.read_judge(read, with_looks=bool(answers))
-    verdicts = decide(judge, decisions.answers, wanted, JudgeSettings())
+    verdicts = decide(judge, decisions.answers, wanted)
     return pa.concat_tables([_judged(verdicts, read), _kept_by_a_person(decisions.others, read)])
 
 
@@ -63,8 +62,10 @@ def _judged(verdicts: Verdicts, read: Read) -> pa.Table:
     order = np.lexsort((verdicts.pairs.label, verdicts.pairs.image))
     outcome = verdicts.outcome[order]
     reasons = pa.array(REASON_OF).take(outcome)
-    has_rival = np.isin(outcome, _NAME_THEIR_RIVAL)
-    rivals = read(tables.PAIRS, ["rival"])["rival"].take(pa.array(order, mask=~has_rival))
+    is_borderline = outcome == Outcome.REVIEW_BORDERLINE
+    has_words = np.isin(outcome, _OBJECTED) | is_borderline
+    words = read(tables.PAIRS, ["words"])["words"].take(pa.array(order, mask=~has_words))
+    words = pc.if_else(is_borderline, pc.binary_join_element_wise("unsure:", words, " "), words)
     columns = {
         "id": read(tables.LOOKS, ["id"])["id"].take(verdicts.pairs.image[order]),
         "label": read(tables.JUDGED_CLASSES, ["name"])["name"].take(verdicts.pairs.label[order]),
@@ -72,9 +73,7 @@ def _judged(verdicts: Verdicts, read: Read) -> pa.Table:
         "reason": reasons,
         "score": np.float32(verdicts.score[order]),
         "anchor": verdicts.anchor[order],
-        "explanation": pc.coalesce(
-            pc.binary_join_element_wise("looks like", rivals, " "), manifest.meanings(reasons)
-        ),
+        "explanation": pc.coalesce(words, manifest.meanings(reasons)),
     }
     return pa.table(columns, schema=tables.LABELS.schema)
 
@@ -118,7 +117,7 @@ STAGE = Stage(
         tables.CLASSES: ["name", "queries"],
         tables.CANDIDATES: ["id", "labels", "is_mined"],
     },
-    outside=lambda job: {"the answers": _answers_digest(job), **sight.judge_revision(job)},
+    outside=lambda job: {"the answers": _answers_digest(job), **judge_revision()},
     superseded=_new_answers,
     prepare=lambda job: store.tie_loose_answers(job.run),
     version=2,

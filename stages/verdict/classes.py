@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from ...pipeline import artifacts
 from ..judge import doubts
-from ..judge.settings import JudgeSettings
 from .manifest import GUESSES, VERDICTS, is_kept
 
 
@@ -24,7 +23,7 @@ def by_class(heard: pa.Table, rows: pa.Table, manifest: pa.Table, labels: pa.Tab
 
     with np.errstate(invalid="ignore"):
         precision = total(kept, score) / total(kept)
-    raised = doubts.of_scores(total(judged), total(judged, score), precision, JudgeSettings())
+    raised = doubts.of_scores(total(judged), total(judged, score), precision)
     fates = _fates(heard, rows, manifest, labels)
     return {
         "name": names,

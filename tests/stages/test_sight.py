@@ -9,20 +9,20 @@ import transformers
 
 import capro
 from capro.data.classes.specs import ClassSpec
-from capro.data.classes.vocabulary import FORMS
+from capro.data.classes.vocabulary import THINGS
+from capro.pipeline import tables
 from capro.pipeline.run import Run
-from capro.stages.sight import prompts
-from helpers import manifest
+from capro.stages.judge import SHIPPED_WEIGHTS
+from capro.stages.judge.combiner import Weights
+from capro.stages.judge.subjects import subjects_of
+from capro.stages.judge.witnesses import rivals
+from helpers import manifest, put
 
 RIGHT = "bird|rodent|palm_tree|sailboat"
 
 
 def subject(name, synset=None, definition=None):
-    return prompts.Subject.of(ClassSpec(name, synset, definition), encode=None)
-
-
-def names(rivals):
-    return {rival.name for rival in rivals}
+    return subjects_of([ClassSpec(name, synset, definition)], encode=None)[0]
 
 
 def without_captions(run):
@@ -32,36 +32,60 @@ def without_captions(run):
 
 def test_rivals_are_neither_synonyms_nor_kinds_nor_ancestors_of_the_class():
     poodle = subject("poodle", "n02113335")
-    kin = names(prompts.kin(poodle, 250))
-    assert {"a beagle", "a pug"} < kin and not kin & {"a poodle", "a toy poodle", "a dog"}
-    assert len(prompts.kin(poodle, 8)) == 8
-    assert names(prompts.things([])) - names(prompts.things([poodle])) == {"a dog"}
+    kin = set(rivals.kin(poodle, 250))
+    assert {"beagle", "pug"} < kin and not kin & {"poodle", "toy poodle", "dog"}
+    assert len(rivals.kin(poodle, 8)) == 8
+    assert [thing for thing in THINGS if poodle.is_related(thing)] == ["dog.n.01"]
 
 
 def test_a_class_goes_by_the_word_that_says_what_it_is():
-    assert subject("n02012849", "n02012849").texts == ["a photo of a crane"]
-    assert subject("crane", definition="a bird").noun == "bird"
+    assert set(subject("n02012849", "n02012849").texts) == {"a photo of a crane"}
+    assert subject("crane", "n02012849", "a bird").noun == "bird"
     assert subject("Zorbs", definition="a blue toy").texts == [
         "a photo of Zorbs",
         "a photo of Zorbs: a blue toy",
     ]
-    assert any(
-        "lifts and moves" in name for name in names(prompts.other_senses(subject("crane", "n02012849")))
-    )
+    assert any("lifts and moves" in gloss for gloss in rivals.other_senses(subject("crane", "n02012849")))
 
 
-@pytest.mark.parametrize(
-    ("described", "wanted"),
-    [
-        (("pizza", "n07873807"), {"a cooked dish"}),
-        (("zorb", None, "the fresh, uncooked root"), set()),
-        (("zorb", None, "a root, not cooked or in a jar"), set()),
-        (("zorb", None, "old maps of it"), {"a map"}),
-        (("zorb", None, "clip art of it"), {"a drawing", "a cartoon", "a painting", "a logo"}),
-    ],
-)
-def test_a_form_is_no_rival_where_the_class_asks_for_it(described, wanted):
-    assert {form.name for form in FORMS if prompts.asks_for(subject(*described), form)} == wanted
+@pytest.mark.parametrize("synset", [None, "fern.n.01"])
+def test_a_plant_is_no_factory(synset):
+    assert "living organism" in subject("fern", synset, "a plant").sense.definition
+
+
+def test_an_edit_of_a_word_list_makes_the_judge_stale(run, tmp_path, monkeypatch):
+    edited = put(tmp_path / "vocabulary.py", "THINGS = []")
+    monkeypatch.setattr("capro.data.classes.vocabulary.__file__", str(edited))
+    assert capro.clean(run=run, until="evidence") == ["evidence"]
+
+
+def test_weights_of_ones_own_are_used_and_a_wrong_file_is_refused(sighted_run, tmp_path):
+    run, weights = sighted_run, Weights.read(SHIPPED_WEIGHTS)
+    weights.weights["subject"]["bias"] = -30
+    weights.write(file := tmp_path / "weights.json")
+    capro.clean(run=run, until="verdict", settings={"evidence.weights": str(file)})
+    assert "keep" not in set(manifest(run)["verdict"])
+    file.write_text("{}")
+    with pytest.raises(capro.CaproError, match="holds no weights"):
+        capro.clean(run=run)
+
+
+def test_the_order_of_rows_and_classes_changes_no_verdict(sighted_run):
+    before = manifest(sighted_run)
+    for seed in range(3):
+        for table in (sighted_run / "demo/scrape.csv", sighted_run / "demo/classes.csv"):
+            pd.read_csv(table).sample(frac=1, random_state=seed).to_csv(table, index=False)
+        capro.clean(run=sighted_run, until="verdict")
+        after = manifest(sighted_run).loc[before.index]
+        distinct = before["duplicate_of"].isna() & after["duplicate_of"].isna()
+        assert distinct.mean() > 0.9 and after["verdict"][distinct].equals(before["verdict"][distinct])
+        assert (after["score"] - before["score"])[distinct].abs().max() < 0.01
+
+
+def test_the_medium_is_inferred_and_can_be_set(sighted_run):
+    assert Run.at(sighted_run).record("evidence").counts["medium"] == "any"
+    capro.clean(run=sighted_run, until="verdict", settings={"sight.medium": "photographs"})
+    assert (manifest(sighted_run)["explanation"] == "a drawing, not a photo").mean() > 0.5
 
 
 def test_without_captions_it_finds_the_meant_sense_and_says_what_the_others_are(sighted_run):
@@ -73,9 +97,13 @@ def test_without_captions_it_finds_the_meant_sense_and_says_what_the_others_are(
     assert pd.read_parquet(sighted_run / "classes.parquet")["doubts"].map(len).sum() == 0
 
 
-def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_training(sighted_run):
+def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_training(sighted_run, caplog):
     without_captions(sighted_run)
-    capro.clean(run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail"})
+    capro.clean(
+        run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail|piano"}
+    )
+    removed = Run.at(sighted_run).read(tables.UNLIKE_TERMS)["removed"].to_pylist()
+    assert removed[0] > 10 and removed[1] == 0 and "removed no image: 'piano'" in caplog.text
     classes = pd.read_parquet(sighted_run / "classes.parquet").set_index("name")
     assert classes["kept"]["sailboat"] == 0 and classes["kept"]["crane"] > 13
     assert "nothing_fits" in classes["doubts"]["sailboat"]

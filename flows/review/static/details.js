@@ -27,7 +27,7 @@ async function fillFacts(facts, card) {
       card.status !== "keep" && known.kept_as.length > 0 && h("p", {}, `It is kept as ${known.kept_as.join(", ")}.`),
       !known.witnesses.length && h("p.soft", {}, "No witness judged it under this class."),
       chances("What the witnesses said", known.witnesses),
-      chances("Given the rest of its class, the score before any answer is the product of", known.chances),
+      chances("The score before any answer is the product of", known.chances),
       related("Copies", known.copies),
       related("Neighbours", known.neighbors),
     );

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 import pandas as pd
@@ -11,7 +12,7 @@ import pytest
 
 import capro
 from capro.pipeline.run import Run
-from capro.stages.evidence.stored import CHANCES, WITNESSES
+from capro.stages.judge.witnesses import WITNESSES
 from helpers import BIN, HOMONYMS, background, clean_vectors, manifest, vector_rows
 
 
@@ -67,17 +68,16 @@ def test_an_image_comes_with_its_witnesses_copies_and_neighbours(run, connect):
     chances = {witness["name"]: witness["chance"] for witness in details["witnesses"]}
     score = math.prod(line["chance"] for line in details["chances"])
     assert score == pytest.approx(found["score"][asked["id"]], abs=1e-5)
-    assert chances["sight"] is None and 0 <= chances["crowd"] <= 1
+    assert chances["rivals"] is None and 0 <= chances["crowd"] <= 1
 
 
 def test_a_run_from_before_a_witness_was_added_shows_the_witnesses_that_it_heard(run, connect, monkeypatch):
-    monkeypatch.setitem(WITNESSES, "size", "Is it as large as the others?")
-    monkeypatch.setitem(CHANCES, "full_size", "It is no icon.")
+    added = [*WITNESSES, replace(WITNESSES[0], name="size")]
+    monkeypatch.setattr("capro.flows.review.details.WITNESSES", added)
     client = connect(run)
     card = cards(client, label="crane")[0]
     details = client.get("/api/details", params={"id": card["id"], "label": "crane"}).json()
-    assert [line["name"] for line in details["witnesses"]] == list(WITNESSES)[:-1]
-    assert [line["name"] for line in details["chances"]] == list(CHANCES)[:-1]
+    assert [line["name"] for line in details["witnesses"]] == [witness.name for witness in WITNESSES]
 
 
 def test_it_serves_only_the_runs_images_and_only_to_its_own_page(run, connect):

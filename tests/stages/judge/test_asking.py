@@ -8,9 +8,9 @@ from scipy import stats
 
 from capro.stages.judge import audit, questions
 from capro.stages.judge.answers import Answers, Process
-from capro.stages.judge.settings import VerdictSettings
+from capro.stages.judge.settings import SETTINGS, VerdictSettings
 from capro.stages.judge.verdicts import decide
-from planted import MIXED, SETTINGS, plant
+from planted import MIXED, plant
 
 
 def answers_at(planted, places):
@@ -37,7 +37,7 @@ def test_each_question_lowers_the_weighted_variance_most():
 def test_the_covariance_is_that_of_the_conditioned_process():
     planted = plant([{"right": 8, "dish": 4}] * 2)
     judge, asked, everyone = planted.judge(), [1, 9, 20], np.arange(24)
-    process = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked), SETTINGS)
+    process = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked))
     prior = process.kernel(everyone, everyone).astype(np.float64)
     observed = np.eye(24)[asked]
     slow = np.linalg.inv(np.linalg.inv(prior) + observed.T @ observed / SETTINGS.answer_noise)
@@ -49,12 +49,12 @@ def test_chosen_answers_mend_what_no_witness_saw():
     judge, asked = planted.judge(), []
 
     def errors():
-        verdicts = decide(judge, answers_at(planted, asked), VerdictSettings(), SETTINGS)
+        verdicts = decide(judge, answers_at(planted, asked), VerdictSettings())
         return (verdicts.kept != planted.right).sum()
 
     before = errors()
     for _ in range(4):
-        asked += questions.choose(judge, answers_at(planted, asked), 10, SETTINGS).tolist()
+        asked += questions.choose(judge, answers_at(planted, asked), 10).tolist()
     assert len(set(asked)) == 40 and before > 120 and errors() < before / 3
 
 
@@ -63,7 +63,7 @@ def test_an_answer_reaches_the_same_form_in_another_class():
     judge, is_dish = planted.judge(), planted.kind == "dish"
     in_first_two = planted.label < 2
     asked = [*np.flatnonzero(is_dish & in_first_two)[::6], *np.flatnonzero(~is_dish & in_first_two)[::12]]
-    score = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked), SETTINGS).scores()
+    score = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked)).scores()
     fall = (judge.score - score)[~in_first_two]
     assert fall[is_dish[~in_first_two]].mean() > 0.05 + fall[~is_dish[~in_first_two]].mean()
 
@@ -78,7 +78,7 @@ def test_a_flood_of_answers_in_one_class_does_not_silence_the_others():
 
 def test_no_question_is_answered_or_skipped_already_and_they_run_out():
     planted = plant([{"right": 8, "stray": 4}])
-    found = questions.choose(planted.judge(), answers_at(planted, [0, 1]), 50, SETTINGS, np.array([2]))
+    found = questions.choose(planted.judge(), answers_at(planted, [0, 1]), 50, np.array([2]))
     assert sorted(found) == list(range(3, 12))
 
 

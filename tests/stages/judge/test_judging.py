@@ -7,18 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capro.stages.judge import doubts, sampling
+from capro.stages.judge import doubts, fitting, sampling
 from capro.stages.judge.answers import Answers
-from capro.stages.judge.fitting import fit
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.outcomes import REASON_OF, VERDICT_OF, Objection
-from capro.stages.judge.settings import VerdictSettings
+from capro.stages.judge.settings import SETTINGS, VerdictSettings
 from capro.stages.judge.verdicts import Judge, decide
-from planted import MIXED, SETTINGS, plant
+from planted import MIXED, plant
 
 
 def verdicts(judge, answers=None, **wanted):
-    return decide(judge, answers or Answers.none(), VerdictSettings(**wanted), SETTINGS)
+    return decide(judge, answers or Answers.none(), VerdictSettings(**wanted))
 
 
 def kept(planted):
@@ -26,7 +25,7 @@ def kept(planted):
 
 
 def doubted(planted, code):
-    return doubts.of_witnesses(planted.case(), planted.hearing(), SETTINGS)[code].tolist()
+    return doubts.of_witnesses(planted.hearing())[code].tolist()
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +51,14 @@ def test_each_kind_of_wrong_image_goes_for_its_own_reason(mixed, kind, reason):
 
 def test_scores_are_probabilities_and_anchors_are_right(mixed):
     hearing = mixed.hearing()
-    score = hearing.chances.score
+    score = hearing.score
     assert np.abs(np.bincount((score * 10).astype(int), score - mixed.right)).sum() / len(score) < 0.1
     assert hearing.anchor.sum() == 100 and mixed.right[hearing.anchor].all()
 
 
 def test_a_lone_form_goes_though_nothing_near_it_does():
     planted = plant([{"right": 100}] * 2)
-    planted.sightings.form_fit[0] = planted.sightings.fit[0] + 10
+    planted.logits[0, 1] += 14
     assert kept(planted).tolist() == [False] + [True] * 199
 
 
@@ -70,13 +69,28 @@ def test_the_crowd_alone_drops_strays_and_nothing_else():
     assert found.kept[planted.kind != "stray"].mean() > 0.95
 
 
-def test_the_crowd_drops_strays_that_fool_sight_by_a_little():
-    planted = plant([MIXED] * 4)
-    strays = planted.kind == "stray"
-    planted.sightings.fit[strays] += 9
-    hearing = planted.hearing()
-    assert (hearing.sight.subject[strays] > 0).mean() > 0.8
-    assert (hearing.chances.score[strays] < 0.5).mean() > 0.8
+def test_swapped_labels_come_back_and_a_stray_is_offered_to_no_class():
+    planted = plant([MIXED] * 3)
+    truth, swapped = planted.label.copy(), np.flatnonzero(planted.right)[::15]
+    planted.label[swapped] = (truth[swapped] + 1) % 3
+    found, count = verdicts(planted.judge(with_guesses=True)), len(truth)
+    assert set(words(found)[count:]) == {"relabel other_class"} and not found.kept[swapped].any()
+    guessed = found.pairs.image[count:]
+    assert set(guessed) == set(swapped) and (found.pairs.label[count:] == truth[guessed]).all()
+
+
+def test_an_unrelated_class_changes_few_verdicts():
+    three, four = plant([MIXED] * 3), plant([MIXED] * 4)
+    count = len(three.label)
+    three.vectors, three.logits = four.vectors[:count], four.logits[:count]
+    assert (kept(three) != kept(four)[:count]).mean() < 0.02
+
+
+def test_a_class_that_is_a_dish_is_kept_as_one():
+    planted = plant([{"dish": 80, "stray": 20}, MIXED, MIXED])
+    planted.definitions = {0: "a recipe for zorb0"}
+    is_kept, is_dish = kept(planted), planted.kind == "dish"
+    assert is_kept[:80].mean() > 0.95 and is_kept[is_dish & (planted.label > 0)].mean() < 0.1
 
 
 @pytest.mark.parametrize("witness", ["sight", "caption"])
@@ -101,46 +115,29 @@ def test_captions_that_favour_what_sight_refuses_are_a_disagreement():
     assert doubted(planted, "disagreement") == [True, False, False]
 
 
-def test_a_weak_sign_counts_for_less_in_a_clean_class():
-    planted = plant([{"right": 150}, {"right": 50, "cousin": 100}, MIXED])
-    hearing = planted.hearing()
-    prior = [
-        np.median(np.log(chance / (1 - chance)) - odds)
-        for chance, odds in (
-            (hearing.chances.subject[at], hearing.sight.subject[at]) for at in np.s_[:150, 150:300]
-        )
-    ]
-    assert prior[0] > 3 > 1 > prior[1] and kept(planted)[:150].mean() > 0.98
-
-
 @pytest.mark.parametrize("defined", [True, False])
 def test_a_class_that_sight_cannot_find_ends_empty_unless_it_had_only_a_name(defined):
     hearing = plant([{"stray": 80}, MIXED, MIXED]).hearing(defined=defined)
-    assert (hearing.chances.score[:80] >= 0.5).mean() == pytest.approx(0 if defined else 1, abs=0.05)
-    raised = doubts.of_scores(
-        np.array([80]), hearing.chances.score[:80].sum(keepdims=True), np.ones(1), SETTINGS
-    )
+    assert (hearing.score[:80] >= 0.5).mean() == pytest.approx(0 if defined else 1, abs=0.05)
+    raised = doubts.of_scores(np.array([80]), hearing.score[:80].sum(keepdims=True), np.ones(1))
     assert raised["nothing_fits"].tolist() == [defined]
 
 
 def test_sight_abstains_on_a_set_that_it_does_not_understand():
     planted = plant([{"stray": 80}, {"stray": 80}, MIXED])
-    assert not planted.hearing().sight.speaks.any()
+    assert not planted.hearing().survey.heard.any()
     flat = plant([MIXED] * 3)
-    flat.sightings.usual_fit[:] = flat.sightings.fit - 1
-    assert not flat.hearing().sight.speaks.any()
+    flat.logits *= 0.1
+    assert not flat.hearing().survey.heard.any()
 
 
-def test_a_sample_and_its_doubtful_images_reach_the_rest():
-    classes = [{kind: 3 * count for kind, count in MIXED.items()}] * 3
-    planted, case = plant(classes), plant(classes).case()
+def test_a_third_of_the_images_reaches_the_rest_with_its_reasons():
+    planted = plant([{kind: 2 * count for kind, count in MIXED.items()}] * 3)
     everyone = np.arange(len(planted.label))
-    first = sampling.first_look(case.pairs, np.random.default_rng(0).permutation(everyone), 400)
-    glimpse = plant(classes).blind(np.setdiff1d(everyone, first))
-    second = sampling.second_look(case.pairs, glimpse.sightings, case.looks, 200, SETTINGS)
-    assert len(first) == len(second) == 200 and (planted.kind[second] == "stray").mean() < 0.15
-    planted.blind(np.setdiff1d(everyone, [*first, *second]))
-    assert (kept(planted) == planted.right).mean() > 0.9
+    seen = sampling.to_look_at(planted.case().pairs, np.random.default_rng(0).permutation(everyone), 330)
+    hearing = planted.blind(np.setdiff1d(everyone, seen)).hearing()
+    assert ((hearing.score >= 0.5) == planted.right).mean() > 0.9
+    assert (hearing.words[planted.kind == "dish"] == "a dish or a drink made with it").mean() > 0.8
 
 
 @settings(max_examples=25)
@@ -156,7 +153,7 @@ def test_one_row_changes_few_verdicts(row, sees, captioned, text, logit):
     before = kept(planted if sees else planted.blind())
     for values in (planted.captions.fit, planted.captions.caption_fit, planted.captions.meaning_fit):
         values[row] = text
-    planted.sightings.fit[row] += logit
+    planted.logits[row, 4 + planted.label[row]] += logit
     planted.vectors[row] = planted.vectors[-row - 1]
     assert (kept(planted) != before).sum() <= 8
 
@@ -171,6 +168,7 @@ def plain_judge(scores, objection=Objection.UNLIKE_ANCHORS, image=None, label=No
         np.zeros(count, bool),
         Pairs(none, none, 2),
         np.zeros(0),
+        np.zeros(0, bool),
         np.zeros(0, bool),
         False,
         np.eye(count),
@@ -198,11 +196,11 @@ def test_each_threshold(wanted, expected):
     assert " ".join(VERDICT_OF[found.outcome]) == expected
 
 
-def test_a_class_that_looks_like_the_others_is_reviewed_and_a_tiny_one_stands():
+def test_a_class_that_looks_like_the_others_is_reviewed_and_a_tiny_one_stands(monkeypatch):
     planted = plant([{"right": 60}, {"right": 60}, {"right": 3}]).blind()
     planted.vectors[:120] = np.random.default_rng(0).normal(size=(120, 48)) / 7
-    strict = fit(planted.case(), replace(SETTINGS, clear_split=4))
-    found = words(verdicts(replace(planted.judge(), objection=strict.objection), keep_above=0.8))
+    monkeypatch.setattr(fitting, "SETTINGS", replace(SETTINGS, clear_split=4))
+    found = words(verdicts(planted.judge(), keep_above=0.8))
     assert "review no_clear_split" in found and "drop unlike_anchors" not in found
     assert found[120:] == ["keep unjudged"] * 3
 
@@ -219,6 +217,7 @@ def test_a_guess_moves_only_a_dropped_image_whose_caption_agrees():
         guesses=Pairs(np.arange(3), np.ones(3, int), 2),
         guess_score=np.full(3, 0.9),
         captions_agree=np.array([True, False, True]),
+        guessed_by_sight=np.zeros(3, bool),
     )
     assert words(verdicts(judge))[3:] == ["relabel text_and_image", "review like_other_class"]
     assert words(verdicts(judge, relabel=False))[3:] == ["review like_other_class"] * 2

@@ -1,21 +1,22 @@
 """The judge's mathematics, each part against a slow and obvious version."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.optimize import approx_fprime
 from scipy.special import expit, logit
 
-from capro.stages.judge import combining, elsewhere, lookalikes, mixture, sampling, sight, spreading
+from capro.stages.judge import elsewhere, learning, lookalikes, mixture, sampling, spreading
 from capro.stages.judge.answers import Answers, Process
 from capro.stages.judge.inputs import Pairs
-from capro.stages.judge.settings import JudgeSettings
+from capro.stages.judge.settings import SETTINGS
 from capro.stages.judge.verdicts import threshold_for
 from capro.stages.judge.views import Views
 from capro.stages.numerics.vectors import unit
-
-SETTINGS = JudgeSettings()
 
 
 def small_set(count=30):
@@ -41,14 +42,14 @@ def test_spreading_is_kernel_ridge_regression_without_the_pair_itself():
         others = np.setdiff1d(np.arange(20), pair)
         gram = dense[np.ix_(others, others)] + 0.3 * np.eye(len(others))
         slow.append(dense[pair, others] @ np.linalg.solve(gram, values[others]))
-    found = spreading.spread(spreading.Kernel(pairs, looks, 0.5, SETTINGS), values, SETTINGS)
+    found = spreading.spread(spreading.Kernel(pairs, looks, 0.5), values)
     np.testing.assert_allclose(found, slow, atol=1e-4)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), min_size=1, max_size=60), st.integers(1, 9))
 def test_batches_hold_each_pair_of_a_seen_class_once(rows, size):
     label, seen = map(np.array, zip(*rows, strict=True))
-    kernel = spreading.Kernel(Pairs(np.arange(len(rows)), label, 4), np.zeros((0, 0)), 0.5, SETTINGS)
+    kernel = spreading.Kernel(Pairs(np.arange(len(rows)), label, 4), np.zeros((0, 0)), 0.5)
     found = list(spreading.batches(kernel, seen, size))
     assert all(0 < len(known) <= size and seen[known].all() and not seen[rest].any() for known, rest in found)
     everyone = sorted(place for batch in found for part in batch for place in part)
@@ -69,7 +70,7 @@ def test_answers_move_the_scores_as_a_gaussian_process_does():
     )
     slow = expit(logit(score) + SETTINGS.answer_gain * moves)
     slow[asked] = belongs
-    found = Process(pairs, score, looks, Answers(asked, pairs.label[asked], belongs), SETTINGS).scores()
+    found = Process(pairs, score, looks, Answers(asked, pairs.label[asked], belongs)).scores()
     np.testing.assert_allclose(found, slow, atol=1e-4)
 
 
@@ -83,35 +84,39 @@ def test_the_threshold_keeps_the_most_that_has_the_wanted_mean(scores, precision
     assert threshold_for(scores, precision) == min(enough, default=np.inf)
 
 
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
-def test_the_class_prior_makes_likelihood_ratios_into_probabilities(share):
+def test_the_loss_and_its_gradient_are_those_of_a_product_of_logistic_functions():
     random = np.random.default_rng(0)
-    right = random.random(20_000) < share
-    odds = 2 * random.normal(np.where(right, 1, -1))  # the log ratio of the two densities
-    pairs = Pairs(np.arange(20_000), np.zeros(20_000, int), 1)
-    chance = combining.with_class_prior(pairs, odds, np.ones(20_000), SETTINGS)
-    np.testing.assert_allclose(chance, expit(odds + logit(share)), atol=0.04)
+    designs, right = [random.normal(size=(40, 2)), random.normal(size=(40, 3))], random.random(40) < 0.6
+    counts, weights, penalty = random.random(40), random.normal(size=5), np.arange(5.0)
+
+    def slow(w):
+        total = sum(p * x**2 for p, x in zip(penalty, w, strict=True)) / 2
+        for a, b, is_right, count in zip(*designs, right, counts, strict=True):
+            chance = 0.03 + 0.965 * expit(a @ w[:2]) * expit(b @ w[2:])
+            total -= count * np.log(chance if is_right else 1 - chance)
+        return total
+
+    value, gradient = learning.loss(weights, designs, right, counts, penalty)
+    assert value == pytest.approx(slow(weights))
+    np.testing.assert_allclose(gradient, approx_fprime(weights, slow), atol=1e-4)
 
 
-def test_a_form_needs_its_bare_name_too_and_a_wanted_form_stands_for_the_class():
-    worded, bare = np.array([[3.0, 0], [3, 0], [3, 5]]), np.array([[9.0, 0], [1, 0], [9, 9]])
-    assert sight.form_leads(worded, bare, np.array([False, False]), SETTINGS)[:, 0].tolist() == [3, -4, 3]
-    leads = sight.form_leads(worded, bare, np.array([False, True]), SETTINGS)
-    assert leads[2].tolist() == [-10, -np.inf]
+def test_learning_finds_the_feature_that_tells_and_gives_no_weight_to_one_that_misleads():
+    random = np.random.default_rng(0)
+    telling = 3 * random.normal(size=5000)
+    right = random.random(5000) < expit(1 + telling)
+    features = {"crowd.odds": telling, "caption.ranking": -1.0 * right}
+    model = learning.learn([learning.Lesson(features, np.ones(5000, bool), right, 10)])
+    assert model.weights["subject"] == pytest.approx(
+        {"bias": 1, "crowd.odds": 1, "caption.ranking": 0}, abs=0.2
+    )
 
 
-def test_a_cousin_that_wins_on_the_best_images_is_a_synonym():
-    merit = np.arange(100.0)
-    takes_the_worst, takes_the_best = np.where(merit < 70, 3, -3), np.where(merit % 3, 1, -1)
-    leads = np.column_stack([takes_the_worst, takes_the_best])
-    assert sight.synonyms(leads, merit, SETTINGS).tolist() == [False, True]
-
-
-def test_the_first_look_takes_small_classes_whole_and_stays_when_the_set_grows():
+def test_the_sample_takes_small_classes_whole_and_stays_when_the_set_grows():
     label, lot = np.repeat([0, 1, 2], [10, 500, 520]), np.random.default_rng(0).permutation(1030)
-    seen = sampling.first_look(Pairs(np.arange(1000), label[:1000], 3), lot, 200)
+    seen = sampling.to_look_at(Pairs(np.arange(1000), label[:1000], 3), lot, 100)
     assert np.bincount(label[seen]).tolist() == [10, 45, 45]
-    assert len(np.setdiff1d(sampling.first_look(Pairs(np.arange(1030), label, 3), lot, 200), seen)) < 8
+    assert len(np.setdiff1d(sampling.to_look_at(Pairs(np.arange(1030), label, 3), lot, 100), seen)) < 8
 
 
 def test_leave_one_out_cosine():
@@ -139,26 +144,25 @@ def test_missing_labels_are_the_untagged_members():
     vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
     tagged = member & (random.random(600) < 0.4)
     views = Views(vectors, sparse.eye_array(600, format="csr"), 10)
-    images, labels, _ = elsewhere.missing_labels(
-        views, sparse.csr_array(np.outer(tagged, [1.0, 0.0])), SETTINGS
-    )
+    images, labels, _ = elsewhere.missing_labels(views, sparse.csr_array(np.outer(tagged, [1.0, 0.0])))
     assert set(labels) == {0} and len(np.setxor1d(images, np.flatnonzero(member & ~tagged))) < 10
 
 
-def test_an_image_lacks_at_most_its_likeliest_labels():
+def test_an_image_lacks_at_most_its_likeliest_labels(monkeypatch):
     random = np.random.default_rng(0)
     member = np.arange(600) < 100
     vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
     tagged = sparse.csr_array(member[:, None] & (random.random((600, 6)) < 0.4), dtype=np.float32)
 
-    def chances(settings):
+    def chances():
         images, labels, chance = elsewhere.missing_labels(
-            Views(vectors, sparse.eye_array(600).tocsr(), 10), tagged, settings
+            Views(vectors, sparse.eye_array(600).tocsr(), 10), tagged
         )
         return np.sort(sparse.csr_array((chance, (images, labels)), (600, 6)).toarray())
 
-    every = chances(SETTINGS)
-    assert every[:, :4].any() and (chances(JudgeSettings(most_missing=2)) == every * [0, 0, 0, 0, 1, 1]).all()
+    every = chances()
+    monkeypatch.setattr(elsewhere, "SETTINGS", replace(SETTINGS, most_missing=2))
+    assert every[:, :4].any() and (chances() == every * [0, 0, 0, 0, 1, 1]).all()
 
 
 def test_the_mixture_recovers_planted_groups():

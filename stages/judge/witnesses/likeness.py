@@ -1,0 +1,53 @@
+"""Does the image look like the best images of its class, and more like its class than like another?"""
+
+import numpy as np
+from scipy.special import expit
+
+from ...numerics.vectors import blocks, sample, unit
+from ..mixture import leave_one_out_cosine
+from ..outcomes import Objection
+from ..sight import Sight
+from ..survey import Survey
+from .base import Question, Testimony, Witness, by_sight
+
+_LOGITS_PER_COSINE = 15
+_CLEAR_LEAD = 0.1
+"""A cosine by which an image is plainly nearer to one class than to another."""
+
+
+@by_sight
+def _testify(survey: Survey, sight: Sight) -> Testimony:
+    pairs, looks = survey.pairs, survey.case.looks
+    # The directions of `looks` are uncorrelated, so this tames the largest without blowing up the smallest.
+    variances = looks[sample(len(looks), 10_000)].astype(np.float32).var(axis=0)
+    scales = 1 / np.sqrt(variances + 2 * variances.mean() + 1e-12)
+
+    def whitened(at: np.ndarray) -> np.ndarray:
+        return unit(looks[pairs.image[at]] * scales)
+
+    # A class's mean is that of the images that hold their own against its rivals, whatever the majority is.
+    member = expit(2 * (np.nan_to_num(survey.earlier["rivals.closest"]) + 4)) * ~survey.is_guess
+    means = unit(np.stack([member[at] @ whitened(at) for at in pairs.members])).astype(np.float32)
+    to_best, to_own, to_other = np.zeros((3, len(pairs)))
+    for label, at in enumerate(pairs.members):
+        vectors = whitened(at)
+        to_best[at] = leave_one_out_cosine(vectors, survey.best[at] * 1.0)
+        to_own[at] = leave_one_out_cosine(vectors, member[at])
+        for block in blocks(0 if survey.case.multi_label else len(at)):
+            to_other[at[block]] = np.delete(vectors[block] @ means.T, label, axis=1).max(axis=1, initial=0)
+    lead = np.tanh((to_own - to_other) / _CLEAR_LEAD) - 1
+    features = {
+        "to_best": survey.shortfall(_LOGITS_PER_COSINE * to_best),
+        "lead": lead,
+        "lead_around": survey.around(lead),
+    }
+    return Testimony(features, np.full(len(pairs), "unlike the best images of its class", object))
+
+
+WITNESS = Witness(
+    "likeness",
+    "Does it look like the best images of its class?",
+    Question.SUBJECT,
+    Objection.UNLIKE_ANCHORS,
+    _testify,
+)

@@ -1,0 +1,68 @@
+"""Does sight find in the image something that the user said the class is unlike?"""
+
+import numpy as np
+
+from ....data.classes import rivals, vocabulary
+from ..case import Case
+from ..outcomes import Objection
+from ..sight import Sight
+from ..subjects import Subject, photo_of, with_article
+from ..survey import Survey
+from .base import Question, Testimony, Witness, by_sight
+
+_NOUNS = vocabulary.ANY_SUBJECTS[:4]
+_MOST_ODDS = 6
+
+
+def terms(subject: Subject) -> list[str]:
+    return list(dict.fromkeys(term for text in subject.spec.unlike for term in rivals.terms(text)))
+
+
+def words_for(term: str) -> str:
+    return f"looks like {with_article(term)}"
+
+
+def _texts(subject: Subject, term: str) -> list[str]:
+    """The term as a thing, and as a medium in which the class, or anything else, is shown."""
+    return [photo_of(term), *(f"{with_article(term)} of {noun}" for noun in (subject.noun, *_NOUNS))]
+
+
+def _margins(case: Case, sight: Sight) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's lead over the closest term, and that term in words.
+
+    Any dog fits "a cat of a dog" fairly well. So a medium counts only if it also wins with other subjects.
+    """
+    margin, words = np.full(len(case.pairs), np.nan), np.full(len(case.pairs), None, object)
+    fit = sight.fit(case.pairs)
+    asked = [text for each in sight.subjects for term in terms(each) for text in _texts(each, term)]
+    photos = sight.encode([*(f"a photo of {noun}" for noun in _NOUNS), *asked])[: len(_NOUNS)].mean(axis=0)
+    for label, at, vectors in sight.by_class(case.pairs):
+        subject, leads = sight.subjects[label], []
+        for term in terms(subject):
+            thing, medium, *others = sight.encode(_texts(subject, term))
+            as_medium = np.maximum(fit[at] - vectors @ medium, vectors @ (photos - np.mean(others, axis=0)))
+            leads.append(np.minimum(fit[at] - vectors @ thing, 3 * (as_medium + 1)))
+        if leads:
+            margin[at] = np.min(leads, axis=0)
+            words[at] = np.array(list(map(words_for, terms(subject))), object)[np.argmin(leads, axis=0)]
+    return margin, words
+
+
+def _merit(case: Case, sight: Sight) -> np.ndarray:
+    return 2 * np.fmin(_margins(case, sight)[0], 0)
+
+
+@by_sight
+def _testify(survey: Survey, sight: Sight) -> Testimony:
+    margin, words = _margins(survey.case, sight)
+    return Testimony({"odds": _MOST_ODDS * survey.steadied(np.tanh(margin / 3))}, words)
+
+
+WITNESS = Witness(
+    "unlike_terms",
+    "Does the image-text model find in it none of what the class is unlike?",
+    Question.UNLIKE,
+    Objection.LOOK_ALIKE,
+    _testify,
+    _merit,
+)
