@@ -129,7 +129,10 @@ def _marks(reading: Reading, sample: Sample) -> dict[str, str]:
     if reading.layout == "table" and source.notes.split is None and source.tree.splits and sample.location:
         file = Path(sample.location.file)
         if file.is_relative_to(source.path):
-            marks[_FOLDER] = _value(source.tree.split(source.inventory.folder_of(file)))
+            folder = source.tree.split(source.inventory.folder_of(file))
+            words = map(splits.word_in, sample.labels)
+            is_its_class = source.tree.is_beside_classes and splits.word_in(folder or "") in words
+            marks[_FOLDER] = "" if is_its_class else _value(folder)
     return marks
 
 

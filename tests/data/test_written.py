@@ -14,7 +14,7 @@ from capro.data.walking import walk
 from capro.data.writers import WRITERS
 from capro.data.writers.collection import Collection, Item
 from capro.data.written import CARD_TITLE, MODEL_CARD_TITLE
-from capro.stages.verdict.manifest import LABELS, MANIFEST
+from capro.pipeline.tables import LABELS, MANIFEST
 from helpers import encoded, picture, put
 
 NAMES = ["crane", "iris"]
@@ -97,9 +97,9 @@ TABLES = {
     "crane/form.xlsx": lambda to: FILLED.to_excel(to, startrow=2),
     "fixes.csv": lambda to: FORM[["id"]].assign(action="drop").to_csv(to, index=False),
     "guesses.parquet": pd.DataFrame(columns=["id", "labels", "scores", "known", "problem"]).to_parquet,
-    "manifest.parquet": MANIFEST.empty_table().to_pandas().to_parquet,
-    "kept.csv": FORM.reindex(columns=MANIFEST.names).to_csv,
-    "labels.parquet": LABELS.empty_table().to_pandas().to_parquet,
+    "manifest.parquet": MANIFEST.schema.empty_table().to_pandas().to_parquet,
+    "kept.csv": FORM.reindex(columns=MANIFEST.columns).to_csv,
+    "labels.parquet": LABELS.schema.empty_table().to_pandas().to_parquet,
 }
 
 

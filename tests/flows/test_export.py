@@ -80,7 +80,9 @@ def test_other_tools_read_the_original_bytes(run, tmp_path, monkeypatch, form, r
 def test_several_labels_are_exported(run, tmp_path):
     table = run / "scrape/scrape.csv"
     table.write_text(table.read_text().replace('-0.jpg","sailboat"', '-0.jpg","sailboat|palm"'))
-    capro.clean(run=run, corrections=put(tmp_path / "c.csv", "id,action\nimages/sailboat-0.jpg,keep\n"))
+    corrections = put(tmp_path / "c.csv", "id,action\nimages/sailboat-0.jpg,keep\n")
+    capro.clean(run=run, settings={"data.multi_label": True})
+    capro.correct(run, corrections)
     assert "palm|sailboat" in dict(kept(run)).values()
     for form in ("parquet", "imagefolder"):
         capro.export(run, to=tmp_path / form, format=form)
@@ -194,8 +196,8 @@ def test_every_consumer_gets_every_image_with_its_label(awkward, tmp_path, form,
 
 
 def test_an_export_that_was_killed_is_finished_by_the_same_command(run, tmp_path):
-    put(tmp_path / ".out.partial/written/data.csv", "half")
-    put(tmp_path / "out/.0123.partial/data.csv", "half")
+    put(tmp_path / ".out.capro-partial/written/data.csv", "half")
+    put(tmp_path / "out/.0123.capro-partial/data.csv", "half")
     assert capro.export(run, to=tmp_path / "out", format="csv") == len(by_pandas(tmp_path / "out"))
     assert not list(tmp_path.glob(".*")) + list(tmp_path.glob("out/.*"))
 

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import capro
 from capro.data.images.alignment import Picture, Relation, relation
+from capro.pipeline import tables
 from capro.pipeline.run import Run
 from capro.train.loop.dataset import read_training_set
 from capro.train.settings import TrainSettings
@@ -85,6 +86,7 @@ def test_a_mirror_image_under_another_label_is_judged_apart_and_stays_in_its_spl
     assert set(manifest(run)["verdict"]) == {"keep"}
     capro.export(run, to=tmp_path / "out", format="csv", split="50,50")
     ids = set(pd.read_csv(tmp_path / "out/train/data.csv")["id"])
-    assert ids == {name.replace("crane", "iris") for name in ids} | {n.replace("iris", "crane") for n in ids}
+    twins = Run.at(run).read(tables.TWINS).to_pandas()
+    assert len(twins) > 6 and (twins["id"].isin(ids) == twins["twin"].isin(ids)).all()
     data = read_training_set(Run.at(run), TrainSettings(held_out_share=0.5))
-    assert not data.held_out.any() and not data.may_flip
+    assert not set(data.ids.filter(data.held_out).to_pylist()) & set(twins.stack()) and not data.may_flip

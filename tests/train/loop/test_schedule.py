@@ -48,7 +48,7 @@ def test_noise_removal_overrules_only_the_labels_that_the_judge_is_unsure_of(hom
     scores = np.resize(np.float32([0.79, 0.81]), len(labels))
     labels = labels.drop_columns("score").append_column("score", [scores])
     pq.write_table(labels, homonym_run / "labels.parquet")
-    monkeypatch.setattr("capro.train.loop.launch.check_ready", lambda *given: None)
+    monkeypatch.setattr("capro.pipeline.runner.Pipeline.require", lambda *given: None)
 
     after = pd.read_parquet(capro.fit(homonym_run, settings={"train.epochs": 4}) / "labels.parquet")
     kept = labels.to_pandas().query("verdict in ['keep', 'relabel']")

@@ -162,6 +162,8 @@ def test_the_papers_loop_runs_without_outside_image_weights(run, tmp_path, recip
     table = pd.read_csv(run / "scrape/scrape.csv")
     if recipe == "nus-wide":
         table.loc[:9, "label"] = "crane|palm"
+    if recipe == "google500":
+        table["split"] = "google"
     table.to_csv(run / "scrape/scrape.csv", index=False)
     paper, configs = tmp_path / "paper", ROOT / "configs"
     capro.clean(
@@ -192,7 +194,7 @@ def test_the_papers_loop_runs_without_outside_image_weights(run, tmp_path, recip
     assert json.loads((model / "model.json").read_text())["multi_label"] == (recipe == "nus-wide")
     assert len(capro.predict(run / "scrape/val.csv", model=model)) == 21
     with pytest.raises(capro.CaproError, match="this run's encoder"):
-        capro.fit(paper, name="vanilla", settings={"train.epochs": 2})
+        capro.fit(paper, name="vanilla", settings={"train.batch_size": 16})
 
 
 def test_fine_tuning_reads_images_inside_parquet_with_workers(run, tmp_path):
