@@ -98,7 +98,7 @@ fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weig
 
 bench-languages: ## Measure a cleaning of German captions
 bench-hard: ## Measure swapped labels, `unlike` for a medium, a sample of the images, and a broad class
-bench-quality: ## Measure cleaning and accuracy beside baselines, and without each witness: [ARGS=]
+bench-quality: ## Measure cleaning and accuracy beside baselines: [ARGS=]
 bench-doubts: ## Measure small scrapes, and whether the classes that come out badly are doubted
 bench-ablation: ## Measure each of the paper's ablations
 bench-finetune: ## Measure the paper's parts while fine-tuning, and default fine-tuning: [ARGS=]

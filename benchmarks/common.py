@@ -73,6 +73,13 @@ class Benchmark:
         """Those that `make fit-judge` learned without this set."""
         return (self.work / f"without-{self.folder.name}.json").resolve()
 
+    @property
+    def left_out(self) -> dict[str, Any]:
+        """The setting that takes those weights."""
+        if not self.left_out_weights.exists():
+            sys.exit("Run `make fit-judge` first, for weights that have not seen the set.")
+        return {"evidence.weights": str(self.left_out_weights)}
+
     def classes(self, sight: bool = True) -> Path:
         """Where any bird counts as a crane, a model that sees must be told so."""
         broad = self.folder / "classes-broad.csv"

@@ -45,7 +45,7 @@ def small_scrapes(benchmark: Benchmark, seed: int, sight: bool) -> pd.DataFrame:
     classes, found = pd.read_csv(benchmark.classes(sight)), []
     for data, names in cuts(benchmark, seed):
         classes[classes["name"].isin(names)].to_csv(table := data.with_suffix(".classes.csv"), index=False)
-        variant, settings = ("-cut", {}) if sight else ("-cut-blind", BLIND)
+        variant, settings = ("-cut", benchmark.left_out) if sight else ("-cut-blind", BLIND)
         found.append(by_class(benchmark, benchmark.clean(variant, settings, data=data, classes=table)))
     return pd.concat(found)
 
@@ -55,7 +55,11 @@ def main() -> None:
     options.add_argument("--seed", type=int, default=0, help="of the cuts")
     arguments = options.parse_args()
     benchmarks = [Benchmark(arguments.data / name, arguments.work) for name in arguments.sets]
-    runs = [(each, run) for each in benchmarks for run in (each.clean(), each.clean("-blind", BLIND))]
+    runs = [
+        (each, run)
+        for each in benchmarks
+        for run in (each.clean("", each.left_out), each.clean("-blind", BLIND))
+    ]
     classes = pd.concat([by_class(benchmark, run) for benchmark, run in runs])
     bad, good = classes.query("precision < 0.7")["doubted"], classes.query("precision > 0.95")["doubted"]
     rows = [["under 0.7", len(bad), bad.mean()], ["over 0.95", len(good), good.mean()]]

@@ -85,7 +85,7 @@ def main() -> None:
     left_out = {}
     for name, each in sets.items():
         learn(lessons, group_of(name)).write(each.left_out_weights)
-        left_out[name] = measure(each, each.clean("", {"evidence.weights": str(each.left_out_weights)}))
+        left_out[name] = measure(each, each.clean("", each.left_out))
     blind = {name: measure(each, each.clean("-blind", BLIND)) for name, each in sets.items()}
     weights = learn(lessons)
     weights.errors, weights.errors_without_sight = errors(left_out.values()), errors(blind.values())

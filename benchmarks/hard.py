@@ -23,7 +23,7 @@ def swaps(benchmark: Benchmark) -> list[object]:
     swapped = rows[benchmark.are_right(rows)].sample(frac=SWAPPED_SHARE, random_state=1)
     rows.loc[swapped.index, "label"] = swapped["label"].map(dict(zip(names, np.roll(names, 1), strict=True)))
     rows.to_csv(file := benchmark.work / f"{benchmark.folder.name}-swapped.csv", index=False)
-    run = benchmark.clean("-swapped", left_out(benchmark), data=file)
+    run = benchmark.clean("-swapped", benchmark.left_out, data=file)
     found = pd.read_parquet(run / "manifest.parquet").set_index("id")
     moved = (
         found.query("verdict == 'relabel'")
@@ -36,12 +36,8 @@ def swaps(benchmark: Benchmark) -> list[object]:
     return [f"`{benchmark.folder.name}`", len(swapped), back, stayed, (~benchmark.are_right(moved)).sum()]
 
 
-def left_out(benchmark: Benchmark) -> dict[str, object]:
-    return {"evidence.weights": str(benchmark.left_out_weights)}
-
-
 def figures(benchmark: Benchmark, variant: str, settings: dict[str, object]) -> list[object]:
-    found = benchmark.score(benchmark.clean(variant, settings | left_out(benchmark)) / "manifest.parquet")
+    found = benchmark.score(benchmark.clean(variant, settings | benchmark.left_out) / "manifest.parquet")
     return [f"`{benchmark.folder.name}`", found["precision"], found["recall"]]
 
 

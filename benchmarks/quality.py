@@ -1,4 +1,4 @@
-"""capro with default settings, without each of its witnesses, and beside its peers."""
+"""capro with default settings and with weights that did not see the set, beside its peers."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,28 +16,36 @@ MULTI_LABEL_COLUMNS = ["precision", "recall", "anchor_precision", "map", "c_f1",
 
 def variants(benchmark: Benchmark) -> Iterator[tuple[str, Path]]:
     if any(benchmark.read("classes.csv").get("unlike", [])):
-        yield "without `unlike`", benchmark.clean("-plain", classes=benchmark.without_unlike())
+        yield (
+            "without `unlike`",
+            benchmark.clean("-plain", benchmark.left_out, classes=benchmark.without_unlike()),
+        )
     yield "without sight", benchmark.clean("-blind", BLIND)
-    yield "without captions", benchmark.clean("-no-captions", {"match.text": False})
+    yield "without captions", benchmark.clean("-no-captions", benchmark.left_out | {"match.text": False})
     with mock.patch.object(crowd.Crowd, "testify", return_value=crowd.Testimony()):
-        run = benchmark.clean("-no-crowd")
+        run = benchmark.clean("-no-crowd", benchmark.left_out)
     yield "without the crowd", run
-    yield "approximate search", benchmark.clean("-approximate", {"neighbors.search": "approximate"})
+    yield (
+        "approximate search",
+        benchmark.clean("-approximate", benchmark.left_out | {"neighbors.search": "approximate"}),
+    )
 
 
-def scores(benchmark: Benchmark) -> Iterator[tuple[str, dict[str, float]]]:
-    run = benchmark.clean()
+def scores(benchmark: Benchmark, with_variants: bool) -> Iterator[tuple[str, dict[str, float]]]:
+    run = benchmark.clean("", benchmark.left_out)
     model = capro.fit(run) if (benchmark.folder / "test.csv").exists() else None
     yield "**capro**", benchmark.score(run / "manifest.parquet", model and benchmark.predict(model))
-    for method, variant in variants(benchmark):
+    for method, variant in variants(benchmark) if with_variants else ():
         yield f"capro, {method}", benchmark.score(variant / "manifest.parquet")
     yield from Peers(benchmark, run, model).scores()
 
 
 def main() -> None:
-    arguments = parser(__doc__, SETS).parse_args()
+    options = parser(__doc__, SETS)
+    options.add_argument("--variants", action="store_true", help="also clean without each source of evidence")
+    arguments = options.parse_args()
     for name in arguments.sets:
-        found = dict(scores(Benchmark(arguments.data / name, arguments.work)))
+        found = dict(scores(Benchmark(arguments.data / name, arguments.work), arguments.variants))
         ours = found["**capro**"]
         columns = [column for column in (MULTI_LABEL_COLUMNS if "map" in ours else COLUMNS) if column in ours]
         rows = ([method, *(row.get(column, "") for column in columns)] for method, row in found.items())

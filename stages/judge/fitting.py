@@ -81,13 +81,16 @@ def hear(surveyed: Survey, weights: Weights) -> Hearing:
 def _objections(
     surveyed: Survey, said: Mapping[str, Testimony], chances: dict[Question, np.ndarray], score: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """By the first question that a pair fails, or else its weakest, and the first witness with words."""
-    stacked = np.array([chances[question] for question in Question])
-    weakest = np.where(stacked < 0.5, 0, stacked).argmin(axis=0)
+    """By the first question that a pair evidently fails, or else by its weakest."""
     # An image that sight has not seen takes the words on the likest one that it has.
     sight, pairs = surveyed.case.sight, surveyed.pairs
     seen = sight.has_seen(pairs) if sight else np.zeros(len(pairs), bool)
     likest = nearest_seen(Kernel(pairs, surveyed.case.looks, 0), seen, score < 0.5)
+
+    fails = {question: chance < 0.5 for question, chance in chances.items()}
+    for witness in WITNESSES:
+        fails[witness.question] &= np.broadcast_to(said[witness.name].is_evident, len(pairs))[likest]
+    weakest = np.argmin([np.where(fails[question], -1, chances[question]) for question in Question], axis=0)
 
     objection = np.full(len(pairs), Objection.UNLIKE_ANCHORS, np.int8)
     words = np.full(len(pairs), None, object)

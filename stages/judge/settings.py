@@ -95,7 +95,7 @@ class JudgeSettings:
     stranger_prior: float = 0.01
     """Few of the images that one keyword wrongly found belong to a given other class."""
     sure_guess: float = 0.8
-    """From this score, sight moves an image to another class without the word of its caption."""
+    """Sight alone moves an image if it is this likely that the guess is right and its own label wrong."""
     missing_ridge: float = 3.0
     most_missing: int = 10
 

@@ -17,8 +17,8 @@ from .spreading import Kernel, spread
 
 _FEWEST_BEST = 3
 _LEAST_SPREAD = 0.2
-_FURTHEST, _MOST_SPREADS = 9, 8
-"""Beyond so many logits, or spreads, an image is no more wrong, and must not drag its neighbours along."""
+_FURTHEST_BELOW, _FURTHEST_ABOVE, _MOST_SPREADS = 15, 4, 16
+"""Beyond so many logits, or spreads, an image is no more wrong or right, and must not move the others."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,13 @@ class Survey:
         return np.where(self.recognised, medians, usual)[self.pairs.label]
 
     def shortfall(self, logits: np.ndarray) -> np.ndarray:
-        """From -8 to 0: how far each pair falls short of its class's best, in spreads of the right images.
+        """From -16 to 0: how far each pair falls short of its class's best, in spreads of the right images.
 
         Wrong images lie below the best, so the spread is taken from the images above them alone.
         That is what lets one set of weights serve every scrape and every model.
         """
-        steady = self.steadied(np.maximum(logits, self.of_best(logits) - _FURTHEST))
+        best = self.of_best(logits)
+        steady = self.steadied(logits.clip(best - _FURTHEST_BELOW, best + _FURTHEST_ABOVE))
         gap = steady - self.of_best(steady)
         above = gap[(gap > 0) & ~self.is_guess]
         usual = np.sqrt(np.mean(above**2)) if len(above) else 1

@@ -140,7 +140,10 @@ def _standing_guesses(
         settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)
         open_images = np.setdiff1d(own.image, own.image[settled])
         may_move = wanted.relabel & (judge.guess_score >= threshold)
-        is_sure = judge.guessed_by_sight & (judge.guess_score >= SETTINGS.sure_guess)
+        stays = np.zeros(own.image.max(initial=0) + 1)
+        np.maximum.at(stays, own.image, judge.score)
+        belongs_there = judge.guess_score * (1 - stays[guesses.image])
+        is_sure = judge.guessed_by_sight & (belongs_there >= SETTINGS.sure_guess)
         guess_outcome = np.select(
             [may_move & judge.captions_agree, may_move & is_sure],
             [Outcome.RELABEL_TEXT_AND_IMAGE, Outcome.RELABEL_OTHER_CLASS],

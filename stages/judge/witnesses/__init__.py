@@ -4,7 +4,7 @@ They are heard in this order. Of those on one question, the first that has words
 gives the reason.
 """
 
-from . import caption, crowd, form, likeness, mentions, rivals, unlike, web_label
+from . import crowd, form, likeness, mentions, rivals, unlike, web_label
 
 WITNESSES = [
     unlike.WITNESS,
@@ -13,6 +13,5 @@ WITNESSES = [
     likeness.WITNESS,
     form.WITNESS,
     crowd.WITNESS,
-    caption.WITNESS,
     web_label.WITNESS,
 ]

@@ -1,7 +1,7 @@
 """What a witness is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..survey import Survey
 
 
 class Question(StrEnum):
-    """A right label passes them all. An image that fails several is dropped for the first."""
+    """A right label passes them all. An image that evidently fails several is dropped for the first."""
 
     UNLIKE = "unlike"
     FORM = "form"
@@ -36,6 +36,8 @@ class Testimony:
     """A number for each pair: the higher, the likelier is its label. NaN is abstention."""
     words: np.ndarray | None = None
     """For each pair, what speaks against it as a person would say it, or None."""
+    is_evident: np.ndarray | bool = True
+    """Where those words hold whatever the class is. A wrong subject loses to any wording."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,6 @@ def by_sight(testify: Callable[[Survey, Sight], Testimony]) -> Callable[[Survey]
         features = {name: np.where(survey.sighted, x, np.nan) for name, x in found.features.items()}
         if found.words is not None:
             found.words[~survey.sighted] = None
-        return Testimony(features, found.words)
+        return replace(found, features=features)
 
     return where_heard

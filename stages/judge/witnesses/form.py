@@ -23,6 +23,8 @@ _SPARING = 4
 """The logits that such a class is given."""
 _CLEARLY_ACTIVE = 2
 """The lead of "people doing it" from which a class's best images show an activity."""
+_EVIDENT = -1.5
+"""The lead, apart from any subject, under which a form is the reason even if the subject is wrong too."""
 _CLEAR_FIT = 12
 """A form's wording that fits an image by less than this, over the usual thing, proves less by winning."""
 _IMAGINED = 3
@@ -91,8 +93,11 @@ def _lead(survey: Survey, form: Form, apart: np.ndarray, worded: np.ndarray, fit
     if form is DESERTED:  # Only a class whose best images show people at it can lack them.
         spared = 3 * expit(3 * (_CLEARLY_ACTIVE - of_best))
     else:  # Where a whole class is dishes, so are its best images. The other classes' are the yardstick then.
-        of_best = np.maximum(of_best, np.median(of_best[survey.sighted & ~survey.is_guess]))
-        spared = _is_wanted(survey, apart, worded)
+        spared, usual = (
+            _is_wanted(survey, apart, worded),
+            np.median(of_best[survey.sighted & ~survey.is_guess]),
+        )
+        of_best = of_best + (1 - spared) * (usual - of_best).clip(min=0)
     unproven = (_CLEAR_FIT - (fit - worded)).clip(min=0)
     lead = (apart + (apart - of_best) + worded) / 3 + unproven / 2 + _SPARING * spared
     # A weak sign counts for little in a class that hardly has this form, and for much in one full of it.
@@ -110,7 +115,8 @@ def _merit(case: Case, sight: Sight) -> np.ndarray:
 def _testify(survey: Survey, sight: Sight) -> Testimony:
     pairs = survey.pairs
     fit = sight.definition_fit(pairs) - sight.usual_fit(pairs)
-    forms = zip(_forms(sight), _apart(pairs, sight).T, _worded(pairs, sight).T, strict=True)
+    apart, worded = _apart(pairs, sight), _worded(pairs, sight)
+    forms = zip(_forms(sight), apart.T, worded.T, strict=True)
     leads = np.column_stack([_lead(survey, *form, fit) for form in forms])
     own = np.tanh((leads.min(axis=1) + 1.5) / 2)
     around = survey.around(own)
@@ -120,7 +126,9 @@ def _testify(survey: Survey, sight: Sight) -> Testimony:
         "across_classes": survey.around(own, across_classes=True),
         "to_best": survey.earlier["likeness.to_best"],
     }
-    return Testimony(features, np.array([form.words for form in _forms(sight)], object)[leads.argmin(axis=1)])
+    closest = leads.argmin(axis=1)
+    words = np.array([form.words for form in _forms(sight)], object)[closest]
+    return Testimony(features, words, is_evident=apart[np.arange(len(pairs)), closest] < _EVIDENT)
 
 
 WITNESS = Witness(

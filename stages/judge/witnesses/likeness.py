@@ -15,6 +15,12 @@ _CLEAR_LEAD = 0.1
 """A cosine by which an image is plainly nearer to one class than to another."""
 
 
+def _to_group(vectors: np.ndarray, weights: np.ndarray, imagined: float) -> np.ndarray:
+    """The cosine to the others' weighted mean, as if so many more of them were like nothing."""
+    others = weights.sum() - weights
+    return leave_one_out_cosine(vectors, weights) * others / (others + imagined)
+
+
 @by_sight
 def _testify(survey: Survey, sight: Sight) -> Testimony:
     pairs, looks = survey.pairs, survey.case.looks
@@ -32,9 +38,14 @@ def _testify(survey: Survey, sight: Sight) -> Testimony:
     for label, at in enumerate(pairs.members):
         vectors = whitened(at)
         to_best[at] = leave_one_out_cosine(vectors, survey.best[at] * 1.0)
-        to_own[at] = leave_one_out_cosine(vectors, member[at])
-        for block in blocks(0 if survey.case.multi_label else len(at)):
-            to_other[at[block]] = np.delete(vectors[block] @ means.T, label, axis=1).max(axis=1, initial=0)
+        to_own[at] = _to_group(vectors, member[at], imagined=1)
+        if survey.case.multi_label:
+            continue
+        # The rest of the class is a class of its own, such as another sense, if it is large enough.
+        to_rest = _to_group(vectors, ~survey.is_guess[at] - member[at], imagined=5 + len(at) / 10)
+        for block in blocks(len(at)):
+            to_classes = np.delete(vectors[block] @ means.T, label, axis=1).max(axis=1, initial=0)
+            to_other[at[block]] = np.maximum(to_classes, to_rest[block])
     lead = np.tanh((to_own - to_other) / _CLEAR_LEAD) - 1
     features = {
         "to_best": survey.shortfall(_LOGITS_PER_COSINE * to_best),

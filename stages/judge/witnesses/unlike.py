@@ -48,6 +48,16 @@ def _margins(case: Case, sight: Sight) -> tuple[np.ndarray, np.ndarray]:
     return margin, words
 
 
+def _term_fit(case: Case, sight: Sight) -> np.ndarray:
+    """The logit of the term that fits best, in either wording."""
+    fit = np.full(len(case.pairs), np.nan)
+    for label, at, vectors in sight.by_class(case.pairs):
+        subject = sight.subjects[label]
+        if texts := [text for term in terms(subject) for text in _texts(subject, term)[:2]]:
+            fit[at] = (vectors @ sight.encode(texts).T).max(axis=1)
+    return fit
+
+
 def _merit(case: Case, sight: Sight) -> np.ndarray:
     return 2 * np.fmin(_margins(case, sight)[0], 0)
 
@@ -55,7 +65,9 @@ def _merit(case: Case, sight: Sight) -> np.ndarray:
 @by_sight
 def _testify(survey: Survey, sight: Sight) -> Testimony:
     margin, words = _margins(survey.case, sight)
-    return Testimony({"odds": _MOST_ODDS * survey.steadied(np.tanh(margin / 3))}, words)
+    best_thing = sight.measure(survey.pairs, lambda vectors: (vectors @ sight.things.T).max(axis=1))
+    odds = _MOST_ODDS * survey.steadied(np.tanh(margin / 3))
+    return Testimony({"odds": odds}, words, is_evident=~(_term_fit(survey.case, sight) < best_thing - 1))
 
 
 WITNESS = Witness(

@@ -68,11 +68,12 @@ def test_an_answer_reaches_the_same_form_in_another_class():
     assert fall[is_dish[~in_first_two]].mean() > 0.05 + fall[~is_dish[~in_first_two]].mean()
 
 
-def test_a_flood_of_answers_in_one_class_does_not_silence_the_others():
+def test_a_flood_of_answers_in_one_class_does_not_silence_the_others(monkeypatch):
     planted = plant([{"right": 60, "dish": 30}, {"right": 20, "stray": 200}]).blind()
-    judge, settings = planted.judge(), replace(SETTINGS, most_answers=30)
+    judge = planted.judge()
+    monkeypatch.setattr("capro.stages.judge.answers.SETTINGS", replace(SETTINGS, most_answers=30))
     asked = [*range(4), *range(60, 64), *range(110, 310)]
-    score = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked), settings).scores()
+    score = Process(judge.pairs, judge.score, judge.looks, answers_at(planted, asked)).scores()
     assert score[64:90].mean() < 0.4 < 0.7 < score[4:60].mean() and not score[110:].any()
 
 

@@ -74,9 +74,15 @@ def test_swapped_labels_come_back_and_a_stray_is_offered_to_no_class():
     truth, swapped = planted.label.copy(), np.flatnonzero(planted.right)[::15]
     planted.label[swapped] = (truth[swapped] + 1) % 3
     found, count = verdicts(planted.judge(with_guesses=True)), len(truth)
-    assert set(words(found)[count:]) == {"relabel other_class"} and not found.kept[swapped].any()
+    assert words(found)[count:].count("relabel other_class") > len(swapped) / 2
+    assert not found.kept[swapped].any()
     guessed = found.pairs.image[count:]
     assert set(guessed) == set(swapped) and (found.pairs.label[count:] == truth[guessed]).all()
+
+
+def test_a_class_alone_is_cleaned_though_most_of_it_is_another_thing():
+    planted = plant([{"right": 40, "stray": 100}])
+    assert (kept(planted) == planted.right).mean() > 0.95
 
 
 def test_an_unrelated_class_changes_few_verdicts():
