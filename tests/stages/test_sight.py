@@ -100,10 +100,10 @@ def test_without_captions_it_finds_the_meant_sense_and_says_what_the_others_are(
 def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_training(sighted_run, caplog):
     without_captions(sighted_run)
     capro.clean(
-        run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail|piano"}
+        run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail|submarine"}
     )
     removed = Run.at(sighted_run).read(tables.UNLIKE_TERMS)["removed"].to_pylist()
-    assert removed[0] > 10 and removed[1] == 0 and "removed no image: 'piano'" in caplog.text
+    assert removed[0] > 10 and removed[1] == 0 and "removed no image: 'submarine'" in caplog.text
     classes = pd.read_parquet(sighted_run / "classes.parquet").set_index("name")
     assert classes["kept"]["sailboat"] == 0 and classes["kept"]["crane"] > 13
     assert "nothing_fits" in classes["doubts"]["sailboat"]
