@@ -158,7 +158,7 @@ def _missing_column(run: "Run", table: Table, name: str, rows: int) -> Any:
     if (table, name) == (tables.PAIRS, "words"):
         return pc.binary_join_element_wise("looks like", read(run, table, ["rival"])["rival"], " ")
     if (table, name) == (tables.GUESSES, "by_sight"):
-        return np.zeros(rows, bool)
+        return pa.repeat(False, rows)
     if name == "explanation":
         return pc.replace_substring(read(run, table, ["reason"])["reason"], "_", " ")
     if name in ("kept", "expected_precision"):

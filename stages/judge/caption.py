@@ -1,4 +1,4 @@
-"""The witness `caption`: do an image's words, and its neighbours', fit the definition?
+"""Do an image's words, and its neighbours', fit the definition?
 
 It ranks a class's images, as the paper does, and vetoes look-alikes that captions name.
 """

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logit
 
 from ..numerics.anchors import anchor_count
 from . import caption
@@ -74,7 +75,8 @@ def hear(surveyed: Survey, weights: Weights) -> Hearing:
     separation = np.array([found.split.groups.separation if found.split else 0 for found in surveyed.crowds])
     objection[by_crowd & (separation < SETTINGS.clear_split)[pairs.label]] = Objection.NO_CLEAR_SPLIT
     objection[by_crowd & unjudged] = Objection.NONE
-    anchor = _anchors(pairs, score, surveyed.merit, case.top_k)
+    merit = surveyed.merit + surveyed.sighted * logit(score.clip(1e-3, 1 - 1e-3))
+    anchor = _anchors(pairs, score, merit, case.top_k)
     return Hearing(surveyed, features, checked, chances, score, objection, words, anchor)
 
 

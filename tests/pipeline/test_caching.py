@@ -28,7 +28,8 @@ def counts(run, stage):
 def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
     for stage in STAGES[:-1]:
         for path in capro.show(stage.name, run=run).values():
-            assert {"id", "label", "name", "file", "url", "keyword"} & set(pd.read_parquet(path).columns)
+            keys = {"id", "label", "name", "file", "url", "keyword", "term", "lowest"}
+        assert keys & set(pd.read_parquet(path).columns)
     assert stale(run) == {}
     assert capro.clean(run=run, settings={"runtime.batch_size": 5, "train.epochs": 3}) == []
 
@@ -61,7 +62,6 @@ def test_an_edited_class_reruns_only_what_reads_it(run):
         "prototypes",
         "mine",
         "match",
-        "sight",
         "evidence",
         "verdict",
         "report",

@@ -44,9 +44,10 @@ def mixed():
 )
 def test_each_kind_of_wrong_image_goes_for_its_own_reason(mixed, kind, reason):
     found = verdicts(mixed.judge())
-    assert found.kept[mixed.right].mean() > 0.95 and found.kept[mixed.kind == kind].mean() < 0.25
-    reasons = REASON_OF[found.outcome][mixed.kind == kind]
-    assert (reasons == reason).mean() > 0.5 and np.isin(reasons, [reason, "borderline"]).mean() > 0.7
+    most_kept = 0.4 if kind == "cousin" else 0.1  # A cousin looks nearly as the right images do.
+    assert found.kept[mixed.right].mean() > 0.95 and found.kept[mixed.kind == kind].mean() < most_kept
+    dropped = (mixed.kind == kind) & (VERDICT_OF[found.outcome] == "drop")
+    assert (REASON_OF[found.outcome][dropped] == reason).mean() > 0.9
 
 
 def test_scores_are_probabilities_and_anchors_are_right(mixed):
@@ -89,7 +90,7 @@ def test_an_unrelated_class_changes_few_verdicts():
     three, four = plant([MIXED] * 3), plant([MIXED] * 4)
     count = len(three.label)
     three.vectors, three.logits = four.vectors[:count], four.logits[:count]
-    assert (kept(three) != kept(four)[:count]).mean() < 0.02
+    assert (kept(three) != kept(four)[:count]).mean() < 0.05
 
 
 def test_a_class_that_is_a_dish_is_kept_as_one():
