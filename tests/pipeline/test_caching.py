@@ -29,7 +29,7 @@ def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
     for stage in STAGES[:-1]:
         for path in capro.show(stage.name, run=run).values():
             keys = {"id", "label", "name", "file", "url", "keyword", "term", "lowest"}
-        assert keys & set(pd.read_parquet(path).columns)
+            assert keys & set(pd.read_parquet(path).columns)
     assert stale(run) == {}
     assert capro.clean(run=run, settings={"runtime.batch_size": 5, "train.epochs": 3}) == []
 
