@@ -72,8 +72,7 @@ def hear(surveyed: Survey, weights: Weights) -> Hearing:
 
     objection, words = _objections(surveyed, said, chances, score)
     by_crowd = ~surveyed.sighted & (objection == Objection.UNLIKE_ANCHORS)
-    separation = np.array([found.split.groups.separation if found.split else 0 for found in surveyed.crowds])
-    objection[by_crowd & (separation < SETTINGS.clear_split)[pairs.label]] = Objection.NO_CLEAR_SPLIT
+    objection[by_crowd & (surveyed.separation < SETTINGS.clear_split)] = Objection.NO_CLEAR_SPLIT
     objection[by_crowd & unjudged] = Objection.NONE
     merit = surveyed.merit + surveyed.sighted * logit(score.clip(1e-3, 1 - 1e-3))
     anchor = _anchors(pairs, score, merit, case.top_k)

@@ -52,6 +52,12 @@ class Survey:
     def sighted(self) -> np.ndarray:
         return self.heard[self.pairs.label]
 
+    @cached_property
+    def separation(self) -> np.ndarray:
+        """How far the crowd of each pair's class stands from the outsiders, or 0 if it has none."""
+        by_class = np.array([found.split.groups.separation if found.split else 0 for found in self.crowds])
+        return by_class[self.pairs.label]
+
     def class_mean(self, values: np.ndarray, imagined: int = 0) -> np.ndarray:
         """For each pair, the mean of its class, as if that had so many more values at the set's mean."""
         known = ~np.isnan(values) & ~self.is_guess

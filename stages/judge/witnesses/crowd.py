@@ -14,8 +14,7 @@ _MOST_ODDS = 7
 def _testify(survey: Survey) -> Testimony:
     """Beside sight it only objects, and only as far as the class stands apart from the others."""
     odds = survey.crowd_odds.clip(-_MOST_ODDS, _MOST_ODDS)
-    separation = np.array([found.split.groups.separation if found.split else 0 for found in survey.crowds])
-    doubt = (odds - _MOST_ODDS) * (separation / (2 * SETTINGS.clear_split)).clip(0, 1)[survey.pairs.label]
+    doubt = (odds - _MOST_ODDS) * (survey.separation / (2 * SETTINGS.clear_split)).clip(0, 1)
     return Testimony(
         {"odds": np.where(survey.sighted, np.nan, odds), "doubt": np.where(survey.sighted, doubt, np.nan)}
     )
