@@ -1,6 +1,7 @@
 """What keeps memory bounded, with the limits made small."""
 
 import io
+import sys
 import tarfile
 import time
 import tracemalloc
@@ -74,6 +75,8 @@ def test_a_reader_holds_no_object_for_each_row(tmp_path, monkeypatch, write, nam
     source = Source(write(tmp_path / name, [f"dog/{n}.jpg" for n in range(4000)]))
     names = [sample.name for sample in survey(source).samples()]
     assert len(names) == 4000 and (write is write_tar or names == sorted(names))
+    # pathlib interns names, and Python's table of those grows by megabytes at whichever name fills it.
+    monkeypatch.setattr(sys, "intern", str)
     tracemalloc.start()
     try:
         peak = max(tracemalloc.get_traced_memory()[0] for _ in survey(replace(source)).samples())
