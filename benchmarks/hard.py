@@ -9,6 +9,10 @@ from common import RAW_SCRAPES, Benchmark, hardware, parser, print_table
 
 SWAPPED_SHARE = 0.1
 MEDIA = "drawing|clip art|painting|figurine|screenshot"
+OTHER_SIGHT: dict[str, dict[str, object]] = {
+    "-siglip2": {"sight.model": "google/siglip2-base-patch16-224", "sight.size": 160},
+    "-224": {"sight.size": 224},
+}
 BROAD = {"trees": "tree", "guitars": "musical instrument", "snacks": "food", "breeds": "animal"}
 
 
@@ -59,9 +63,7 @@ def broad_classes(data: Path, work: Path) -> Iterator[list[object]]:
         yield [row.name, row.keep / row.images]
 
 
-def main() -> None:
-    arguments = parser(__doc__, RAW_SCRAPES).parse_args()
-    sets = {name: Benchmark(arguments.data / name, arguments.work) for name in arguments.sets}
+def hard_cases(sets: dict[str, Benchmark], data: Path, work: Path) -> None:
     header = ["set", "swapped", "moved back", "kept under the wrong label", "moved wrongly"]
     print_table(header, (swaps(sets[name]) for name in ("guitars", "pasta") if name in sets))
     if "trees" in sets:
@@ -73,7 +75,19 @@ def main() -> None:
         figures(each, "-third", {"sight.images": len(each.read("train.csv")) // 3}) for each in sets.values()
     )
     print_table(["a third seen", "precision", "recall"], thirds)
-    print_table(["broad class", "share kept"], broad_classes(arguments.data, arguments.work))
+    print_table(["broad class", "share kept"], broad_classes(data, work))
+
+
+def main() -> None:
+    options = parser(__doc__, RAW_SCRAPES)
+    options.add_argument("--models", action="store_true", help="try SigLIP 2 and 224 px instead")
+    arguments = options.parse_args()
+    sets = {name: Benchmark(arguments.data / name, arguments.work) for name in arguments.sets}
+    for variant, settings in OTHER_SIGHT.items() if arguments.models else ():
+        rows = (figures(each, variant, settings) for each in sets.values())
+        print_table([variant[1:], "precision", "recall"], rows)
+    if not arguments.models:
+        hard_cases(sets, arguments.data, arguments.work)
     print(f"\n{hardware()}")
 
 

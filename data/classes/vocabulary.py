@@ -26,6 +26,13 @@ class Form(NamedTuple):
     plain: tuple[str, ...] = PHOTOS
     """The wordings of the thing itself, which it is set against."""
     nouns: tuple[str, ...] = ANY_SUBJECTS
+    lacks_people: bool = False
+    """Whether it is a form only of a class that people do."""
+
+    @property
+    def is_of_anything(self) -> bool:
+        """Any subject can be drawn, but only food can be cooked."""
+        return self.nouns == ANY_SUBJECTS
 
 
 DRAWING = Form(
@@ -57,6 +64,7 @@ DESERTED = Form(
     ("an empty place for {}", "equipment for {}"),
     plain=("a photo of people doing {}", "an action photo of {}"),
     nouns=_ACTIVITIES,
+    lacks_people=True,
 )
 FORMS = (DRAWING, GRAPHIC, PACKAGE, REPLICA, DISH, DESERTED)
 
@@ -80,3 +88,5 @@ furniture.n.01 lamp.n.02 clock.n.01 computer.n.01 telephone.n.01 camera.n.01 too
 musical_instrument.n.01 clothing.n.01 shoe.n.01 bag.n.04 jewelry.n.01 bottle.n.01 cup.n.01 ball.n.01
 """.split()  # noqa: SIM905 (a line for each sort)
 """Everyday subjects, at the level at which people name them."""
+UNCOUNTED = {"cattle", "grass", "bread", "snow", "fire", "sky", "furniture", "clothing", "jewelry"}
+"""Those of them that take no article."""

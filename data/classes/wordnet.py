@@ -84,6 +84,10 @@ def cousins(synset: str, family_size: int) -> list[Sense]:
     return _senses(found)
 
 
+def has_more_kinds(synset: str, than: int) -> bool:
+    return len(list(islice(_synset(synset).closure(_children), than + 1))) > than
+
+
 def is_kind_of(synset: str, other: str) -> bool:
     return _synset(other) in _lineage(synset)
 

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 import transformers
 
 import capro
+from capro.data.classes import wordnet
 from capro.data.classes.specs import ClassSpec
 from capro.data.classes.vocabulary import THINGS
 from capro.pipeline import tables
@@ -35,6 +37,7 @@ def test_rivals_are_neither_synonyms_nor_kinds_nor_ancestors_of_the_class():
     kin = set(rivals.kin(poodle, 250))
     assert {"beagle", "pug"} < kin and not kin & {"poodle", "toy poodle", "dog"}
     assert len(rivals.kin(poodle, 8)) == 8
+    assert rivals.kin(replace(poodle, noun="tree", sense=wordnet.sense("tree.n.01")), 250) == []
     assert [thing for thing in THINGS if poodle.is_related(thing)] == ["dog.n.01"]
 
 

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, logit, logsumexp
 
-from ....data.classes.vocabulary import DESERTED, DISH, DRAWING, FORMS, Form
+from ....data.classes.vocabulary import DISH, DRAWING, FORMS, Form
 from ..case import Case
 from ..inputs import Pairs
+from ..mixture import leave_one_out_cosine
 from ..outcomes import Objection
 from ..sight import Sight
 from ..survey import Survey
@@ -27,6 +28,7 @@ _EVIDENT = -1.5
 """The lead, apart from any subject, under which a form is the reason even if the subject is wrong too."""
 _CLEAR_FIT = 12
 """A form's wording that fits an image by less than this, over the usual thing, proves less by winning."""
+_LOGITS_PER_COSINE = 15
 _IMAGINED = 3
 """A class is judged as if it had so many more images of each form, which behave as the whole set's do."""
 
@@ -53,7 +55,7 @@ def _apart(pairs: Pairs, sight: Sight) -> np.ndarray:
     """P x F: the lead of the plain thing over each form, whatever the subject."""
 
     def lead(vectors: np.ndarray, form: Form) -> np.ndarray:
-        drawn = DRAWING.wordings if sight.allows_drawings and form.nouns == DRAWING.nouns else ()
+        drawn = DRAWING.wordings if sight.allows_drawings and form.is_of_anything else ()
         plain = _likeness(sight, vectors, (*form.plain, *drawn), form.nouns)
         return plain - _likeness(sight, vectors, form.wordings, form.nouns)
 
@@ -90,7 +92,7 @@ def _is_wanted(survey: Survey, apart: np.ndarray, worded: np.ndarray) -> np.ndar
 def _lead(survey: Survey, form: Form, apart: np.ndarray, worded: np.ndarray, fit: np.ndarray) -> np.ndarray:
     """Of the plain thing over this form, all things considered. `fit` is the class's over the usual thing."""
     of_best = survey.of_best(apart)
-    if form is DESERTED:  # Only a class whose best images show people at it can lack them.
+    if form.lacks_people:  # Only a class whose best images show people at it can lack them.
         spared = 3 * expit(3 * (_CLEARLY_ACTIVE - of_best))
     else:  # Where a whole class is dishes, so are its best images. The other classes' are the yardstick then.
         spared, usual = (
@@ -105,9 +107,18 @@ def _lead(survey: Survey, form: Form, apart: np.ndarray, worded: np.ndarray, fit
     return lead - 0.6 * (logit(share.clip(0.01, 0.9)) + 2)
 
 
+def _to_best(survey: Survey) -> np.ndarray:
+    """How much each image looks like its class's best. Another form looks very different, whatever it is."""
+    cosine = np.zeros(len(survey.pairs))
+    for at in survey.pairs.members:
+        looks = survey.case.looks[survey.pairs.image[at]].astype(np.float32)
+        cosine[at] = leave_one_out_cosine(looks, survey.best[at] * 1.0)
+    return survey.shortfall(_LOGITS_PER_COSINE * cosine)
+
+
 def _merit(case: Case, sight: Sight) -> np.ndarray:
     forms, apart = _forms(sight), _apart(case.pairs, sight)
-    plainness = -logsumexp(-apart[:, [form.plain == DRAWING.plain for form in forms]], axis=1)
+    plainness = -logsumexp(-apart[:, [form.is_of_anything for form in forms]], axis=1)
     return plainness + _worded(case.pairs, sight)[:, forms.index(DISH)] / 2
 
 
@@ -124,7 +135,7 @@ def _testify(survey: Survey, sight: Sight) -> Testimony:
         "own": np.where(np.isnan(own), around, own),
         "around": around,
         "across_classes": survey.around(own, across_classes=True),
-        "to_best": survey.earlier["likeness.to_best"],
+        "to_best": _to_best(survey),
     }
     closest = leads.argmin(axis=1)
     words = np.array([form.words for form in _forms(sight)], object)[closest]

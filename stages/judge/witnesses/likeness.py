@@ -1,7 +1,6 @@
-"""Does the image look like the best images of its class, and more like its class than like another?"""
+"""Does the image look more like the members of its class than like another class, or the rest of its own?"""
 
 import numpy as np
-from scipy.special import expit
 
 from ...numerics.vectors import blocks, sample, unit
 from ..mixture import leave_one_out_cosine
@@ -9,8 +8,8 @@ from ..outcomes import Objection
 from ..sight import Sight
 from ..survey import Survey
 from .base import Question, Testimony, Witness, by_sight
+from .rivals import holds_its_own
 
-_LOGITS_PER_COSINE = 15
 _CLEAR_LEAD = 0.1
 """A cosine by which an image is plainly nearer to one class than to another."""
 
@@ -32,12 +31,11 @@ def _testify(survey: Survey, sight: Sight) -> Testimony:
         return unit(looks[pairs.image[at]] * scales)
 
     # A class's mean is that of the images that hold their own against its rivals, whatever the majority is.
-    member = expit(2 * (np.nan_to_num(survey.earlier["rivals.closest"]) + 4)) * ~survey.is_guess
+    member = holds_its_own(survey) * ~survey.is_guess
     means = unit(np.stack([member[at] @ whitened(at) for at in pairs.members])).astype(np.float32)
-    to_best, to_own, to_other = np.zeros((3, len(pairs)))
+    to_own, to_other = np.zeros((2, len(pairs)))
     for label, at in enumerate(pairs.members):
         vectors = whitened(at)
-        to_best[at] = leave_one_out_cosine(vectors, survey.best[at] * 1.0)
         to_own[at] = _to_group(vectors, member[at], imagined=1)
         if survey.case.multi_label:
             continue
@@ -47,17 +45,13 @@ def _testify(survey: Survey, sight: Sight) -> Testimony:
             to_classes = np.delete(vectors[block] @ means.T, label, axis=1).max(axis=1, initial=0)
             to_other[at[block]] = np.maximum(to_classes, to_rest[block])
     lead = np.tanh((to_own - to_other) / _CLEAR_LEAD) - 1
-    features = {
-        "to_best": survey.shortfall(_LOGITS_PER_COSINE * to_best),
-        "lead": lead,
-        "lead_around": survey.around(lead),
-    }
+    features = {"lead": lead, "lead_around": survey.around(lead)}
     return Testimony(features, np.full(len(pairs), "unlike the best images of its class", object))
 
 
 WITNESS = Witness(
     "likeness",
-    "Does it look like the best images of its class?",
+    "Does it look more like its class than like another?",
     Question.SUBJECT,
     Objection.UNLIKE_ANCHORS,
     _testify,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from ....data.classes import vocabulary, wordnet
 from ..case import Case
@@ -23,6 +23,8 @@ FAMILY_SIZE = 250
 """Kin are sought under ancestors with at most this many descendants: all dogs, but not all animals."""
 _SENSE_PROOF = 4
 """Glosses are vague, so another sense's must beat the class's by this much to count as its equal."""
+_MIDWAY = -6
+"""The shortfall, in spreads, at which an image is as likely to be a member of its class as not."""
 _UNRIVALLED = 9.0
 """The lead of a class that has no rival of a kind."""
 
@@ -45,8 +47,11 @@ _OfClass = Callable[[int], _Rivals]
 
 
 def kin(subject: Subject, most: int) -> list[str]:
-    """The nearest cousins that are neither a kind of the class, nor above it, nor its namesakes."""
-    if subject.sense is None:
+    """The nearest cousins that are neither a kind of the class, nor above it, nor its namesakes.
+
+    A class that is larger than any family has none: some of its kinds look more like a cousin than like it.
+    """
+    if subject.sense is None or wordnet.has_more_kinds(subject.sense.id, FAMILY_SIZE):
         return []
     own = {word.casefold() for word in (subject.noun, *subject.sense.lemmas)}
     nouns = [
@@ -69,7 +74,8 @@ def other_senses(subject: Subject) -> list[str]:
 
 
 def _things(case: Case, sight: Sight) -> _OfClass:
-    names = [with_article(wordnet.sense(thing).lemmas[0]) for thing in vocabulary.THINGS]
+    nouns = [wordnet.sense(thing).lemmas[0] for thing in vocabulary.THINGS]
+    names = [noun if noun in vocabulary.UNCOUNTED else with_article(noun) for noun in nouns]
 
     def of_class(label: int) -> _Rivals:
         own = sight.own_things.any(axis=0) if case.multi_label else sight.own_things[label]
@@ -157,6 +163,11 @@ def _leads(case: Case, sight: Sight, of_class: _OfClass) -> _Leads:
         leads[at] = -logsumexp(logits, axis=1)
         words[at] = np.array(rivals.words, object)[logits.argmax(axis=1)]
     return _Leads(leads, words)
+
+
+def holds_its_own(survey: Survey) -> np.ndarray:
+    """For the witnesses after this one: from 0 to 1, how well each pair stood up to its rivals."""
+    return expit(np.nan_to_num(survey.earlier["rivals.closest"]) - _MIDWAY)
 
 
 def _merit(case: Case, sight: Sight) -> np.ndarray:

@@ -59,11 +59,15 @@ def _term_fit(case: Case, sight: Sight) -> np.ndarray:
 
 
 def _merit(case: Case, sight: Sight) -> np.ndarray:
+    if not any(map(terms, sight.subjects)):
+        return np.zeros(len(case.pairs))
     return 2 * np.fmin(_margins(case, sight)[0], 0)
 
 
 @by_sight
 def _testify(survey: Survey, sight: Sight) -> Testimony:
+    if not any(map(terms, sight.subjects)):
+        return Testimony()
     margin, words = _margins(survey.case, sight)
     best_thing = sight.measure(survey.pairs, lambda vectors: (vectors @ sight.things.T).max(axis=1))
     odds = _MOST_ODDS * survey.steadied(np.tanh(margin / 3))
