@@ -21,7 +21,7 @@ from .flows.api import (
     show,
     status,
 )
-from .flows.review_api import audit, correct, estimate, questions, review, undo
+from .flows.review_api import audit, correct, estimate, questions, redo, review, undo
 
 if TYPE_CHECKING:
     from .train.model.classifier import Classifier
@@ -41,6 +41,7 @@ __all__ = [
     "load_model",
     "predict",
     "questions",
+    "redo",
     "review",
     "run_stage",
     "senses",

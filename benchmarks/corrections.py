@@ -1,102 +1,211 @@
-"""What answers from the truth gain, chosen or random; whether audits hold; and how long an answer takes."""
+"""What true answers gain and risk, whether audits hold, and how long an answer takes.
+
+Each set is judged with weights that did not see it.
+"""
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scale
-from common import Benchmark, hardware, parser, print_table
+from common import RAW_SCRAPES, Benchmark, hardware, parser, print_table
 from madeup import Scrape
+from scipy.stats import binomtest
 
 import capro
 
-AT_A_TIME, SHOWN = 10, (0, 20, 50, 100, 150, 200)
-AUDITS, AUDIT_SIZE = 30, 100
-
-Ask = Callable[[Path, int], pd.DataFrame]
-"""From a run and the number of answers so far to the next questions."""
+AT_A_TIME, SEEDS = 10, range(3)
+AUDITS, AUDIT_SIZE = 200, 100
 
 
-def chosen(run: Path, answered: int) -> pd.DataFrame:
-    return capro.questions(run, AT_A_TIME)
+class Trial:
+    """A run of one set, and a person who knows its truth."""
+
+    def __init__(self, benchmark: Benchmark) -> None:
+        self.benchmark, self.name = benchmark, f"`{benchmark.folder.name}`"
+        self.run = benchmark.work / f"{benchmark.folder.name}-answers"
+        self.forget()
+        benchmark.clean("-answers", benchmark.left_out)
+        self.seconds: list[float] = []
+        self.start = self.labels()
+        given = benchmark.read("train.csv").assign(label=lambda rows: rows["label"].str.split("|"))
+        given = given.explode("label")[["id", "label"]]
+        self.right_as_given = given[benchmark.are_right(given)]
+
+    def forget(self) -> None:
+        """The verdicts follow at the next call that needs them."""
+        for file in self.run.glob("corrections*"):
+            file.unlink()
+        shutil.rmtree(self.run / "audits", ignore_errors=True)
+        (self.run / ".asked.json").unlink(missing_ok=True)
+
+    def labels(self) -> pd.DataFrame:
+        """With `kept` and `right`, and without suggestions."""
+        labels = pd.read_parquet(self.run / "labels.parquet")
+        labels = labels[~labels["reason"].isin(["like_other_class", "maybe_missing"])]
+        kept = labels["verdict"].isin(["keep", "relabel"])
+        return labels[["id", "label"]].assign(kept=kept, right=self.benchmark.are_right(labels))
+
+    def quality(self, labels: pd.DataFrame) -> np.ndarray:
+        """Precision and recall, as score.py has them."""
+        kept = labels[labels["kept"]]
+        return np.array(
+            [kept["right"].mean(), len(kept.merge(self.right_as_given)) / len(self.right_as_given)]
+        )
+
+    def answers(self, pairs: pd.DataFrame, wrong: np.ndarray | bool = False) -> pd.DataFrame:
+        actions = np.where(self.benchmark.are_right(pairs) ^ wrong, "keep", "drop")
+        return pairs[["id", "label"]].assign(action=actions)
+
+    def correct(self, answers: pd.DataFrame, spread: bool = True) -> None:
+        started = time.perf_counter()
+        capro.correct(self.run, answers, spread)
+        self.seconds.append(time.perf_counter() - started)
+
+    def after(self, answers: pd.DataFrame, spread: bool = True) -> pd.DataFrame:
+        """The labels with just these answers."""
+        self.forget()
+        self.correct(answers, spread)
+        return self.labels()
 
 
-def at_random(run: Path, answered: int) -> pd.DataFrame:
-    pairs = pd.read_parquet(run / "stages/evidence/pairs.parquet", columns=["id", "label"])
-    return pairs.sample(frac=1, random_state=0)[answered : answered + AT_A_TIME]
+def pick(pool: pd.DataFrame, count: int, one_class: bool, seed: int) -> pd.DataFrame:
+    pool = pool.sample(frac=1, random_state=seed)
+    return (pool[pool["label"] == pool["label"].iloc[0]] if one_class else pool)[:count]
 
 
-def from_the_truth(benchmark: Benchmark, pairs: pd.DataFrame) -> pd.DataFrame:
-    return pairs.assign(action=np.where(benchmark.are_right(pairs), "keep", "drop"))
+def worst_falls(trial: Trial) -> np.ndarray:
+    """Of precision and of recall. A person picks what the judge got wrong, or any wrong or right images."""
+    start, falls = trial.start, [np.zeros(2)]
+    pools = ["kept and not right", "right and not kept", "not right", "right"]
+    for pool, count, one_class, seed in product(
+        map(start.query, pools), (1, 10, 30, 100), (False, True), SEEDS
+    ):
+        if len(pool):
+            after = trial.after(trial.answers(pick(pool, count, one_class, seed)))
+            falls.append(trial.quality(start) - trial.quality(after))
+    return np.max(falls, axis=0)
 
 
-def unanswered(benchmark: Benchmark) -> Path:
-    (benchmark.work / f"{benchmark.folder.name}-answers" / "corrections.csv").unlink(missing_ok=True)
-    has_unlike = benchmark.read("classes.csv")["unlike"].any()
-    return benchmark.clean(
-        "-answers", classes=benchmark.without_unlike() if has_unlike else benchmark.classes()
-    )
+def gains_of_drops(trial: Trial, pool: str) -> np.ndarray:
+    """The precision that 30 drops gain when they spread, and alone."""
+    wrong, before = trial.start.query(pool), trial.quality(trial.start)[0]
+    drops = [trial.answers(pick(wrong, 30, False, seed)) for seed in SEEDS if len(wrong)]
+    gains = [[trial.quality(trial.after(x, spread))[0] - before for spread in (True, False)] for x in drops]
+    return np.mean(gains or [[0, 0]], axis=0)
 
 
-def timed_correct(run: Path, answers: pd.DataFrame) -> float:
-    started = time.perf_counter()
-    capro.correct(run, answers)
-    return time.perf_counter() - started
+def moved_by_whole_classes(trial: Trial) -> float:
+    start, shares = trial.start, []
+    for count, action, seed in product((1, 2), ("keep", "drop"), SEEDS):
+        named = start["label"].isin(np.random.default_rng(seed).choice(start["label"].unique(), count, False))
+        after = trial.after(start[named][["id", "label"]].assign(action=action))
+        others = start[~named & ~start["id"].isin(start["id"][named])].merge(after, on=["id", "label"])
+        shares.append((others["kept_x"] != others["kept_y"]).mean())
+    return max(shares)
 
 
-def curve(benchmark: Benchmark, ask: Ask) -> list[str]:
-    """Precision and recall after each number of answers, and then the slowest call."""
-    run, cells, seconds = unanswered(benchmark), [], []
-    for answered in range(0, SHOWN[-1] + 1, AT_A_TIME):
-        if answered in SHOWN:
-            cells.append("{precision:.3f} / {recall:.3f}".format(**benchmark.score(run / "manifest.parquet")))
-        seconds.append(timed_correct(run, from_the_truth(benchmark, ask(run, answered))))
-    return [*cells, f"{max(seconds):.2f} s"]
+def by_questions(trial: Trial, wrong_share: float) -> dict[int, np.ndarray]:
+    trial.forget()
+    wrong, found = np.random.default_rng(0).permutation(100) < 100 * wrong_share, {}
+    for asked in range(0, 100, AT_A_TIME):
+        trial.correct(trial.answers(capro.questions(trial.run, AT_A_TIME), wrong[asked : asked + AT_A_TIME]))
+        found[asked + AT_A_TIME] = trial.quality(trial.labels())
+    return found
 
 
-def audits(benchmark: Benchmark) -> list[object]:
-    run = unanswered(benchmark)
-    shutil.rmtree(run / "audits", ignore_errors=True)
-    true = benchmark.score(run / "manifest.parquet")["precision"]
-    samples = (capro.audit(run, AUDIT_SIZE, seed) for seed in range(AUDITS))
-    found = pd.DataFrame([capro.estimate(run, from_the_truth(benchmark, sample)) for sample in samples])
-    low, high = found["precision_low"], found["precision_high"]
-    holds = ((low <= true) & (true <= high)).sum()
-    return [f"`{benchmark.folder.name}`", true, f"{holds} of {AUDITS}", (high - low).mean()]
+def audits(trial: Trial, seed: int) -> Iterator[dict[str, object]]:
+    """One of each kind, and again after their answers have been given as corrections."""
+    trial.forget()
+    for turn in ("first", "second"):
+        answers = [trial.answers(capro.audit(trial.run, AUDIT_SIZE, seed))]
+        found, labels = capro.estimate(trial.run, answers[0]), trial.labels()
+        truth = {"precision": labels.query("kept")["right"].mean()}
+        if not labels["kept"].all():
+            answers.append(trial.answers(capro.audit(trial.run, AUDIT_SIZE, seed, of="dropped")))
+            found = capro.estimate(trial.run, answers[1])
+            truth["missed"] = labels.query("not kept")["right"].mean()
+            truth["recall"] = labels.query("right")["kept"].mean()
+        plain = [binomtest(int((x["action"] == "keep").sum()), len(x)).proportion_ci() for x in answers]
+        binomial = dict(zip(truth, np.diff(plain)[:, 0], strict=False))
+        for name, value in truth.items():
+            low, high = found[f"{name}_low"], found[f"{name}_high"]
+            figures = {"holds": low - 1e-9 <= value <= high + 1e-9, "width": high - low}
+            yield {"of": name, "turn": turn, **figures, "binomial width": binomial.get(name)}
+        trial.correct(pd.concat(answers))
 
 
 def large_run(folder: Path, rows: int) -> Iterator[list[object]]:
-    if not (folder / "run/manifest.parquet").exists():
-        scale.clean(folder, Scrape(rows, classes=200))
-    (folder / "run/corrections.csv").unlink(missing_ok=True)
-    for call in range(1, 11):
+    scale.clean(folder, Scrape(rows, classes=200))
+    run = folder / "run"
+    for file in run.glob("corrections*"):
+        file.unlink()
+    picks = pd.read_parquet(run / "labels.parquet").sample(100, random_state=0)[["id", "label"]]
+    for call in range(1, 12):
+        asked = capro.questions(run, AT_A_TIME) if call <= 10 else picks
+        answers = asked.assign(action=np.where(asked["id"].str.startswith("right"), "keep", "drop"))
         started = time.perf_counter()
-        asked = capro.questions(folder / "run", AT_A_TIME)
-        asking = time.perf_counter() - started
-        actions = np.where(asked["id"].str.startswith("right"), "keep", "drop")
-        answering = timed_correct(folder / "run", asked.assign(action=actions))
-        if call in (1, 10):
-            yield [call * AT_A_TIME, f"{asking:.1f} s", f"{answering:.1f} s"]
+        capro.correct(run, answers)
+        if kind := {1: "the first 10 questions", 10: "the tenth 10", 11: "then 100 picks"}.get(call):
+            yield [kind, f"{time.perf_counter() - started:.1f} s"]
+
+
+def shown(pair: np.ndarray) -> str:
+    return "{:.3f} / {:.3f}".format(*pair)
+
+
+def report_picks(trials: list[Trial]) -> None:
+    pools = {"kept": "kept and not right", "any": "not right"}
+    gains = np.array([[gains_of_drops(trial, pool) for pool in pools.values()] for trial in trials])
+    rows = [
+        [trial.name, shown(worst_falls(trial)), *map(shown, gain), moved_by_whole_classes(trial)]
+        for trial, gain in zip(trials, gains, strict=True)
+    ]
+    header = ["set", "worst fall", *(f"30 drops of {name} wrong ones, spread / alone" for name in pools)]
+    print_table(
+        [*header, "moved by whole classes"], [*rows, ["mean", "", *map(shown, gains.mean(axis=0)), ""]]
+    )
+
+
+def report_questions(trials: list[Trial]) -> None:
+    found = []
+    for trial in trials:
+        true, sloppy = by_questions(trial, 0), by_questions(trial, 0.1)
+        found.append([trial.quality(trial.start), true[30], true[100], sloppy[100]])
+    names = [*(trial.name for trial in trials), "mean"]
+    rows = (
+        [name, *map(shown, row)] for name, row in zip(names, [*found, np.mean(found, axis=0)], strict=True)
+    )
+    print_table(["set", "no answer", "30 questions", "100", "100, a tenth wrong"], rows)
+
+
+def report_audits(trials: list[Trial]) -> None:
+    found = pd.DataFrame(row for seed in range(AUDITS) for row in audits(trials[seed % len(trials)], seed))
+    means = found.groupby(["of", "turn"], sort=False).mean().reset_index()
+    print_table(list(means), means.to_numpy())
 
 
 def main() -> None:
-    options = parser(__doc__, ["vegetables", "breeds", "lookalikes"])
+    reports = {"picks": report_picks, "questions": report_questions, "audits": report_audits}
+    options = parser(__doc__, [*RAW_SCRAPES, "vegetables", "breeds"])
+    options.add_argument("--only", nargs="*", choices=list(reports), default=list(reports))
     options.add_argument("--rows", type=int, default=200_000, help="of the made-up run; 0 for none")
     given = options.parse_args()
-    benchmarks = [Benchmark(given.data / name, given.work) for name in given.sets]
-    curves = (
-        [f"`{benchmark.folder.name}`", name, *curve(benchmark, ask)]
-        for benchmark in benchmarks
-        for name, ask in (("chosen", chosen), ("random", at_random))
-    )
-    print_table(["set", "questions", *map(str, SHOWN), "slowest `correct`"], curves)
-    print_table(["set", "true precision", "intervals that hold it", "mean width"], map(audits, benchmarks))
+    trials = [Trial(Benchmark(given.data / name, given.work)) for name in given.sets]
+    for name in given.only:
+        reports[name](trials)
+    if seconds := [each for trial in trials for each in trial.seconds]:
+        usual, slow = np.quantile(seconds, [0.5, 0.99])
+        print(f"\nA call of `correct` took {usual:.2f} s, and 99% under {slow:.2f} s.")
     if given.rows:
-        header = [f"answers on {given.rows:,} rows", "`questions`", "`correct`"]
-        print_table(header, large_run(given.work / f"scale-{given.rows}", given.rows))
+        print_table(
+            [f"on {given.rows:,} rows", "`correct`"],
+            large_run(given.work / f"scale-{given.rows}", given.rows),
+        )
     print(f"\n{hardware()}")
 
 

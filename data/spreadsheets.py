@@ -1,6 +1,7 @@
 """CSV files in which no cell becomes a formula."""
 
 import csv
+import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
@@ -21,6 +22,13 @@ def from_text(cell: str) -> str:
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         print_csv(file, header, rows)
+
+
+def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """For a person to edit. Excel reads other letters than ASCII only after a byte-order mark."""
+    print_csv(buffer := io.StringIO(newline=""), header, rows)
+    text = buffer.getvalue()
+    path.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
 
 
 def print_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

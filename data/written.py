@@ -28,7 +28,7 @@ _RESULTS = (
     {"id", "labels", "known", "problem"},  # predictions
 )
 _FORM = {"id", "label", "action"}
-_ANSWERS = ("keep", "drop", "relabel")
+_ANSWERS = ("keep", "drop", "relabel", "prefer")
 _ROWS_SEEN = 50_000
 
 

@@ -16,11 +16,20 @@ from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
 from ..stages import STAGES, dedupe, verdict
+from ..stages.feedback import ties
+from ..stages.feedback.forms import Batch, Line
+from ..stages.feedback.upkeep import keep_up
 from ..stages.judge.settings import VerdictSettings
-from ..stages.verdict import store
 from . import growth, notices
-from .answers import Batch, store_batch, with_own_ids
-from .config import SECTIONS, check_destination, choose_inputs, refuse_idle_choices, remembered_with, sections
+from .config import (
+    SECTIONS,
+    check_destination,
+    choose_inputs,
+    refuse_idle_choices,
+    remembered_with,
+    sections,
+    session_on,
+)
 from .given import Given
 
 log = logging.getLogger(__name__)
@@ -61,7 +70,7 @@ def update(
         with run.answers_lock():
             remove_partial_files(run.path)
         if stages:  # before `ingest` gives their ids to other pictures
-            store.tie_loose_answers(run)
+            keep_up(run)
         waiting = batch and _store_if_possible(run, batch, can_wait=dedupe.STAGE in stages)
         # Only what has passed those checks is remembered, so a mistyped flag does not stick.
         run.remember(job.inputs, chosen)
@@ -80,14 +89,14 @@ def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None
 
 def _store_if_possible(run: Run, batch: Batch, can_wait: bool) -> Batch | None:
     """Its ids are those of the manifest that the person saw. If it names more, it waits for the new rows."""
-    if can_wait and not store.can_tie(run):
+    if can_wait and not ties.can_tie(run):
         return batch
     try:
-        store_batch(run, batch, is_standing=True)
+        session_on(run).store_batch(batch, is_standing=True)
     except CaproError:
         if not can_wait:
             raise
-        return replace(batch, answers=store.tied(run.read, with_own_ids(run, batch.answers)))
+        return replace(batch, lines=list(map(Line, ties.tied(run.read, batch.in_run(run).answers))))
     return None
 
 
@@ -109,7 +118,7 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waitin
             if stage is stages[0] or stage.name == forced or pipeline.why_stale(stage):
                 call(stage.name, partial(execute, stage))
             if waiting and stage is dedupe.STAGE:
-                store_batch(pipeline.job.run, waiting, is_standing=True)
+                session_on(pipeline.job.run).store_batch(waiting, is_standing=True)
 
     if pipeline.job.runtime.prefect:
         with working("starting Prefect"):

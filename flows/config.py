@@ -20,7 +20,9 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.settings import Chosen, build, check_names, choose, merge, refuse_idle
 from ..pipeline.stage import Job
 from ..stages import STAGES
+from ..stages.feedback.session import Session
 from ..train.settings import TrainSettings
+from . import notices
 from .given import NONE
 
 _CLEANING = list(dict.fromkeys(kind for stage in STAGES for kind in stage.settings))
@@ -36,6 +38,10 @@ def sections(chosen: Chosen) -> dict[str, Section]:
 
 def remembered_pipeline(run: Run) -> Pipeline:
     return Pipeline(STAGES, Job(run, run.inputs(), sections(run.settings())))
+
+
+def session_on(run: Run, patience: float = 5) -> Session:
+    return Session(run, remembered_pipeline, notices.renew, patience)
 
 
 def opened(

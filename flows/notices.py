@@ -4,7 +4,7 @@ from ..pipeline import tables
 from ..pipeline.display.pages import set_notice
 from ..pipeline.records import FileRecord
 from ..pipeline.run import Run
-from ..stages.verdict import audits
+from ..stages.feedback.findings import Findings
 from ..train import sources
 
 _BEHIND = "The verdicts have changed since this report was drawn. `capro clean` draws it again."
@@ -27,6 +27,6 @@ def _renew_cleaning_report(run: Run) -> None:
         report.inputs.get(f"{tables.LABELS}.{column}", digest) != digest
         for column, digest in run.digests(tables.LABELS).items()
     )
-    if set_notice(file, [_BEHIND if is_behind else None, audits.latest_estimate(run)]):
+    if set_notice(file, [_BEHIND if is_behind else None, Findings(run).describe()]):
         report.files[file.name] = FileRecord.of(file)
         report.write(run.stage("report"))

@@ -12,8 +12,9 @@ from .given import Given, PathLike
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..pipeline.run import Run
-    from .answers import Effect
+    from ..stages.feedback.audits import Of
+    from ..stages.feedback.changes import Effect
+    from ..stages.feedback.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -22,65 +23,68 @@ def questions(
     run: PathLike, n: int = 20, *, config: PathLike | None = None, settings: Settings | None = None
 ) -> "pd.DataFrame":
     """The `id` and `label` of the `n` images whose answers would teach most."""
-    from . import answers
-
-    judged = _judged(run, config, settings)
-    return answers.questions(judged, judged.read, n).to_pandas()
+    session = judged_session(run, config, settings)
+    return session.questions(n, session.run.read).to_pandas()
 
 
 def correct(
-    run: PathLike, corrections: Given, *, config: PathLike | None = None, settings: Settings | None = None
+    run: PathLike,
+    corrections: Given,
+    spread: bool = True,
+    *,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
 ) -> "pd.DataFrame":
-    """Take answers (`id`, `action`, `label`), and return each verdict that changed."""
-    from . import answers
+    """Take answers (`id`, `action`, `label`), and return each verdict that changed.
 
-    judged = _judged(run, config, settings)
-    return _changes(answers.take(judged, answers.Batch.read(judged, corrections)))
+    Without `spread`, only the images that they name change.
+    """
+    return _changes(judged_session(run, config, settings).correct(corrections, spread))
 
 
 def undo(
     run: PathLike, *, config: PathLike | None = None, settings: Settings | None = None
 ) -> "pd.DataFrame":
     """Take back the last answers that were given together, and return each verdict that changed."""
-    from . import answers
+    return _changes(judged_session(run, config, settings).undo())
 
-    return _changes(answers.take_back(_judged(run, config, settings)))
+
+def redo(
+    run: PathLike, *, config: PathLike | None = None, settings: Settings | None = None
+) -> "pd.DataFrame":
+    """Give again the answers that were last taken back, and return each verdict that changed."""
+    return _changes(judged_session(run, config, settings).redo())
 
 
 def audit(
     run: PathLike,
     n: int = 100,
-    seed: int = 0,
+    seed: int | None = None,
+    of: "Of" = "kept",
     *,
+    extend: bool = False,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> "pd.DataFrame":
-    """The `id` and `label` of a random sample of the kept labels, which the run remembers."""
+    """The `id` and `label` of a random sample of the kept or the dropped labels, which the run remembers.
+
+    Without a seed it is the open sample, or else a fresh one. `extend` makes the latest one longer.
+    """
     import pandas as pd
 
-    from . import auditing
-    from .config import opened
+    from .config import opened, session_on
 
-    return pd.DataFrame(auditing.draw(opened(run, config, settings), n, seed).sample, columns=["id", "label"])
+    drawn = session_on(opened(run, config, settings)).audit(n, seed, of, extend)
+    return pd.DataFrame(drawn.sample if seed is None else drawn.sample[:n], columns=["id", "label"])
 
 
 def estimate(
     run: PathLike, answers: Given, *, config: PathLike | None = None, settings: Settings | None = None
 ) -> dict[str, float]:
-    """The precision and its 95% interval, from the answers to an audit. No verdict changes."""
-    from . import auditing
-    from .answers import Batch, with_own_ids
-    from .config import opened
+    """The precision, and with both kinds of audit the recall, each with its 95% interval."""
+    from .config import opened, session_on
 
-    existing = opened(run, config, settings, uses=["data.encoding"])
-    batch = Batch.read(existing, answers)
-    answered = auditing.answered(existing, with_own_ids(existing, batch.answers), batch.origin)
-    auditing.conclude(existing, answered)
-    if missing := answered.right.count(None):
-        log.warning(f"{missing:,} labels of the audit have no answer, which widens the interval.")
-    if not answered.is_current(existing):
-        log.warning("The verdicts have changed since this audit was drawn, so the estimate is out of date.")
-    return answered.estimate()._asdict()
+    return session_on(opened(run, config, settings, uses=["data.encoding"])).estimate(answers)
 
 
 def review(
@@ -97,18 +101,14 @@ def review(
     serve(opened(run, config, settings), port)
 
 
-def _judged(folder: PathLike, config: PathLike | None, settings: Settings | None) -> "Run":
-    from .answers import judged_pipeline
-    from .config import opened
+def judged_session(run: PathLike, config: PathLike | None, settings: Settings | None) -> "Session":
+    from .config import opened, session_on
 
-    run = opened(folder, config, settings, uses=["data.encoding"])
-    judged_pipeline(run)
-    return run
+    session = session_on(opened(run, config, settings, uses=["data.encoding"]))
+    session.require_judge()
+    return session
 
 
 def _changes(effect: "Effect") -> "pd.DataFrame":
-    from .answers import WAITING
-
-    if not effect.is_applied:
-        log.warning(WAITING)
+    log.log(logging.INFO if effect.is_applied else logging.WARNING, effect.describe())
     return effect.changes.to_pandas()

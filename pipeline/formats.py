@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..data.corrections import Correction, open_corrections, read_corrections
+from ..data.tables import open_table, text_of
 from ..data.walking import walk
 from . import artifacts, matrices, tables
 from .encoders.hub import CENTRAL_SQUARE, FEEDING
@@ -121,8 +121,15 @@ def _answers_applied(run: "Run") -> str | None:
     return digest_file(run.corrections) if is_applied and run.corrections.exists() else None
 
 
-def _answers(run: "Run") -> list[Correction]:
-    return read_corrections(open_corrections(run.corrections)) if run.corrections.exists() else []
+def _answers(run: "Run") -> list[tuple[str, str, str, str]]:
+    """The id, action, label and call of each."""
+    if not run.corrections.exists():
+        return []
+    names = ["id", "action", "label", "call"]
+    table = open_table(run.corrections, names[:3])
+    rows = table.rows([name for name in names if table.find([name])])
+    cells = ([text_of(row.get(name)).strip() for name in names] for _, row in rows)
+    return [(id_, action.lower(), label, call) for id_, action, label, call in cells if action]
 
 
 # Tables
@@ -204,6 +211,7 @@ def _pairs(run: "Run") -> pa.Table:
     added = {
         "objection": objection.fill_null("unlike_anchors"),
         "words": pa.nulls(len(pairs)),
+        "kind": pa.nulls(len(pairs)),
         "own_label": np.isin(np.arange(len(pairs)), brought),
         "is_mined": np.zeros(len(pairs), bool),
     }
@@ -258,7 +266,7 @@ def migrate(run: "Run") -> None:
     if answers := _answers(run):
         calls = defaultdict(list)
         for answer in answers:
-            calls[f"call {answer.call}"].append(answer[:3])
+            calls[f"call {answer[3]}"].append(answer[:3])
         write_json(run.taken, {name: {"rows": rows} for name, rows in calls.items()})
     write_json(run.marker, described.model_copy(update={"format": FORMAT}).model_dump())
 

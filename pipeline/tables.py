@@ -147,6 +147,7 @@ PAIRS = Table(
             **_JUDGED,
             "objection": _TEXT,
             "words": _TEXT,  # the objection as a person would put it
+            "kind": _TEXT,  # a form that the image has, such as a drawing, whether or not that is wanted
             "anchor": _FLAG,
             "own_label": _FLAG,
             "is_mined": _FLAG,

@@ -128,6 +128,11 @@ def manifest(run):
     return pd.read_parquet(run / "manifest.parquet").set_index("id")
 
 
+def said(*rows):
+    """Answers, from an id, an action and perhaps a label."""
+    return pd.DataFrame([(*row, "")[:3] for row in rows], columns=["id", "action", "label"])
+
+
 def assert_same_manifest(one, other):
     pd.testing.assert_frame_equal(manifest(one).drop(columns="image"), manifest(other).drop(columns="image"))
 

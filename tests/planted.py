@@ -95,6 +95,7 @@ class Planted:
             found.by_sight[some],
             False,
             case.looks,
+            np.full(len(own), -1),
         )
 
     def blind(self, where=slice(None)):

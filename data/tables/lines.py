@@ -25,6 +25,10 @@ COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
 }
 
 
+class NotText(CaproError):
+    """The bytes are not of the encoding."""
+
+
 def plain_suffix(path: Path) -> str:
     """In lower case, and without that of a compression."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
@@ -53,7 +57,7 @@ def chunks(path: Path, encoding: str) -> Iterator[str]:
             yield from webencodings.iter_decode(iter(partial(file.read, 1 << 20), b""), encoding, "strict")[0]
         except UnicodeError as error:
             near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:40]
-            raise CaproError(
+            raise NotText(
                 f"{path} is not {encoding} text, near {near!r}.\nSave it as UTF-8, or name its encoding: "
                 "--set data.encoding=windows-1252 is usual for files from Excel."
             ) from None

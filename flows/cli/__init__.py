@@ -30,6 +30,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         reviewing.questions,
         reviewing.correct,
         reviewing.undo,
+        reviewing.redo,
         reviewing.audit,
         reviewing.estimate,
     ],

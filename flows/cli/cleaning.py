@@ -12,7 +12,7 @@ from ...pipeline import tables
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import choose, merge, parse_flags
-from ...stages.verdict import audits
+from ...stages.feedback.findings import Findings
 from ...train.sources import models_of
 from .. import api
 from ..config import remembered_pipeline
@@ -92,7 +92,7 @@ def status(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Say which stages are fresh, why the others are not, and what the latest audit found."""
     for found in api.status(run, **given(config, flags)):
         out.print(f"{found.name:<16} {'fresh' if found.fresh else f'stale: {found.why_stale}'}")
-    if audited := audits.latest_estimate(Run.at(run)):
+    if audited := Findings(Run.at(run)).describe():
         out.print(audited)
     is_usable = not remembered_pipeline(Run.at(run)).why_unusable([tables.ROWS])
     for folder, is_current in models_of(Run.at(run)).items():

@@ -4,20 +4,19 @@ import json
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import pyarrow as pa
 import typer
 
 from ...data.errors import CaproError
-from ...data.privacy import public_ids, without_secrets
-from ...data.spreadsheets import print_csv, write_csv
-from ...pipeline import artifacts, tables
+from ...data.spreadsheets import print_csv, write_sheet
 from ...pipeline.display.console import out
-from ...pipeline.display.roots import roots_of
 from ...pipeline.files import atomic
 from ...pipeline.run import Run
-from ...stages.verdict import audits
+from ...stages.feedback import forms
+from ...stages.feedback.changes import Effect
+from ...stages.feedback.findings import Findings
 from .. import review_api
 from . import printing
 from .options import AsJson, Config, Flags, RunFolder, given
@@ -52,30 +51,49 @@ def questions(
     _write_form(review_api.questions(run, n, **given(config, flags)), run, to, "correct")
 
 
-def correct(file: Answers, run: RunFolder, config: Config = None, flags: Flags = None) -> None:
+def correct(
+    file: Answers,
+    run: RunFolder,
+    spread: Annotated[bool, typer.Option(help="Let similar images follow.")] = True,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
     """Take answers, spread them to similar images, and update the manifest."""
-    _print_changes(review_api.correct(run, file, **given(config, flags)))
+    _print(review_api.judged_session(run, **given(config, flags)).correct(file, spread))
 
 
 def undo(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Take back the last answers that were given together."""
-    _print_changes(review_api.undo(run, **given(config, flags)))
+    _print(review_api.judged_session(run, **given(config, flags)).undo())
+
+
+def redo(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
+    """Give again the answers that were last taken back."""
+    _print(review_api.judged_session(run, **given(config, flags)).redo())
 
 
 def audit(
-    run: RunFolder, n: Count = 100, seed: int = 0, to: Form = None, config: Config = None, flags: Flags = None
+    run: RunFolder,
+    n: Count = 100,
+    seed: Annotated[int | None, typer.Option(help="By default the open sample, or a fresh one.")] = None,
+    of: Annotated[Literal["kept", "dropped"], typer.Option(help="Recall needs one of each.")] = "kept",
+    extend: Annotated[bool, typer.Option("--extend", help="Make the latest audit N long.")] = False,
+    to: Form = None,
+    config: Config = None,
+    flags: Flags = None,
 ) -> None:
-    """Draw a random sample of the kept labels, for `capro estimate`."""
+    """Draw a random sample of the labels, for `capro estimate`."""
     _check_form(to)
-    _write_form(review_api.audit(run, n, seed, **given(config, flags)), run, to, "estimate")
+    sample = review_api.audit(run, n, seed, of, extend=extend, **given(config, flags))
+    _write_form(sample, run, to, "estimate")
 
 
 def estimate(
     file: Answers, run: RunFolder, as_json: AsJson = False, config: Config = None, flags: Flags = None
 ) -> None:
-    """Measure the precision from the answers to an audit. No verdict changes."""
+    """Measure precision and recall from the answers to an audit. No verdict changes."""
     found = review_api.estimate(run, file, **given(config, flags))
-    out.print(json.dumps(found) if as_json else audits.latest_estimate(Run.at(run)))
+    out.print(json.dumps(found) if as_json else Findings(Run.at(run)).describe())
 
 
 def _check_form(to: Path | None) -> None:
@@ -84,30 +102,22 @@ def _check_form(to: Path | None) -> None:
 
 
 def _write_form(pairs: "pd.DataFrame", run: Path, to: Path | None, then: str) -> None:
-    ids, images = _ids_and_images(pairs["id"].tolist(), Run.at(run))
-    header = ["id", "label", "action", "image"]
-    rows = zip(ids, pairs["label"], [""] * len(pairs), images, strict=True)
+    asked = pa.table({name: pa.array(pairs[name].tolist(), pa.string()) for name in ("id", "label")})
+    header, rows = forms.HEADER, forms.rows_of_form(Run.at(run), asked)
     if to is None:
         print_csv(sys.stdout, header, rows)
         return
     with atomic(to) as partial:
-        write_csv(partial, header, rows)
-    out.print(f"Wrote {len(pairs):,} images to {to}. Fill in each one's action: keep or drop.")
+        write_sheet(partial, header, rows)
+    out.print(
+        f"Wrote {len(pairs):,} images to {to}. Fill in each action: keep if the label is right, or drop."
+    )
     printing.next_command(f"capro {then} {shlex.quote(str(to))} --run {shlex.quote(str(run))}")
 
 
-def _ids_and_images(ids: list[str], run: Run) -> tuple[list[str], list[str | None]]:
-    """An id that holds a secret gives way to its public id."""
-    rows = run.read(tables.ROWS, ["id", "image"])
-    rows = rows.append_column("public_id", public_ids(rows["id"], roots_of(run)))
-    asked = artifacts.rows_for(pa.chunked_array([ids], pa.string()), rows)
-    names = zip(ids, asked["public_id"].to_pylist(), strict=True)
-    shown = [id_ if without_secrets(id_) == id_ else public for id_, public in names]
-    return shown, asked["image"].to_pylist()
-
-
-def _print_changes(changes: "pd.DataFrame") -> None:
-    if len(changes):
-        counts = changes.fillna("(none)").value_counts(["label", "before", "after"]).head(printing.MOST_ROWS)
-        printing.table(["class", "before", "after", "images"], [(*key, int(n)) for key, n in counts.items()])
-    out.print(f"Verdicts changed: {len(changes):,}")
+def _print(effect: Effect) -> None:
+    if len(effect.changes):
+        counts = effect.changes.to_pandas().fillna("(none)").value_counts(["label", "before", "after"])
+        lines = [(*key, int(n)) for key, n in counts.head(printing.MOST_ROWS).items()]
+        printing.table(["class", "before", "after", "images"], lines)
+    out.print(effect.describe())

@@ -8,8 +8,9 @@ from ...data.errors import some
 from ...pipeline import tables
 from ...pipeline.display.console import out
 from ...pipeline.run import REPORT, Run
+from ...stages.feedback.findings import UNAUDITED, Findings
 from ...stages.judge.doubts import DOUBTS
-from ...stages.verdict import audits, keywords
+from ...stages.verdict import keywords
 from ...stages.verdict.classes import by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
 from . import printing
@@ -42,10 +43,10 @@ def show(folder: Path) -> None:
     if terms := run.read(tables.UNLIKE_TERMS).sort_by([("removed", "descending")]).to_pylist():
         lines = [[row["term"], row["removed"]] for row in terms]
         printing.table(["unlike", "images removed"], lines[: printing.MOST_ROWS])
-    audited = audits.latest_estimate(run)
+    audited = Findings(run).describe()
     if (precision := expected_precision(classes)) is not None:
         spread = "" if audited else _range(run, precision)
-        out.print(f"Expected precision: {precision:.2f}{spread}. {audits.UNAUDITED}")
+        out.print(f"Expected precision: {precision:.2f}{spread}. {UNAUDITED}")
     if audited:
         out.print(audited)
     for code, doubt in DOUBTS.items():

@@ -13,7 +13,7 @@ from ...data.written import CARD_TITLE
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages import prototypes
-from ...stages.verdict import audits
+from ...stages.feedback.findings import UNAUDITED, Findings
 from ...stages.verdict.classes import expected_precision
 
 _FIFTYONE = (
@@ -55,8 +55,8 @@ def data_card(run: Run, roots: Sequence[Path], form: str, labels: dict[str, pa.C
 
 
 def _precision(run: Run) -> str:
-    if audited := audits.latest_estimate(run):
+    if audited := Findings(run).describe():
         return audited
     if expected := expected_precision(run.read(tables.CLASS_SUMMARY).to_pylist()):
-        return f"Of the labels, {expected:.0%} are expected to be right. {audits.UNAUDITED}"
+        return f"Of the labels, {expected:.0%} are expected to be right. {UNAUDITED}"
     return "It has not been audited."

@@ -9,8 +9,7 @@ from fastapi.staticfiles import StaticFiles
 
 from ...data.errors import CaproError
 from ...data.images.locations import BadImage
-from ...stages.verdict import store
-from .. import answers
+from ...stages.feedback.changes import WAITING, Effect
 from . import browsing, details, fixing
 from .audit_routes import audit_routes
 from .desk import Desk
@@ -18,7 +17,9 @@ from .guard import Guard
 from .overview import overview
 
 _STATIC = Path(__file__).parent / "static"
-_PAGE, _QUESTIONS, _HISTORY = 120, 10, 50
+_PAGE, _QUESTIONS = 120, 10
+
+Call = Annotated[str, Body(embed=True, min_length=1)]
 
 
 def create_app(desk: Desk, token: str) -> FastAPI:
@@ -67,34 +68,41 @@ def create_app(desk: Desk, token: str) -> FastAPI:
     @app.post("/api/questions")
     def questions(skipped: Annotated[list[tuple[str, str]], Body(embed=True)]) -> dict[str, Any]:
         snapshot = desk.current()
-        pairs = answers.questions(run, snapshot.cleaning.read, _QUESTIONS, skipped).to_pylist()
+        pairs = desk.session.questions(_QUESTIONS, snapshot.cleaning.read, skipped).to_pylist()
         pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(pair["id"]) for pair in pairs])
         return {
             "questions": [picture | pair for picture, pair in zip(pictures, pairs, strict=True)],
-            "recent": None if desk.notice else fixing.recent_effect(run, snapshot),
+            "recent": None if desk.notice else fixing.recent_effect(desk.session, snapshot),
         }
 
     @app.post("/api/preview")
     def preview(action: fixing.Action) -> dict[str, Any]:
         snapshot = desk.current()
-        given = fixing.answers_for(run, snapshot, action)
-        return fixing.summary(snapshot, given, fixing.preview(run, snapshot, given))
+        return fixing.summary(snapshot, fixing.preview(desk.session, snapshot, action))
 
     @app.post("/api/answers")
     def give(action: fixing.Action) -> dict[str, Any]:
-        effect = desk.give(fixing.answers_for(run, desk.current(), action))
-        return told(effect) | {"call": next(iter(store.calls(effect.answers)), None)}
+        is_stored = any(earlier.call == action.call for earlier in desk.session.store.actions())
+        answers = [] if is_stored else fixing.answers_for(run, desk.current(), action)
+        return told(desk.in_turn(lambda session: session.give(answers, action.call)))
 
     @app.post("/api/undo")
-    def undo(call: Annotated[str, Body(embed=True, min_length=1)]) -> dict[str, Any]:
-        return told(desk.take_back(call))
+    def undo(call: Call) -> dict[str, Any]:
+        return told(desk.in_turn(lambda session: session.undo(call)))
+
+    @app.post("/api/redo")
+    def redo(call: Call) -> dict[str, Any]:
+        return told(desk.in_turn(lambda session: session.redo(call)))
 
     @app.get("/api/history")
-    def history() -> list[dict[str, Any]]:
-        return fixing.history(run, _HISTORY)
+    def history(page: Annotated[int, Query(ge=0)] = 0) -> dict[str, Any]:
+        return fixing.history(desk.session, desk.current(), page)
 
-    def told(effect: answers.Effect) -> dict[str, Any]:
-        waiting = None if effect.is_applied else answers.WAITING
-        return fixing.summary(desk.current(), effect.answers, effect.changes) | {"waiting": waiting}
+    def told(effect: Effect) -> dict[str, Any]:
+        call, waiting = (
+            effect.action.call if effect.action.answers else None,
+            None if effect.is_applied else WAITING,
+        )
+        return fixing.summary(desk.current(), effect) | {"call": call, "waiting": waiting}
 
     return app

@@ -4,10 +4,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
 
-from ...data.errors import CaproError
-from ...stages.verdict import audits
-from ...stages.verdict.audits import Audit
-from .. import auditing
+from ...stages.feedback import audits
+from ...stages.feedback.audits import Audit, Of
+from ...stages.feedback.findings import Findings
 from . import browsing
 from .desk import Desk
 
@@ -19,7 +18,7 @@ def audit_routes(desk: Desk) -> APIRouter:
 
     def state(audit: Audit) -> dict[str, Any]:
         snapshot = desk.current()
-        is_open = audit.is_current(run) and not audit.estimated
+        is_open = audit.is_open and audits.can_go_on(run, audit)
         sample = audit.sample if is_open else []
         pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(id_) for id_, _ in sample])
         return {
@@ -29,8 +28,10 @@ def audit_routes(desk: Desk) -> APIRouter:
                 for picture, (_, label) in zip(pictures, sample, strict=True)
             ],
             "right": audit.right,
-            "is_abandoned": not is_open and not audit.estimated,
-            "result": audit.describe(run) if audit.estimated else None,
+            "is_abandoned": audit.is_open and not is_open,
+            "of": audit.of,
+            "size": len(audit.sample),
+            "result": Findings(run).describe(),
         }
 
     @router.get("")
@@ -38,24 +39,21 @@ def audit_routes(desk: Desk) -> APIRouter:
         return next(map(state, audits.newest_first(run)), None)
 
     @router.post("")
-    def begin(size: Annotated[int, Body(embed=True, ge=1, le=_MOST)]) -> dict[str, Any]:
-        return state(auditing.draw(run, size, seed=len(audits.newest_first(run))))
+    def begin(
+        size: Annotated[int, Body(ge=1, le=_MOST)],
+        of: Annotated[Of, Body()] = "kept",
+        extend: Annotated[bool, Body()] = False,
+    ) -> dict[str, Any]:
+        return state(desk.session.audit(size, of=of, extend=extend))
 
     @router.post("/{number}/answer")
     def answer(
         number: int, place: Annotated[int, Body(ge=0)], right: Annotated[bool | None, Body()] = None
     ) -> None:
-        with run.answers_lock():
-            audit = audits.read(run, number)
-            if audit.estimated or place >= len(audit.right):
-                raise CaproError("This audit has ended. Reload the page.")
-            audit.right[place] = right
-            audits.save(run, audit)
+        desk.session.answer_audit(number, place, right)
 
     @router.post("/{number}/finish")
-    def finish(number: int) -> dict[str, Any]:
-        audit = audits.read(run, number)
-        auditing.conclude(run, audit)
-        return state(audit)
+    def finish(number: int, reached: Annotated[int, Body(embed=True, ge=0)]) -> dict[str, Any]:
+        return state(desk.session.end_audit(number, reached))
 
     return router

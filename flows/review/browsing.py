@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ...pipeline import artifacts
 from ...pipeline.run import Run
-from ...stages.verdict.manifest import GUESSES, is_kept
+from ...stages.judge.outcomes import GUESSES, is_kept
 from . import grouping, searching
 from .snapshot import Snapshot
 
@@ -62,6 +62,7 @@ def entries(snapshot: Snapshot, label: str) -> pa.Table:
             "status": pa.array(np.select(list(rules.values()), list(rules), "drop"), pa.string()),
             "score": pairs["score"],
             "explanation": pc.coalesce(pairs["explanation"], summary["explanation"]),
+            "is_copy": pc.equal(summary["reason"], "duplicate"),
         }
     )
 

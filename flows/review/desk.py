@@ -1,14 +1,15 @@
 """The one run that the server works on, kept up to date with what other processes do to it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from ...data.corrections import Correction
 from ...data.errors import CaproError
 from ...pipeline import tables
 from ...pipeline.files import stamp
 from ...pipeline.run import Run
-from .. import answers
+from ...stages.feedback.changes import WAITING, Effect
+from ...stages.feedback.session import Session
+from ..config import session_on
 from .snapshot import Snapshot
 
 _PATIENCE = 0.3
@@ -17,11 +18,11 @@ _PATIENCE = 0.3
 
 class Desk:
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self.run, self.session = run, session_on(run, _PATIENCE)
         self.notice: str | None = None
         """Why `snapshot` is behind the run, if it is."""
         self._turn = threading.RLock()
-        with answers.settled(run):
+        with session_on(run).settled():
             self._stamps = self._stored_stamps()
             self.snapshot = Snapshot(run, None)
 
@@ -31,22 +32,18 @@ class Desk:
                 self._load()
             return self.snapshot
 
-    def give(self, given: Sequence[Correction]) -> answers.Effect:
+    def in_turn(self, act: Callable[[Session], Effect]) -> Effect:
         with self._turn:
-            return answers.give(self.run, given, _PATIENCE)
-
-    def take_back(self, call: str) -> answers.Effect:
-        with self._turn:
-            return answers.take_back(self.run, call, _PATIENCE)
+            return act(self.session)
 
     def _load(self) -> None:
         try:
-            with answers.settled(self.run, _PATIENCE):
+            with self.session.settled():
                 stamps = self._stored_stamps()
                 self.snapshot = Snapshot(self.run, self.snapshot)
             self._stamps, self.notice = stamps, None
         except CaproError:
-            self.notice = f"This run is being cleaned, or its cleaning was stopped. {answers.WAITING}"
+            self.notice = f"This run is being cleaned, or its cleaning was stopped. {WAITING}"
 
     def _stored_stamps(self) -> list[str]:
         return [stamp(self.run.corrections), stamp(self.run.file(tables.LABELS))]

@@ -1,23 +1,24 @@
 """A person's action on some images: the answers that it amounts to, and what those change."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from ...data.corrections import Correction
 from ...data.errors import CaproError
+from ...pipeline import artifacts
 from ...pipeline.run import Run
-from ...pipeline.settings import build
-from ...stages import verdict
-from ...stages.judge.settings import VerdictSettings
-from ...stages.verdict import changes, store
-from .. import answers
+from ...stages.feedback import changes, store, ties
+from ...stages.feedback.answer import Answer, Origin
+from ...stages.feedback.changes import Effect
+from ...stages.feedback.session import Session
 from . import browsing
 from .snapshot import Snapshot
 
+_MOST_PICKS = 30
+"""A larger selection was not looked at one by one, so it is one statement."""
+_HISTORY_PAGE = 50
 _EXAMPLES = 16
 _RECENT = 20
 """The number of latest answers that show whether answers still change anything."""
@@ -32,15 +33,26 @@ class Picture(BaseModel):
 class Action(BaseModel):
     """On some `pictures` of the view's class, or else on all that the view shows."""
 
-    action: Literal["keep", "drop", "relabel"]
+    action: Literal["keep", "drop", "relabel", "prefer"]
     to: str = ""
     view: browsing.View
     pictures: list[Picture] | None = None
     version: str = ""
     """That of the verdicts which the view showed."""
+    call: str = Field(default_factory=store.new_call, pattern=r"^call-[0-9a-z]{1,40}$")
+    """Its id. An action that is sent again under the same one is stored once."""
+    is_asked: bool = False
+    """Whether it answers a question."""
+    spread: bool = True
+
+    @property
+    def origin(self) -> Origin:
+        if self.pictures is None or len(self.pictures) > _MOST_PICKS:
+            return Origin.MANY
+        return Origin.QUESTION if self.is_asked else Origin.PICK
 
 
-def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Correction]:
+def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Answer]:
     label = action.view.label
     actions: list[tuple[str, str]]
     if action.action != "relabel":
@@ -51,8 +63,12 @@ def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Correction
         actions = [("drop", label), ("keep", action.to)]
     else:
         actions = [("relabel", action.to)]
-    given = [Correction(id_, *words) for id_ in _ids(run, snapshot, action) for words in actions]
-    return answers.checked(given, snapshot.cleaning.read, "This action")
+    given = [
+        Answer(id_, *words, call=action.call, origin=action.origin, spreads=action.spread)
+        for id_ in _ids(run, snapshot, action)
+        for words in actions
+    ]
+    return ties.checked(snapshot.cleaning.read, given, "This action")
 
 
 def _ids(run: Run, snapshot: Snapshot, action: Action) -> list[str]:
@@ -72,49 +88,61 @@ def _ids(run: Run, snapshot: Snapshot, action: Action) -> list[str]:
     return [picture.id for picture in action.pictures]
 
 
-def preview(run: Run, snapshot: Snapshot, given: Sequence[Correction]) -> pa.Table:
-    """The changes that these answers would make."""
-    return changes.between(snapshot.labels, _labels(run, snapshot, [*store.stored(run), *given]))
+def preview(session: Session, snapshot: Snapshot, action: Action) -> Effect:
+    given = answers_for(session.run, snapshot, action)
+    labels = session.labels_with([*session.store.answers(), *given], snapshot.cleaning.read)
+    return Effect(store.Action(action.call, given), changes.between(snapshot.labels, labels))
 
 
-def summary(snapshot: Snapshot, given: Sequence[Correction], changed: pa.Table) -> dict[str, Any]:
-    answered, rows = {answer.id for answer in given}, changed.to_pylist()
-    others = [row for row in rows if row["id"] not in answered]
-    counts = Counter((row["label"], row["before"], row["after"]) for row in rows)
-    pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(r["id"]) for r in others[:_EXAMPLES]])
+def summary(snapshot: Snapshot, effect: Effect) -> dict[str, Any]:
+    """`came` and `left` are the other images that moved into the kept set, and out of it."""
+
+    def examples(changed: pa.Table) -> dict[str, Any]:
+        rows = changed[:_EXAMPLES].to_pylist()
+        pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(row["id"]) for row in rows])
+        return {"count": len(changed), "examples": [a | b for a, b in zip(pictures, rows, strict=True)]}
+
+    answers = effect.action.answers
+    counts = Counter(
+        (row["label"], row["before"], row["after"]) for row in artifacts.each_row(effect.changes)
+    )
     return {
-        "images": len(answered),
-        "changed": len(rows),
-        "others": len(others),
+        "images": len({answer.id for answer in answers}),
+        "changed": len(effect.changes),
         "counts": [[*change, count] for change, count in counts.most_common()],
-        "examples": [picture | row for picture, row in zip(pictures, others, strict=False)],
+        "came": examples(effect.came),
+        "left": examples(effect.left),
+        "copies": ties.about_copies(snapshot.cleaning.read, answers),
     }
 
 
-def recent_effect(run: Run, snapshot: Snapshot) -> dict[str, int] | None:
-    """How many other images the latest answers have moved into or out of the kept set."""
-    stored = store.stored(run)
-    if len(stored) < _RECENT:
+def recent_effect(session: Session, snapshot: Snapshot) -> dict[str, int] | None:
+    """How many other images the latest answers to questions have moved into or out of the kept set."""
+    stored = session.store.answers()
+    recent = [answer for answer in stored if answer.origin == Origin.QUESTION][-_RECENT:]
+    if len(recent) < _RECENT:
         return None
-    earlier, answered = stored[:-_RECENT], {answer.id for answer in stored[-_RECENT:]}
-    changed = changes.between(_labels(run, snapshot, earlier), snapshot.labels).to_pylist()
-    moved = [row for row in changed if "keep" in (row["before"], row["after"]) and row["id"] not in answered]
-    return {"answers": _RECENT, "others": len(moved)}
+    orders = {answer.order for answer in recent}
+    without = session.labels_with([x for x in stored if x.order not in orders], snapshot.cleaning.read)
+    effect = Effect(store.Action("", recent), changes.between(without, snapshot.labels))
+    return {"answers": _RECENT, "others": len(effect.came) + len(effect.left)}
 
 
-def history(run: Run, most: int) -> list[dict[str, Any]]:
-    """The latest calls, the last first."""
-    calls = list(store.calls(store.stored(run)).items())[: -most - 1 : -1]
-    return [
-        {
-            "call": key,
-            "images": len({answer.id for answer in call}),
-            "first": call[0].id,
-            "actions": list(dict.fromkeys(f"{answer.action} {answer.label}".strip() for answer in call))[:4],
+def history(session: Session, snapshot: Snapshot, page: int) -> dict[str, Any]:
+    """A page of all actions, the last first."""
+
+    def line(action: store.Action) -> dict[str, Any]:
+        ids = list(dict.fromkeys(answer.id for answer in action.answers))
+        rows = artifacts.positions(pa.array(ids[:_EXAMPLES]), snapshot.cleaning.rows["id"])
+        words = dict.fromkeys(f"{answer.action} {answer.label}".strip() for answer in action.answers)
+        return {
+            "call": action.call,
+            "is_undone": action.is_undone,
+            "images": len(ids),
+            "first": ids[0],
+            "actions": list(words)[:4],
+            "pictures": browsing.pictures_of(snapshot, rows[rows >= 0].tolist()),
         }
-        for key, call in calls
-    ]
 
-
-def _labels(run: Run, snapshot: Snapshot, given: Sequence[Correction]) -> pa.Table:
-    return verdict.labels_given(given, snapshot.cleaning.read, build(VerdictSettings, run.settings()))
+    later = session.store.actions()[::-1][page * _HISTORY_PAGE :]
+    return {"actions": list(map(line, later[:_HISTORY_PAGE])), "has_more": len(later) > _HISTORY_PAGE}

@@ -5,8 +5,8 @@ from typing import Any
 import pyarrow.compute as pc
 
 from ...pipeline import artifacts
+from ...stages.feedback.findings import UNAUDITED, Findings
 from ...stages.judge.doubts import DOUBTS
-from ...stages.verdict import audits
 from ...stages.verdict.classes import by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
 from .desk import Desk
@@ -24,8 +24,8 @@ def overview(desk: Desk) -> dict[str, Any]:
         "notice": desk.notice,
         "verdicts": {verdict: counts.get(verdict, 0) for verdict in VERDICTS},
         "expected_precision": expected_precision(classes),
-        "unaudited": audits.UNAUDITED,
-        "audited": audits.latest_estimate(desk.run),
+        "unaudited": UNAUDITED,
+        "audited": Findings(desk.run).describe(),
         "classes": by_need(classes),
         "unlabelled": pc.sum(pc.equal(pc.list_value_length(cleaning.rows["labels"]), 0)).as_py(),
         "doubts": {code: doubt._asdict() for code, doubt in DOUBTS.items()},

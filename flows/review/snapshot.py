@@ -73,7 +73,7 @@ class Snapshot:
         self.version = record.key
         self.labels = run.read(tables.LABELS)
         self.classes = run.read(tables.CLASS_SUMMARY).to_pylist()
-        columns = ["verdict", "labels", "explanation"]
+        columns = ["verdict", "labels", "reason", "explanation"]
         self.manifest = run.read(tables.MANIFEST, columns)
 
     @cached_property

@@ -14,7 +14,7 @@ from ..judge.combiner import Weights
 from ..judge.fitting import Hearing
 from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
-from ..judge.witnesses import WITNESSES, unlike
+from ..judge.witnesses import WITNESSES, form, unlike
 from . import stored
 from .gathering import Gathered
 
@@ -26,7 +26,7 @@ class Recorder:
         self.classes = gathered.classes
 
     def pairs(self) -> pa.Table:
-        pairs, hearing = self.case.pairs, self.hearing
+        pairs, sight, hearing = self.case.pairs, self.case.sight, self.hearing
         is_mined = artifacts.rows_for(self.ids, self.context.read(tables.CANDIDATES))["is_mined"]
         by_witness = {
             witness.name: self.weights.chance_by(witness, hearing.features, hearing.survey.sighted)
@@ -38,6 +38,7 @@ class Recorder:
             **{question.value: np.float32(chance) for question, chance in hearing.chances.items()},
             "objection": stored.OBJECTIONS.take(hearing.objection),
             "words": pa.array(hearing.words, pa.string()),
+            "kind": pa.array(form.kinds(pairs, sight) if sight else [None] * len(pairs), pa.string()),
             "anchor": hearing.anchor,
             "own_label": self._own_labels(),
             "is_mined": is_mined.take(pairs.image),

@@ -35,7 +35,9 @@ def read_looks(read: Read) -> np.ndarray:
 
 def read_judge(read: Read, with_looks: bool) -> Judge:
     classes = read(tables.JUDGED_CLASSES, ["name", "multi_label"])
-    own = read(tables.PAIRS, ["label", "image", "score", "objection", "anchor", "own_label", "is_mined"])
+    own = read(
+        tables.PAIRS, ["label", "image", "score", "objection", "kind", "anchor", "own_label", "is_mined"]
+    )
     guesses = read(tables.GUESSES, ["label", "image", "score", "captions_agree", "by_sight"])
 
     def pairs(table: pa.Table) -> Pairs:
@@ -59,4 +61,5 @@ def read_judge(read: Read, with_looks: bool) -> Judge:
         guessed_by_sight=np.array(guesses["by_sight"], bool),
         multi_label=classes["multi_label"][0].as_py(),
         looks=read_looks(read) if with_looks else np.zeros((0, 0), np.float16),
+        kinds=artifacts.positions(own["kind"], own["kind"].drop_null().unique()),
     )

@@ -1,6 +1,6 @@
-"""A person's answers, spread to similar images by a Gaussian process whose prior mean is the score."""
+"""A person's answers. Those to questions spread by a Gaussian process whose prior mean is the score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit, logit
@@ -23,24 +23,49 @@ class Answers:
     def none(cls) -> "Answers":
         return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, bool))
 
+    def among(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        """The places of those that are about these pairs, and whether each belongs."""
+        places = pairs.find(self.image, self.label)
+        return places[places >= 0], self.belongs[places >= 0]
+
+    def set_in(self, scores: np.ndarray, pairs: Pairs) -> np.ndarray:
+        """The scores of these pairs, with 1 or 0 for each that is answered."""
+        (places, belongs), scores = self.among(pairs), scores.copy()
+        scores[places] = belongs
+        return scores
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What a person has decided, and the parts of that which may teach something about other images."""
+
+    decided: Answers = field(default_factory=Answers.none)
+    sampled: Answers = field(default_factory=Answers.none)
+    """About images that were put to the person, whatever the answer would be."""
+    picked: Answers = field(default_factory=Answers.none)
+    """About images that the person chose, most likely because they were judged wrongly."""
+
+    @property
+    def teaches(self) -> bool:
+        return bool(len(self.sampled.image) or len(self.picked.image))
+
+
+def odds_of(scores: np.ndarray) -> np.ndarray:
+    return logit(scores.clip(1 - SETTINGS.surest, SETTINGS.surest))
+
+
+def mean_of(scores: np.ndarray) -> np.ndarray:
+    """On the scale of the answers, which are 1 or -1."""
+    return np.tanh(odds_of(scores) / SETTINGS.answer_unit).astype(np.float32)
+
 
 class Process:
-    """The Gaussian process over the judge's P pairs, given the answers about some of them.
+    """The Gaussian process over the judge's P pairs, given a fair sample of answers about them."""
 
-    Its mean is m = tanh(log odds of `prior` / unit), and an answer y is 1 or -1.
-    """
-
-    def __init__(self, pairs: Pairs, prior: np.ndarray, looks: np.ndarray, answers: Answers) -> None:
-        self.pairs, self.prior = pairs, prior
-        self._odds = logit(prior.clip(1 - SETTINGS.surest, SETTINGS.surest))
-        self._mean = np.tanh(self._odds / SETTINGS.answer_unit).astype(np.float32)
-        self._by_looks = Kernel(pairs, looks, SETTINGS.between_classes)
-        places = pairs.find(answers.image, answers.label)
-        self.answered, self.belongs = places[places >= 0], answers.belongs[places >= 0]
-        news = np.flatnonzero(prior[self.answered] != self.belongs)  # What the judge knew teaches nothing.
-        kinds = 2 * pairs.label[self.answered[news]] + self.belongs[news]
-        self._heard = news[_fair_share(kinds, SETTINGS.most_answers)]
-        self._observed = self.answered[self._heard]
+    def __init__(self, by_looks: Kernel, prior: np.ndarray, answers: Answers) -> None:
+        self.pairs, self.prior = by_looks.pairs, prior
+        self._by_looks, self._mean = by_looks, mean_of(prior)
+        self._observed, self._belongs = heard(*answers.among(self.pairs), self.pairs, prior)
 
     def kernel(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The likeness of the pairs at these places, and within a class also the product of their means.
@@ -52,20 +77,18 @@ class Process:
         return self._by_looks(rows, columns) + same_class * slope
 
     def scores(self) -> np.ndarray:
-        """The P scores, moved by K_*a (K_aa + noise I)^-1 (y - m_a). An answered pair gets exactly 0 or 1.
+        """The P scores, moved by K_*a (K_aa + noise I)^-1 (y - m_a).
 
         So an expected answer changes little, and a surprise much.
         """
-        if not len(self.answered):
+        if not len(self._observed):
             return self.prior
-        weights = self._solve(np.where(self.belongs[self._heard], 1, -1) - self._mean[self._observed])
+        weights = self._solve(np.where(self._belongs, 1, -1) - self._mean[self._observed])
         everyone = np.arange(len(self.pairs))
-        moves = [
-            self.kernel(everyone[block], self._observed) @ weights for block in blocks(len(everyone), 2048)
-        ]
-        scores = expit(self._odds + SETTINGS.answer_gain * np.concatenate(moves))
-        scores[self.answered] = self.belongs
-        return scores
+        moves = np.concatenate(
+            [self.kernel(everyone[block], self._observed) @ weights for block in blocks(len(everyone), 2048)]
+        )
+        return np.where(moves == 0, self.prior, expit(odds_of(self.prior) + SETTINGS.answer_gain * moves))
 
     def covariance(self, places: np.ndarray) -> np.ndarray:
         """N x N, of the pairs at these places: K_** - K_*a (K_aa + noise I)^-1 K_a*."""
@@ -77,13 +100,19 @@ class Process:
         return np.linalg.solve(self.kernel(self._observed, self._observed) + noise, values).astype(np.float32)
 
 
-def _fair_share(kinds: np.ndarray, most: int) -> np.ndarray:
-    """The places of at most `most` answers, taken from each kind in turn.
+def heard(
+    places: np.ndarray, belongs: np.ndarray, pairs: Pairs, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The answers that spread: not what the judge knew, and of many an equal share of each class and word.
 
     So thousands of drops in one class do not crowd out the few answers in the others.
     """
+    news = np.flatnonzero(prior[places] != belongs)
+    news = news[np.argsort(places[news])]
+    kinds = 2 * pairs.label[places[news]] + belongs[news]
     shuffled = np.random.default_rng(0).permutation(len(kinds))
     turn = np.empty(len(kinds), np.int64)
     for members in groups(kinds[shuffled], kinds.max(initial=0) + 1):
         turn[shuffled[members]] = np.arange(len(members))
-    return np.sort(np.argsort(turn, kind="stable")[:most])
+    chosen = news[np.sort(np.argsort(turn, kind="stable")[: SETTINGS.most_answers])]
+    return places[chosen], belongs[chosen]

@@ -30,7 +30,7 @@ class Pairs:
 
     def find(self, image: np.ndarray, label: np.ndarray) -> np.ndarray:
         """The place of each of those pairs among these, or -1."""
-        if not len(self):
+        if not len(self) or not len(image):
             return np.full(len(image), -1)
         keys = self.image.astype(np.int64) * self.classes + self.label
         wanted = image.astype(np.int64) * self.classes + label

@@ -3,6 +3,11 @@
 from enum import IntEnum, auto
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+GUESSES = ("like_other_class", "maybe_missing")
+"""The reasons of pairs that neither a web label nor a decision stands behind."""
 
 
 class Objection(IntEnum):
@@ -48,3 +53,8 @@ VERDICT_OF, REASON_OF = np.array([outcome.name.lower().split("_", 1) for outcome
 
 def has(outcomes: np.ndarray, *verdicts: str) -> np.ndarray:
     return np.isin(VERDICT_OF, verdicts)[outcomes]
+
+
+def is_kept(verdicts: pa.ChunkedArray) -> np.ndarray:
+    """Of verdicts as they are stored."""
+    return np.array(pc.is_in(verdicts, pa.array(["keep", "relabel"])), bool)

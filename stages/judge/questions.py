@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from .answers import Answers, Process
-from .settings import SETTINGS
-from .verdicts import Judge
+from .answers import Feedback, Process
+from .settings import SETTINGS, VerdictSettings
+from .verdicts import Judge, scores_given
 
 _LEAST_DOUBT = 1e-6
 
 
-def choose(judge: Judge, answers: Answers, count: int, skipped: np.ndarray | None = None) -> np.ndarray:
+def choose(judge: Judge, feedback: Feedback, count: int, skipped: np.ndarray | None = None) -> np.ndarray:
     """The places of at most `count` unanswered pairs, the most telling first. None is among `skipped`."""
-    process = Process(judge.pairs, judge.score, judge.looks, answers)
-    score = process.scores()
+    process = Process(judge.kernel, judge.score, feedback.sampled)
+    score, _ = scores_given(judge, feedback, VerdictSettings())
     doubt = np.maximum(np.minimum(score, 1 - score), _LEAST_DOUBT) ** SETTINGS.doubt_power
 
     is_open = np.ones(len(score), bool)
-    is_open[process.answered] = False
+    is_open[feedback.decided.among(judge.pairs)[0]] = False
     if skipped is not None:
         is_open[skipped] = False
     pool = _pool(np.flatnonzero(is_open), doubt, max(SETTINGS.question_pool, count))

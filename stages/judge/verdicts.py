@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..numerics.copies import first_by
-from .answers import Answers, Process
+from .answers import Answers, Feedback, Process
 from .inputs import Pairs
 from .outcomes import Objection, Outcome, has
+from .picks import Picks
 from .settings import SETTINGS, VerdictSettings
+from .spreading import Kernel
 
 _DROPS = {
     Objection.NO_CLEAR_SPLIT: Outcome.REVIEW_NO_CLEAR_SPLIT,
@@ -38,6 +40,13 @@ class Judge:
     multi_label: bool
     looks: np.ndarray
     """A vector for each image. Without answers it is not used."""
+    kinds: np.ndarray
+    """A number for each pair whose image is a drawing, a package or the like, and -1 for the others."""
+
+    @property
+    def kernel(self) -> Kernel:
+        """Where a photo has several labels, an answer is about its own class alone."""
+        return Kernel(self.pairs, self.looks, 0 if self.multi_label else SETTINGS.between_classes)
 
 
 @dataclass(frozen=True)
@@ -56,16 +65,13 @@ class Verdicts:
         return has(self.outcome, "keep", "relabel")
 
 
-def decide(judge: Judge, answers: Answers, wanted: VerdictSettings) -> Verdicts:
+def decide(judge: Judge, feedback: Feedback, wanted: VerdictSettings) -> Verdicts:
     """The same answers always give the same verdicts, which is what lets one be taken back exactly."""
-    own = judge.pairs
-    score = Process(own, judge.score, judge.looks, answers).scores()
+    own, answers = judge.pairs, feedback.decided
+    score, threshold = scores_given(judge, feedback, wanted)
     places = own.find(answers.image, answers.label)
     answered = np.isin(np.arange(len(own)), places)
-    outranked = np.zeros(len(own), bool) if judge.multi_label else _outranked(judge, score, answered)
-    threshold = wanted.keep_above
-    if wanted.precision is not None:
-        threshold = threshold_for(score[~outranked], wanted.precision)
+    outranked = _outranked(judge, score, answered)
     outcome = _outcomes(judge, score, answered, outranked, threshold, wanted)
 
     given = answers.belongs & (places < 0)
@@ -83,6 +89,21 @@ def decide(judge: Judge, answers: Answers, wanted: VerdictSettings) -> Verdicts:
     return Verdicts(pairs, outcome, score, anchor & has(outcome, "keep", "relabel"), threshold)
 
 
+def scores_given(judge: Judge, feedback: Feedback, wanted: VerdictSettings) -> tuple[np.ndarray, float]:
+    """The scores after the answers, and the score from which a pair is kept.
+
+    Only a fair sample may move that threshold, and not if it would move the other labels of its own photos.
+    """
+    score = Process(judge.kernel, judge.score, feedback.sampled).scores()
+    score, threshold = feedback.sampled.set_in(score, judge.pairs), wanted.keep_above
+    if wanted.precision is not None:
+        counted = judge.score if judge.multi_label else score
+        outranked = _outranked(judge, counted, np.zeros(len(score), bool))
+        threshold = threshold_for(counted[~outranked], wanted.precision)
+    score = Picks(judge.kernel, score, threshold).spread(feedback.picked, judge.kinds)
+    return feedback.decided.set_in(score, judge.pairs), threshold
+
+
 def threshold_for(scores: np.ndarray, precision: float) -> float:
     """The lowest score such that all those from it on have at least this mean; infinity if there is none."""
     values, counts = np.unique(scores[scores > 0], return_counts=True)
@@ -93,6 +114,8 @@ def threshold_for(scores: np.ndarray, precision: float) -> float:
 
 def _outranked(judge: Judge, score: np.ndarray, answered: np.ndarray) -> np.ndarray:
     """Of the labels that an image and its copies bring, single-label data can keep only the likeliest."""
+    if judge.multi_label:
+        return np.zeros(len(score), bool)
     merit = score + 1e-3 * judge.anchor + 1e-6 * judge.own_label + (answered & (score == 1))
     return first_by(judge.pairs.image, merit) != np.arange(len(score))
 
@@ -134,7 +157,7 @@ def _standing_guesses(
     """The places and outcomes of the guesses that still matter, given the other verdicts and the answers."""
     own, guesses = judge.pairs, judge.guesses
     if judge.multi_label:
-        open_images = own.image[has(outcome, "keep", "relabel")]
+        open_images = own.image[judge.score >= 0.5]
         guess_outcome = np.full(len(guesses), Outcome.REVIEW_MAYBE_MISSING)
     else:
         settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)

@@ -19,8 +19,9 @@ from ...pipeline.files import digest
 from ...pipeline.run import REPORT
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import graphs, verdict
+from ..feedback.findings import UNAUDITED
 from ..judge.doubts import DOUBTS
-from ..verdict import audits, keywords, manifest
+from ..verdict import keywords, manifest
 from ..verdict.classes import by_need
 
 _EXAMPLES = 3
@@ -71,7 +72,7 @@ def _compute(context: Context) -> Counts:
         meanings=manifest.REASONS,
         warnings=_warnings(context.job),
         expected_precision=verdict.classes.expected_precision(classes),
-        unaudited=audits.UNAUDITED,
+        unaudited=UNAUDITED,
         keywords=keywords.worth_showing(context.read(tables.KEYWORDS)),
         classes=classes,
         multi_label=context.read(tables.CLASSES)["multi_label"][0].as_py(),

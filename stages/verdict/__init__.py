@@ -1,23 +1,26 @@
 """A verdict, a reason and a score for every image, from the fitted judge and a person's answers."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.classes.specs import ClassSpec
-from ...data.corrections import Correction
 from ...pipeline import artifacts, tables
 from ...pipeline.files import digest_file
 from ...pipeline.stage import Context, Counts, Job, Stage
 from ..evidence import judge_revision, stored
 from ..evidence.stored import Read
+from ..feedback import resolving
+from ..feedback.resolving import Decisions
+from ..feedback.store import Store
+from ..feedback.upkeep import keep_up
 from ..judge.outcomes import REASON_OF, VERDICT_OF, Outcome
 from ..judge.settings import VerdictSettings
 from ..judge.verdicts import Verdicts, decide
-from . import answering, classes, keywords, manifest, store
+from . import classes, keywords, manifest
 
 _OBJECTED = [Outcome.DROP_OTHER_SUBJECT, Outcome.DROP_OTHER_FORM, Outcome.DROP_LOOK_ALIKE]
 _ROWS = ["id", "image", "caption", "web_labels", "labels", "keywords", "problem", "cause", "own"]
@@ -27,8 +30,9 @@ log = logging.getLogger(__name__)
 
 def _compute(context: Context) -> Counts:
     wanted, rows = context.settings(VerdictSettings), context.read(tables.ROWS, _ROWS)
-    labels = labels_given(store.stored(context.job.run), context.read, wanted)
-    summary = manifest.summarise(rows, context.read(tables.DROPPED), labels)
+    decisions = resolving.resolve(Store(context.job.run).answers(), context.read)
+    labels = labels_given(decisions, context.read, wanted)
+    summary = manifest.summarise(rows, _copies(context.read(tables.DROPPED), decisions.stand_ins), labels)
     context.write(tables.LABELS, labels)
     context.write(tables.MANIFEST, summary)
     by_class = classes.by_class(
@@ -50,12 +54,24 @@ def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
     return pa.table({"id": rows["id"], "labels": pc.if_else(mined.is_valid(), mined, rows["labels"])})
 
 
-def labels_given(answers: Sequence[Correction], read: Read, wanted: VerdictSettings) -> pa.Table:
-    """labels.parquet as it would be with these answers. Nothing is written."""
-    decisions = answering.resolve(answers, read)
-    judge = stored.read_judge(read, with_looks=bool(answers))
-    verdicts = decide(judge, decisions.answers, wanted)
-    return pa.concat_tables([_judged(verdicts, read), _kept_by_a_person(decisions.others, read)])
+def labels_given(decisions: Decisions, read: Read, wanted: VerdictSettings) -> pa.Table:
+    """labels.parquet as it would be with these decisions. Nothing is written."""
+    judge = stored.read_judge(read, with_looks=decisions.feedback.teaches)
+    judged = _judged(decide(judge, decisions.feedback, wanted), read)
+    judged = judged.set_column(0, "id", _replaced(judged["id"], decisions.stand_ins))
+    return pa.concat_tables([judged, _kept_by_a_person(decisions.others, read)])
+
+
+def _copies(dropped: pa.Table, stand_ins: Mapping[str, str]) -> pa.Table:
+    """The rows that `dedupe` dropped, where each preferred copy has changed places with its original."""
+    ids = _replaced(dropped["id"], {copy: original for original, copy in stand_ins.items()})
+    columns = [ids, dropped["reason"], _replaced(dropped["duplicate_of"], stand_ins)]
+    return pa.table(columns, tables.DROPPED.columns)
+
+
+def _replaced(ids: pa.ChunkedArray, by: Mapping[str, str]) -> pa.ChunkedArray:
+    old, new = pa.array(by.keys(), pa.string()), pa.array(by.values(), pa.string())
+    return pc.coalesce(new.take(pc.index_in(ids, old)), ids)
 
 
 def _judged(verdicts: Verdicts, read: Read) -> pa.Table:
@@ -112,13 +128,13 @@ STAGE = Stage(
     settings=[VerdictSettings],
     reads={
         **stored.READS,
-        **answering.READS,
+        **resolving.READS,
         tables.ROWS: [*_ROWS, "content"],
         tables.CLASSES: ["name", "queries"],
         tables.CANDIDATES: ["id", "labels", "is_mined"],
     },
     outside=lambda job: {"the answers": _answers_digest(job), **judge_revision()},
     superseded=_new_answers,
-    prepare=lambda job: store.tie_loose_answers(job.run),
+    prepare=lambda job: keep_up(job.run),
     version=2,
 )

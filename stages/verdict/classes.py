@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from ...pipeline import artifacts
 from ..judge import doubts
-from .manifest import GUESSES, VERDICTS, is_kept
+from ..judge.outcomes import GUESSES, is_kept
+from .manifest import VERDICTS
 
 
 def by_class(heard: pa.Table, rows: pa.Table, manifest: pa.Table, labels: pa.Table) -> dict[str, Any]:

@@ -6,13 +6,12 @@ import pyarrow.compute as pc
 
 from ...data.listing.own_columns import named_apart
 from ...pipeline import artifacts, tables
+from ..judge.outcomes import GUESSES, is_kept
 from ..numerics.copies import first_by
 
 _IN_EXPORTS = ("label", "file_name", "file_names")
 """Further names that the user's own columns, which follow the manifest's, must keep clear of."""
 VERDICTS = ("keep", "relabel", "review", "drop")
-GUESSES = ("like_other_class", "maybe_missing")
-"""The reasons of pairs that neither a web label nor a decision stands behind."""
 
 REASONS = {
     "anchor": "it is among the best examples of its class",
@@ -45,10 +44,6 @@ REASONS = {
     "too_small": "a side is under 8 pixels",
     "no_vector": "it has no image_embedding, or its file changed while it was being encoded",
 }
-
-
-def is_kept(verdicts: pa.ChunkedArray) -> np.ndarray:
-    return np.array(pc.is_in(verdicts, pa.array(["keep", "relabel"])), bool)
 
 
 def meanings(reasons: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -98,7 +98,7 @@ def test_a_file_that_was_taken_never_overrules_a_later_answer(homonym_run, tmp_p
     assert verdict(homonym_run, "bird-0") == "drop"
     capro.correct(homonym_run, pd.DataFrame({"id": ["bird-0"], "action": "keep"}))
     give(homonym_run, file)
-    give(homonym_run, shutil.copy(file, tmp_path / "renamed.csv"))
+    give(homonym_run, file := file.rename(tmp_path / "renamed.csv"))
     give(homonym_run, said(file, ("bird-0", "drop"), ("bird-1", "drop")))
     assert [verdict(homonym_run, name) for name in ("bird-0", "bird-1")] == ["keep", "drop"]
     for action in ("keep", "drop"):  # An edit is a new word, also where it goes back to an earlier one.

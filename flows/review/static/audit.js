@@ -1,33 +1,40 @@
-// A random sample of the kept labels, shown without scores or captions, and the precision that it gives.
+// A random sample of the labels, shown without scores or captions, and the precision or recall that it gives.
 import { get, post } from "./api.js";
 import { preload, question, questionKeys } from "./asking.js";
 import { button, fill, h, onKeys, toast } from "./dom.js";
 
 const USUAL_SIZE = 100;
 
+const KINDS = { kept: "Kept labels, for the precision", dropped: "Dropped labels, for the recall" };
+
 function invitation(screen, run, audit) {
   const size = h("input", { type: "number", value: USUAL_SIZE, min: 1, max: 2000, required: true });
-  async function begin(event) {
-    event.preventDefault();
+  const kind = h("select", { ariaLabel: "Audit of" }, Object.entries(KINDS).map(([value, text]) => h("option", { value }, text)));
+  async function begin(request) {
     try {
-      ask(screen, run, await post("audit", { size: size.valueAsNumber }));
+      ask(screen, run, await post("audit", request));
     } catch (error) {
       toast(error.message);
     }
   }
+  function submit(event) {
+    event.preventDefault();
+    begin({ size: size.valueAsNumber, of: kind.value });
+  }
+  const extend = () => begin({ size: audit.size + size.valueAsNumber, of: audit.of, extend: true });
   const start = h("button.primary", {}, "Start an audit");
-  const result = audit?.result ?? run.audited;
   fill(
     screen,
     h(
       "form.panel.invitation",
-      { onsubmit: begin },
+      { onsubmit: submit },
       h("h1", {}, "Audit"),
-      result && h("p.audited", {}, result),
-      audit?.is_abandoned && h("p.doubt", {}, "The verdicts changed during the last audit, so it cannot be finished."),
-      h("p", {}, "You judge a random sample of the kept labels, without their scores. That measures the precision."),
-      h("p.soft", {}, "An audit changes no verdict, and goes out of date when one changes. So fix first, and audit last."),
-      h("div.row", {}, h("label", {}, "Images ", size), start),
+      audit?.result && h("p.audited", {}, audit.result),
+      audit?.is_abandoned && h("p.doubt", {}, "The pictures changed during the last audit, so it cannot be finished."),
+      h("p", {}, "You judge a random sample, without the scores. The recall needs one audit of each kind."),
+      h("p.soft", {}, "An audit changes no verdict, and says less once they have changed. So fix first, and audit last."),
+      h("div.row", {}, kind, h("label", {}, "Images ", size)),
+      h("div.row.end", {}, audit && !audit.is_abandoned && button("Add them to the last audit", extend), start),
     ),
   );
   if (!audit?.result) start.focus();
@@ -45,7 +52,7 @@ function ask(screen, run, audit) {
     const at = place++;
     const send = () => post(`audit/${audit.number}/answer`, { place: at, right });
     sending = sending.then(send).catch((error) => {
-      toast(`An answer was not stored. ${error.message}`);
+      toast(`That image is asked again. ${error.message}`);
       place = Math.min(place, at);
       draw();
     });
@@ -59,9 +66,8 @@ function ask(screen, run, audit) {
 
   async function finish() {
     await sending;
-    if (place < size) return;
     try {
-      invitation(screen, run, await post(`audit/${audit.number}/finish`));
+      invitation(screen, run, await post(`audit/${audit.number}/finish`, { reached: place }));
     } catch (error) {
       toast(error.message);
     }
@@ -78,13 +84,14 @@ function ask(screen, run, audit) {
       h("progress", { value: place, max: size }),
       h("p", {}, `Image ${place + 1} of ${size}.`),
       h("p.soft", {}, "A skipped image widens the interval."),
+      place > 0 && button("End here", finish),
     ];
     fill(body, question(run, audit.sample[place], actions, progress));
     preload(audit.sample.slice(place + 1));
   }
 
   fill(screen, body);
-  onKeys(body, { ...questionKeys(actions), Enter: finish });
+  onKeys(body, { ...questionKeys(actions), Enter: () => place === size && finish() });
   draw();
 }
 

@@ -125,7 +125,7 @@ class ClassScreen {
 
   act(action, cards) {
     const request = { action, view: this.view, version: this.grid?.version, pictures: cards?.map(pictured) };
-    return fix(this.run, request, () => this.refresh());
+    return fix(this.run, request, () => this.refresh(), cards?.[0].is_copy);
   }
 }
 

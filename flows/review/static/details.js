@@ -72,7 +72,7 @@ export function openDetails(grid, start, act) {
         h("p", {}, `Why: ${card.explanation}.`),
         h("p.caption", { dir: "auto" }, card.caption || h("i.soft", {}, "It has no caption.")),
         h("p.soft", {}, card.id),
-        h("div.row", {}, actionButtons(decide, card.label)),
+        h("div.row", {}, actionButtons(decide, card.label), card.is_copy && button("Let this copy stay", () => decide("prefer"))),
         facts,
       ),
     );

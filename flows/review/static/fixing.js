@@ -7,13 +7,17 @@ const MOST_CLASSES = 12;
 
 export const pictured = ({ id, content }) => ({ id, content });
 
-export function effectText({ changed, others, waiting }) {
-  if (waiting) return waiting;
-  if (!changed) return "No verdict changed.";
-  return `${counted(changed, "verdict")} changed${others ? `, ${count(others)} of them on similar images` : ""}.`;
+/** An action keeps its id when it is sent again, so that it is stored once. */
+export const newCall = () => `call-${crypto.getRandomValues(new Uint32Array(3)).join("")}`;
+
+const movedText = ({ came, left }) => `Other images: ${count(came.count)} in, ${count(left.count)} out.`;
+
+export function effectText(effect) {
+  if (effect.waiting) return effect.waiting;
+  return `${counted(effect.changed, "verdict")} changed. ${movedText(effect)}`;
 }
 
-function effectDetails({ counts, examples }) {
+function effectDetails({ counts, came, left }) {
   const line = ([label, before, after, images]) =>
     h(
       "tr",
@@ -23,10 +27,13 @@ function effectDetails({ counts, examples }) {
       h("td.number", {}, count(images)),
     );
   const example = (item) => h(`figure.${item.after ?? "drop"}`, { title: item.label }, picture(item));
+  const strip = (title, { count: all, examples }) =>
+    all > 0 && [h("h3", {}, `${title}: ${count(all)}`), h("div.strip", {}, examples.map(example))];
   return [
     h("table", {}, counts.slice(0, MOST_LINES).map(line)),
     counts.length > MOST_LINES && h("p.soft", {}, `${count(counts.length - MOST_LINES)} smaller changes are not listed.`),
-    examples.length > 0 && [h("h3", {}, "Similar images that follow"), h("div.strip", {}, examples.map(example))],
+    strip("Similar images that come in", came),
+    strip("Similar images that leave", left),
   ];
 }
 
@@ -53,7 +60,7 @@ export function chooseClass(run) {
   return new Promise((resolve) => box.addEventListener("close", () => resolve(box.returnValue)));
 }
 
-/** Resolves to whether the person wants the action, having seen what it would change. */
+/** Resolves to the request that the person wants, having seen what it would change, or to null. */
 async function confirmed(request) {
   const body = h("div", {}, loading("Working out what would change…"));
   const box = dialog("narrow", body);
@@ -63,35 +70,35 @@ async function confirmed(request) {
     const effect = await post("preview", request);
     const images = counted(effect.images, "image");
     const title = { keep: `Keep ${images}`, drop: `Drop ${images}`, relabel: `Move ${images} to ${request.to}` };
-    const apply = button(title[request.action], () => box.close("yes"), { kind: "primary" });
+    const apply = button(title[request.action], () => box.close("all"), { kind: "primary" });
+    const alone = effect.came.count + effect.left.count > 0 && button("Only these", () => box.close("alone"));
     fill(
       body,
       h("h2", {}, `${title[request.action]}?`),
-      h("p", {}, `${counted(effect.changed, "verdict")} would change, ${count(effect.others)} of them on similar images.`),
+      effect.copies && h("p.doubt", {}, effect.copies),
+      h("p", {}, `${counted(effect.changed, "verdict")} would change. ${movedText(effect)}`),
       effectDetails(effect),
-      h("div.row.end", {}, cancel, apply),
+      h("div.row.end", {}, cancel, alone, apply),
     );
     apply.focus();
   } catch (error) {
     fill(body, h("p.state.error", {}, error.message), h("div.row.end", {}, cancel));
   }
   await closed;
-  return box.returnValue === "yes";
+  return box.returnValue ? { ...request, spread: box.returnValue === "all" } : null;
 }
 
-export async function undo(call, refresh) {
+/** `turn` is "undo" or "redo". */
+export async function turnBack(turn, call, refresh) {
   try {
-    toast(`Taken back. ${effectText(await post("undo", { call }))}`);
+    toast(`${turn === "undo" ? "Taken back" : "Done again"}. ${effectText(await post(turn, { call }))}`);
   } catch (error) {
     toast(error.message);
   }
   await refresh();
 }
 
-/** Carry out an action, with a preview unless it is on one image. Resolves to whether it was done. */
-export async function fix(run, request, refresh) {
-  if (request.action === "relabel" && !(request.to = await chooseClass(run))) return false;
-  if (request.pictures?.length !== 1 && !(await confirmed(request))) return false;
+async function send(request, refresh) {
   try {
     toast("Storing…");
     const effect = await post("answers", request);
@@ -100,11 +107,19 @@ export async function fix(run, request, refresh) {
     toast(
       effectText(effect),
       effect.changed > 0 && button("Show", show),
-      effect.call && button("Undo", () => undo(effect.call, refresh)),
+      effect.call && button("Undo", () => turnBack("undo", effect.call, refresh)),
     );
     return true;
   } catch (error) {
-    toast(`Nothing was stored. ${error.message}`);
+    toast(error.message, button("Try again", () => send(request, refresh)));
     return false;
   }
+}
+
+/** Carry out an action, with a preview if it is on several images or on a copy. Resolves to whether it was done. */
+export async function fix(run, request, refresh, isCopy = false) {
+  if (request.action === "relabel" && !(request.to = await chooseClass(run))) return false;
+  const needsPreview = request.pictures?.length !== 1 || (isCopy && request.action !== "prefer");
+  const wanted = needsPreview ? await confirmed(request) : request;
+  return wanted !== null && send({ ...wanted, call: newCall() }, refresh);
 }

@@ -2,7 +2,7 @@
 import { post } from "./api.js";
 import { preload, question, questionKeys } from "./asking.js";
 import { button, counted, failure, fill, h, loading, onKeys, toast } from "./dom.js";
-import { chooseClass, effectText, pictured } from "./fixing.js";
+import { chooseClass, effectText, newCall, pictured } from "./fixing.js";
 
 class Questions {
   constructor(screen, run) {
@@ -68,11 +68,12 @@ class Questions {
 
   async send(item, action, to) {
     try {
-      const effect = await post("answers", { action, to, view: { label: item.label }, pictures: [pictured(item)] });
+      const request = { action, to, view: { label: item.label }, pictures: [pictured(item)] };
+      const effect = await post("answers", { ...request, is_asked: true, call: newCall() });
       fill(this.lastEffect, `Last answer: ${effectText(effect)}`);
       return effect.call;
     } catch (error) {
-      toast(`The answer for ${item.id} was not stored. ${error.message}`);
+      toast(`${item.id}: ${error.message}`);
       return null;
     }
   }

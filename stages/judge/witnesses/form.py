@@ -51,15 +51,24 @@ def _forms(sight: Sight) -> list[Form]:
     return [form for form in FORMS if not (form is DRAWING and sight.allows_drawings)]
 
 
-def _apart(pairs: Pairs, sight: Sight) -> np.ndarray:
+def kinds(pairs: Pairs, sight: Sight) -> np.ndarray:
+    """The words for the form that each image has whatever its subject, or None."""
+    forms = [form for form in FORMS if form.is_of_anything]
+    leads = np.nan_to_num(_apart(pairs, sight, forms))
+    words = np.array([form.words for form in forms], object)[leads.argmin(axis=1)]
+    return np.where(leads.min(axis=1) < 0, words, np.array(None))
+
+
+def _apart(pairs: Pairs, sight: Sight, forms: Sequence[Form]) -> np.ndarray:
     """P x F: the lead of the plain thing over each form, whatever the subject."""
 
     def lead(vectors: np.ndarray, form: Form) -> np.ndarray:
-        drawn = DRAWING.wordings if sight.allows_drawings and form.is_of_anything else ()
+        may_be_drawn = sight.allows_drawings and form.is_of_anything and form is not DRAWING
+        drawn = DRAWING.wordings if may_be_drawn else ()
         plain = _likeness(sight, vectors, (*form.plain, *drawn), form.nouns)
         return plain - _likeness(sight, vectors, form.wordings, form.nouns)
 
-    return sight.measure(pairs, lambda vectors: np.column_stack([lead(vectors, x) for x in _forms(sight)]))
+    return sight.measure(pairs, lambda vectors: np.column_stack([lead(vectors, x) for x in forms]))
 
 
 def _worded(pairs: Pairs, sight: Sight) -> np.ndarray:
@@ -117,7 +126,8 @@ def _to_best(survey: Survey) -> np.ndarray:
 
 
 def _merit(case: Case, sight: Sight) -> np.ndarray:
-    forms, apart = _forms(sight), _apart(case.pairs, sight)
+    forms = _forms(sight)
+    apart = _apart(case.pairs, sight, forms)
     plainness = -logsumexp(-apart[:, [form.is_of_anything for form in forms]], axis=1)
     return plainness + _worded(case.pairs, sight)[:, forms.index(DISH)] / 2
 
@@ -126,7 +136,7 @@ def _merit(case: Case, sight: Sight) -> np.ndarray:
 def _testify(survey: Survey, sight: Sight) -> Testimony:
     pairs = survey.pairs
     fit = sight.definition_fit(pairs) - sight.usual_fit(pairs)
-    apart, worded = _apart(pairs, sight), _worded(pairs, sight)
+    apart, worded = _apart(pairs, sight, _forms(sight)), _worded(pairs, sight)
     forms = zip(_forms(sight), apart.T, worded.T, strict=True)
     leads = np.column_stack([_lead(survey, *form, fit) for form in forms])
     own = np.tanh((leads.min(axis=1) + 1.5) / 2)

@@ -4,7 +4,6 @@ import pytest
 from capro import CaproError
 from capro.data.classes import definitions, draft, rivals, wordnet
 from capro.data.classes.specs import ClassSpec, match_labels, read_classes
-from capro.data.corrections import decide
 from helpers import put
 
 
@@ -115,16 +114,3 @@ def test_labels_find_their_class_whatever_their_case():
 )
 def test_a_caption_names_a_rival_by_its_words(rival, caption, named):
     assert pc.match_substring_regex(caption, rivals.pattern(rivals.terms(rival))).as_py() == named
-
-
-@pytest.mark.parametrize(
-    ("actions", "multi_label", "belongs"),
-    [
-        ([("drop", "")], True, {"a": False, "b": False}),
-        ([("drop", "a"), ("keep", "c")], True, {"a": False, "c": True}),
-        ([("keep", "c")], False, {"a": False, "b": False, "c": True}),
-        ([("relabel", "c"), ("drop", "")], False, {"a": False, "b": False, "c": False}),
-    ],
-)
-def test_the_last_correction_wins(actions, multi_label, belongs):
-    assert decide(actions, ["a", "b"], multi_label) == belongs

@@ -56,7 +56,7 @@ def test_one_image_a_selection_and_a_group_are_fixed_and_taken_back(run, serve, 
     expect(page.locator("#toast")).to_contain_text("changed")
     assert size <= len(corrected(run)) <= size + 1 and corrected(run)[first] == "relabel"
     page.get_by_role("link", name="History").click()
-    expect(page.locator(".history tr")).to_have_count(2)
+    expect(page.locator(".history tr")).to_have_count(3)
 
 
 def test_questions_and_the_audit_work_by_keyboard_and_survive_a_reload(homonym_run, serve, page):

@@ -117,7 +117,7 @@ def test_a_preview_stores_nothing_and_is_what_then_happens(homonym_run, connect)
     assert first["total"] == manifest(homonym_run)["caption"].str.contains("steel").sum()
     action = {"action": "keep", "view": view, "version": first["version"]}
     preview = client.post("/api/preview", json=action).json()
-    assert preview["others"] > 0 and not (homonym_run / "corrections.csv").exists()
+    assert preview["changed"] > 0 and not (homonym_run / "corrections.csv").exists()
     assert preview.items() <= client.post("/api/answers", json=action).json().items()
     assert "have changed since" in client.post("/api/answers", json=action).json()["error"]
 
@@ -129,9 +129,29 @@ def test_two_tabs_lose_no_answer_and_each_undoes_its_own(homonym_run, connect):
         sent = pool.map(lambda n: tabs[n % 2].post("/api/answers", json=dropping(shown[n])), range(8))
         calls = [response.json()["call"] for response in sent]
     tabs[1].post("/api/undo", json={"call": calls[0]})
-    assert "already" in tabs[0].post("/api/undo", json={"call": calls[0]}).json()["error"]
+    assert tabs[0].post("/api/undo", json={"call": calls[0]}).json()["changed"] == 0
     corrected = manifest(homonym_run).query("reason == 'corrected'").index
     assert set(corrected) == {card["id"] for card in shown[1:]}
+
+
+def test_an_action_that_is_sent_twice_is_stored_once_and_history_reaches_the_first(
+    homonym_run, connect, monkeypatch
+):
+    monkeypatch.setattr("capro.flows.review.fixing._HISTORY_PAGE", 2)
+    client = connect(homonym_run)
+    actions = [
+        dropping(card) | {"call": f"call-{n}"} for n, card in enumerate(cards(client, label="iris")[:3])
+    ]
+    for action in [*actions, actions[0]]:
+        client.post("/api/answers", json=action).raise_for_status()
+    client.post("/api/undo", json={"call": "call-0"})
+    pages = [client.get("/api/history", params={"page": page}).json()["actions"] for page in (0, 1)]
+    assert [(x["call"], x["is_undone"]) for x in pages[0] + pages[1]] == [
+        ("call-2", False),
+        ("call-1", False),
+        ("call-0", True),
+    ]
+    assert client.post("/api/redo", json={"call": "call-0"}).json()["changed"] >= 1
 
 
 def test_an_answer_waits_for_a_cleaning_and_never_lands_on_another_picture(tmp_path, connect):
@@ -160,12 +180,15 @@ def test_questions_say_when_answers_have_stopped_changing_anything(homonym_run, 
     def recent():
         return client.post("/api/questions", json={"skipped": []}).json()["recent"]
 
+    def answer(ids):
+        for card in (card for card in cards(client, label="crane") if card["id"] in ids):
+            client.post("/api/answers", json=dropping(card) | {"action": "keep", "is_asked": True})
+
+    capro.correct(homonym_run, pd.DataFrame({"id": [f"bird-{n}" for n in range(20, 45)], "action": "keep"}))
     assert recent() is None
-    capro.correct(homonym_run, pd.DataFrame({"id": [f"bird-{n}" for n in range(20)], "action": "keep"}))
+    answer([f"bird-{n}" for n in range(20)])
     assert recent() == {"answers": 20, "others": 0}
-    capro.correct(
-        homonym_run, pd.DataFrame({"id": [f"machine-{n}" for n in range(50, 70)], "action": "keep"})
-    )
+    answer([f"machine-{n}" for n in range(50, 70)])
     assert recent()["others"] > 30
 
 

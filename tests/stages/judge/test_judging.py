@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capro.stages.judge import doubts, fitting, sampling
-from capro.stages.judge.answers import Answers
+from capro.stages.judge.answers import Answers, Feedback
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.outcomes import REASON_OF, VERDICT_OF, Objection
 from capro.stages.judge.settings import SETTINGS, VerdictSettings
@@ -17,7 +17,7 @@ from planted import MIXED, plant
 
 
 def verdicts(judge, answers=None, **wanted):
-    return decide(judge, answers or Answers.none(), VerdictSettings(**wanted))
+    return decide(judge, Feedback(answers, answers) if answers else Feedback(), VerdictSettings(**wanted))
 
 
 def kept(planted):

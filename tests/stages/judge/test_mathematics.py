@@ -69,8 +69,11 @@ def test_answers_move_the_scores_as_a_gaussian_process_does():
         @ surprise
     )
     slow = expit(logit(score) + SETTINGS.answer_gain * moves)
-    slow[asked] = belongs
-    found = Process(pairs, score, looks, Answers(asked, pairs.label[asked], belongs)).scores()
+    found = Process(
+        spreading.Kernel(pairs, looks, SETTINGS.between_classes),
+        score,
+        Answers(asked, pairs.label[asked], belongs),
+    ).scores()
     np.testing.assert_allclose(found, slow, atol=1e-4)
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ...data.classes.specs import label_key
-from ...data.corrections import Correction
 from ...data.errors import CaproError
 from ...pipeline.files import write_json
 from ...pipeline.run import Run
-from . import store
+from .answer import Answer
+from .store import Action, Store
 
 Row = tuple[str, str, str]
 
@@ -20,7 +20,7 @@ Row = tuple[str, str, str]
 class Taken(BaseModel):
     rows: list[Row]
     call: str = ""
-    """The key in `store.calls` of the last answers that came from it."""
+    """The id of the last action that came from it."""
     earlier_rows: list[Row] = []
     """Those of its rows that had been taken before that call."""
 
@@ -28,30 +28,34 @@ class Taken(BaseModel):
 _FILES = TypeAdapter(dict[str, Taken])
 
 
-def new_answers(run: Run, name: str, answers: Sequence[Correction], even_if_undone: bool) -> list[Correction]:
-    """Those that the file did not hold last time. A file under a new name is known by its whole content."""
-    files, standing = _read(run), store.calls(store.stored(run))
+def new_answers(run: Run, name: str, answers: Sequence[Answer], is_standing: bool) -> list[Answer]:
+    """Those that the file did not hold last time.
+
+    Under a new name it is known by its content: always if it `is_standing`, and else if the other is gone.
+    """
+    files = _read(run)
+    undone = set() if is_standing else {action.call for action in Store(run).actions() if action.is_undone}
 
     def rows_of(file: Taken) -> set[Row]:
-        is_undone = file.call and file.call not in standing and not even_if_undone
-        return _keys(file.earlier_rows if is_undone else file.rows)
+        return _keys(file.earlier_rows if file.call in undone else file.rows)
 
-    given = _keys([answer[:3] for answer in answers])
+    given = _keys([answer.words for answer in answers])
     if name in files:
         known = rows_of(files[name])
     else:
-        known = given if given in map(rows_of, files.values()) else set()
-    return [answer for answer in answers if _key(answer[:3]) not in known]
+        others = (file for other, file in files.items() if is_standing or not (run.path / other).exists())
+        known = given if given in map(rows_of, others) else set()
+    return [answer for answer in answers if _key(answer.words) not in known]
 
 
-def note(run: Run, name: str, answers: Sequence[Correction], stored: Sequence[Correction]) -> None:
-    """`stored` are those of the file's answers that were new."""
+def note(run: Run, name: str, answers: Sequence[Answer], stored: Action) -> None:
+    """`stored` has those of the file's answers that were new."""
     with run.answers_lock():
-        files, rows = _read(run), [answer[:3] for answer in answers]
-        if stored:
+        files, rows = _read(run), [answer.words for answer in answers]
+        if stored.answers:
             earlier = _keys(rows) & _keys(files[name].rows) if name in files else set()
-            earlier -= _keys([answer[:3] for answer in stored])
-            files[name] = Taken(rows=rows, call=next(iter(store.calls(stored))), earlier_rows=sorted(earlier))
+            earlier -= _keys([answer.words for answer in stored.answers])
+            files[name] = Taken(rows=rows, call=stored.call, earlier_rows=sorted(earlier))
         else:
             files[name] = files.get(name, Taken(rows=[])).model_copy(update={"rows": rows})
         write_json(run.taken, _FILES.dump_python(files))

@@ -1,0 +1,53 @@
+"""What an action did, or would do, to the verdicts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..judge.outcomes import is_kept
+from .store import Action
+
+COLUMNS = ["id", "label", "verdict"]
+SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "label", "before", "after")])
+WAITING = "That is stored, and takes effect when the cleaning of this run has finished."
+
+
+@dataclass(frozen=True)
+class Effect:
+    action: Action
+    changes: pa.Table
+    is_applied: bool = True
+
+    @cached_property
+    def others(self) -> pa.Table:
+        """The changes to images that the action does not name."""
+        named = pa.array({answer.id for answer in self.action.answers}, pa.string())
+        return self.changes.filter(~pc.field("id").isin(named))
+
+    @property
+    def came(self) -> pa.Table:
+        """Those of them that joined the kept set."""
+        return self.others.filter(is_kept(self.others["after"]) & ~is_kept(self.others["before"]))
+
+    @property
+    def left(self) -> pa.Table:
+        return self.others.filter(is_kept(self.others["before"]) & ~is_kept(self.others["after"]))
+
+    def describe(self) -> str:
+        if not self.is_applied:
+            return WAITING
+        return (
+            f"Verdicts changed: {len(self.changes):,}. "
+            f"Of the other images, {len(self.came):,} came into the kept set and {len(self.left):,} left it."
+        )
+
+
+def between(before: pa.Table, after: pa.Table) -> pa.Table:
+    """`before` or `after` is null for a pair that one of the two does not have."""
+    old = before.select(COLUMNS).rename_columns(["id", "label", "before"])
+    new = after.select(COLUMNS).rename_columns(["id", "label", "after"])
+    both = old.join(new, ["id", "label"], join_type="full outer")
+    differs = pc.not_equal(both["before"], both["after"]).fill_null(True)
+    return both.filter(differs).select(SCHEMA.names).sort_by([("label", "ascending"), ("id", "ascending")])

@@ -1,0 +1,166 @@
+"""Nothing is lost and nothing doubled: by failures, by spreadsheets or by new names."""
+
+import itertools
+import random
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import capro
+from capro.pipeline.run import Run
+from capro.stages.feedback.answer import Answer, Origin, decide
+from capro.stages.feedback.store import Store
+from helpers import CLASSES, HOMONYMS, clean_vectors, command, manifest, said, vector_rows
+
+IDS = ["bird-0", "bird-1", "machine-60", "dog-131"]
+
+
+def corrected(run):
+    return manifest(run).query("reason == 'corrected'")["verdict"].to_dict()
+
+
+@pytest.mark.parametrize(
+    ("actions", "multi_label", "belongs"),
+    [
+        ([("drop", "")], True, {"a": False, "b": False}),
+        ([("drop", "a"), ("keep", "c")], True, {"a": False, "c": True}),
+        ([("keep", "c")], False, {"a": False, "b": False, "c": True}),
+        ([("relabel", "c"), ("drop", "")], False, {"a": False, "b": False, "c": False}),
+    ],
+)
+def test_the_last_answer_wins(actions, multi_label, belongs):
+    found = decide([Answer("id", *words) for words in actions], ["a", "b"], multi_label)
+    assert {label: word for label, (word, _) in found.items()} == belongs
+
+
+class Model:
+    """Two stacks of actions."""
+
+    def __init__(self):
+        self.done, self.undone = [], []
+
+    def correct(self, rows):
+        if self.done[-1:] != [rows]:
+            self.done, self.undone = [*self.done, rows], []
+
+    def undo(self):
+        self.undone.append(self.done.pop())
+
+    def redo(self):
+        self.done.append(self.undone.pop())
+
+
+def failing_once(step, writes, monkeypatch):
+    """Take the step with a disk that fails after so many files, and then again if it did fail."""
+    replace, count = Path.replace, itertools.count()
+
+    def full(file, target):
+        if next(count) == writes:
+            raise OSError("No space left on device")
+        return replace(file, target)
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", full)
+            step()
+    except (OSError, capro.CaproError) as error:
+        assert "No space" in str(error)
+        step()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_mix_of_steps_and_failures_agrees_with_two_stacks(homonym_run, monkeypatch, seed):
+    run, chance, model, manifests = homonym_run, random.Random(seed), Model(), {}
+    for _ in range(30):
+        name = chance.choice(
+            ["correct"] * 3 + ["undo"] * 3 * bool(model.done) + ["redo"] * 4 * bool(model.undone)
+        )
+        rows = tuple(
+            (id_, chance.choice(["keep", "drop"])) for id_ in chance.sample(IDS, chance.randint(1, 2))
+        )
+        arguments = [rows] if name == "correct" else []
+        getattr(model, name)(*arguments)
+        tables = [said(*rows) for rows in arguments]
+        step = lambda name=name, tables=tables: getattr(capro, name)(run, *tables)  # noqa: E731
+        failing_once(step, chance.randrange(14), monkeypatch)
+        if chance.random() < 0.1:
+            capro.run_stage("evidence", run=run, force=True)
+            capro.clean(run=run, until="verdict")
+
+        standing = [row for rows in model.done for row in rows]
+        assert [answer.words[:2] for answer in Store(Run.at(run)).answers()] == standing
+        assert corrected(run) == dict(standing)
+        found = manifest(run)[["verdict", "score"]]
+        assert manifests.setdefault(tuple(standing), found).equals(found)
+
+
+def test_a_repeated_action_counts_once_and_a_new_one_counts(homonym_run, tmp_path):
+    for number, action in enumerate(["keep", "drop", "drop", "keep"]):
+        said(("bird-0", action)).to_csv(file := tmp_path / f"{number}.csv", index=False)
+        capro.correct(homonym_run, file)
+    for expected in ("keep", "drop", "keep"):
+        assert corrected(homonym_run) == {"bird-0": expected}
+        capro.undo(homonym_run)
+    assert not corrected(homonym_run)
+    capro.correct(homonym_run, said(("bird-1", "drop")))
+    with pytest.raises(capro.CaproError, match="nothing to redo"):
+        capro.redo(homonym_run)
+
+
+def test_the_store_may_be_sorted_and_keeps_a_column_of_notes(homonym_run):
+    for action in ("keep", "drop"):
+        capro.correct(homonym_run, said(("bird-0", action), ("bird-1", "drop")))
+    file = homonym_run / "corrections.csv"
+    edited = pd.read_csv(file).assign(**{"My notes": ["", "", "trop flou, é", ""]}).sort_values("action")
+    edited.to_csv(file, index=False, sep=";")
+    capro.correct(homonym_run, said(("bird-2", "drop")))
+    capro.undo(homonym_run), capro.undo(homonym_run), capro.redo(homonym_run)
+    assert corrected(homonym_run) == {"bird-0": "drop", "bird-1": "drop"}
+    assert pd.read_csv(file)["My notes"].dropna().tolist() == ["trop flou, é"]
+
+    edited.to_csv(file, index=False, encoding="cp1252")
+    with pytest.raises(capro.CaproError, match="save it as 'CSV UTF-8'"):
+        capro.correct(homonym_run, said(("bird-2", "drop")))
+
+
+def test_a_form_survives_a_spreadsheet(tmp_path):
+    rows, run, form = vector_rows(HOMONYMS), tmp_path / "run", tmp_path / "form.csv"
+    rows["id"] = [f"{n // 2:04}" if n % 2 else str(n // 2) for n in range(len(rows))]
+    clean_vectors(
+        tmp_path,
+        rows.replace({"label": {"crane": "grue é"}}),
+        {"grue é": CLASSES["crane"], **dict(list(CLASSES.items())[1:])},
+    )
+    command("questions", "--run", run, "-n", 40, "--to", form)
+    asked = pd.read_csv(form, dtype=str)
+    assert form.read_bytes().startswith(b"\xef\xbb\xbf") and asked["id"].str.startswith("00").any()
+    asked.assign(id=asked["id"].astype(int), action="drop").to_csv(form, index=False)
+    capro.correct(run, form)
+    assert set(corrected(run)) == set(asked["id"])
+    assert {answer.origin for answer in Store(Run.at(run)).answers()} == {Origin.QUESTION}
+
+
+def test_answers_follow_a_renamed_class_and_wait_for_one_that_is_gone(tmp_path, caplog):
+    rows, run = vector_rows(HOMONYMS), tmp_path / "run"
+    clean_vectors(tmp_path, rows)
+    capro.correct(run, said(("bird-0", "drop", "crane"), ("dog-131", "relabel", "iris")))
+    classes = {"grus": CLASSES["crane"].replace("crane", "grus"), "boxer": CLASSES["boxer"]}
+    rows = rows.replace({"label": {"crane": "grus"}})
+    clean_vectors(tmp_path, rows.query("label != 'iris'"), classes)
+    assert corrected(run) == {"bird-0": "drop"} and "iris (for dog-131)" in caplog.text
+    clean_vectors(tmp_path, rows, classes | {"iris": CLASSES["iris"]})
+    assert corrected(run) == {"bird-0": "drop", "dog-131": "relabel"}
+
+
+def test_a_person_hears_that_a_copy_stands_for_its_original_and_can_prefer_it(tmp_path, caplog):
+    rows, run = vector_rows(HOMONYMS), tmp_path / "run"
+    found = clean_vectors(tmp_path, pd.concat([rows, rows[:1].assign(id="copy")]))
+    copy, original = next(found["duplicate_of"].dropna().items())
+    capro.correct(run, said((copy, "prefer")))
+    swapped = manifest(run).loc[[copy, original]]
+    assert swapped["verdict"].tolist() == ["keep", "drop"] and swapped["duplicate_of"][original] == copy
+    assert capro.fit(run, settings={"train.epochs": 4})
+    capro.undo(run)
+    capro.correct(run, said((copy, "drop")))
+    assert f"'{copy}' is a copy of '{original}'" in caplog.text and corrected(run) == {original: "drop"}
