@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
+from filelock import FileLock
 from pydantic import ValidationError
 
 from ..data.errors import CaproError
@@ -117,9 +118,12 @@ class Run:
         """By default it waits long enough for an answer to be applied, and not for a cleaning."""
         return locked(self.path / ".run.lock", f"The run {self.path}", patience)
 
-    def answers_lock(self) -> AbstractContextManager[None]:
-        """For the files of a person's answers, which may be written while a cleaning goes on."""
-        return locked(self.path / ".answers.lock", f"{self.corrections}", patience=60)
+    def answers_lock(self) -> AbstractContextManager[object]:
+        """For the files of a person's answers, which may be written while a cleaning goes on.
+
+        A thread that holds it may take it again.
+        """
+        return FileLock(self.path / ".answers.lock", is_singleton=True)
 
     def read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
         """In the current format, and with the paths that its images now have."""
