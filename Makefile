@@ -25,7 +25,7 @@ PLACES = $(call flag,,DATA) $(foreach place,$(value MORE),$(call quote,$(place))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
 TOGETHER = -n 2 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
-BENCHMARKS = $(addprefix bench-,quality doubts ablation finetune corrections inputs languages hard speed scale)
+BENCHMARKS = $(addprefix bench-,quality tags doubts ablation finetune corrections inputs languages hard speed scale)
 
 .PHONY: help setup clean-data review train stage test lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
 .NOTPARALLEL:
@@ -99,6 +99,7 @@ fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weig
 bench-languages: ## Measure a cleaning of German captions
 bench-hard: ## Measure swapped labels, `unlike` for a medium, a sample of the images, and a broad class
 bench-quality: ## Measure cleaning and accuracy beside baselines: [ARGS=]
+bench-tags: ## Measure the labels that are added to tagged photos
 bench-doubts: ## Measure small scrapes, and whether the classes that come out badly are doubted
 bench-ablation: ## Measure each of the paper's ablations
 bench-finetune: ## Measure the paper's parts while fine-tuning, and default fine-tuning: [ARGS=]

@@ -28,6 +28,7 @@ FLICKR = ["homonyms", "clean", "lookalikes", "flickr-tags"]
 SMALL_SETS = ["vegetables", "breeds", *FLICKR]
 """Their images have 128 pixels."""
 SETS = [*RAW_SCRAPES, *SMALL_SETS]
+CLASS_FOLDS = 4
 
 
 def parser(description: str | None, sets: Sequence[str] = ()) -> argparse.ArgumentParser:
@@ -72,6 +73,14 @@ class Benchmark:
     def left_out_weights(self) -> Path:
         """Those that `make fit-judge` learned without this set."""
         return (self.work / f"without-{self.folder.name}.json").resolve()
+
+    def fold_weights(self, fold: int) -> Path:
+        """The same, whose weights for missing labels have not seen this fold of its classes either."""
+        return self.left_out_weights.with_suffix(f".fold-{fold}.json")
+
+    @property
+    def is_multi_label(self) -> bool:
+        return bool(self.read("train.csv")["label"].str.contains("|", regex=False).any())
 
     @property
     def left_out(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from common import BLIND, FLICKR, SETS, Benchmark, hardware, parser, print_table
+from common import BLIND, CLASS_FOLDS, FLICKR, SETS, Benchmark, hardware, parser, print_table
 
 from capro.flows.config import sections
 from capro.pipeline import artifacts
@@ -44,7 +44,13 @@ def group_of(name: str) -> str:
     return "Flickr" if name in FLICKR else name
 
 
-def lessons_of(benchmark: Benchmark, folder: Path) -> list[learning.Lesson]:
+@dataclass(frozen=True)
+class Lessons:
+    on_labels: list[learning.Lesson]
+    on_missing: list[learning.Lesson]
+
+
+def lessons_of(benchmark: Benchmark, folder: Path) -> Lessons:
     run = Run.at(folder)
     with TemporaryDirectory() as scratch:
         job = Job(run, run.inputs(), sections(run.settings()))
@@ -54,15 +60,34 @@ def lessons_of(benchmark: Benchmark, folder: Path) -> list[learning.Lesson]:
         pairs = pa.Table.from_pandas(truth[["id", "label"]])
         image, label = artifacts.pair_positions(pairs, gathered.ids, gathered.classes["name"])
         known = (image >= 0) & (label >= 0)
-        return list(learning.lessons(gathered.case, Pairs(image[known], label[known], len(gathered.classes))))
+        case, true = gathered.case, Pairs(image[known], label[known], len(gathered.classes))
+        return Lessons(list(learning.lessons(case, true)), list(learning.lessons_on_missing(case, true)))
 
 
-def learn(lessons: Mapping[str, list[learning.Lesson]], without: str | None = None) -> Weights:
+def learn(lessons: Mapping[str, Lessons], without: str | None = None) -> Weights:
     """The sets of a group count as much together as any other set alone."""
     names = [name for name in lessons if group_of(name) != without]
     sizes = Counter(map(group_of, names))
-    taught = [replace(x, weight=x.weight / sizes[group_of(name)]) for name in names for x in lessons[name]]
-    return learning.learn(taught).model_copy(update={"learned_from": names})
+    taught = [
+        replace(x, weight=x.weight / sizes[group_of(name)]) for name in names for x in lessons[name].on_labels
+    ]
+    learned = {"learned_from": names, **learn_missing(lessons)}
+    return learning.learn(taught).model_copy(update=learned)
+
+
+def learn_missing(lessons: Mapping[str, Lessons], without: Sequence[int] = ()) -> dict[str, Any]:
+    """Only a tagged set can teach that, so classes are left out. With no such set, capro's own stand."""
+    if not any(each.on_missing for each in lessons.values()):
+        return Weights.read(SHIPPED_WEIGHTS).model_dump(include={"missing", "missing_without_sight"})
+    return learning.learn_missing([x for each in lessons.values() for x in each.on_missing], without)
+
+
+def write_folds(benchmark: Benchmark, lessons: Mapping[str, Lessons]) -> None:
+    """Weights that have seen neither the set nor a fold of its classes, which are numbered by name."""
+    weights, classes = Weights.read(benchmark.left_out_weights), len(benchmark.read("classes.csv"))
+    for fold in range(CLASS_FOLDS):
+        learned = learn_missing(lessons, range(fold, classes, CLASS_FOLDS))
+        weights.model_copy(update=learned).write(benchmark.fold_weights(fold))
 
 
 def measure(benchmark: Benchmark, run: Path) -> Figures:
@@ -85,6 +110,8 @@ def main() -> None:
     left_out = {}
     for name, each in sets.items():
         learn(lessons, group_of(name)).write(each.left_out_weights)
+        if each.is_multi_label:
+            write_folds(each, lessons)
         left_out[name] = measure(each, each.clean("", each.left_out))
     blind = {name: measure(each, each.clean("-blind", BLIND)) for name, each in sets.items()}
     weights = learn(lessons)

@@ -164,8 +164,10 @@ def _missing_column(run: "Run", table: Table, name: str, rows: int) -> Any:
         return read(run, table, ["web_labels"])["web_labels"]
     if (table, name) == (tables.PAIRS, "words"):
         return pc.binary_join_element_wise("looks like", read(run, table, ["rival"])["rival"], " ")
-    if (table, name) == (tables.GUESSES, "by_sight"):
+    if table == tables.GUESSES and name in ("by_sight", "may_be_added"):
         return pa.repeat(False, rows)
+    if (table, name) == (tables.CLASS_SUMMARY, "added"):
+        return pa.repeat(0, rows)
     if name == "explanation":
         return pc.replace_substring(read(run, table, ["reason"])["reason"], "_", " ")
     if name in ("kept", "expected_precision"):
@@ -221,7 +223,8 @@ def _pairs(run: "Run") -> pa.Table:
 def _guesses(run: "Run") -> pa.Table:
     guesses = _judged(run, guessed=True)
     agree = pc.equal(guesses["reason"], "text_and_image")
-    return _as(tables.GUESSES, guesses, {"captions_agree": agree, "by_sight": np.zeros(len(guesses), bool)})
+    never = np.zeros(len(guesses), bool)
+    return _as(tables.GUESSES, guesses, {"captions_agree": agree, "by_sight": never, "may_be_added": never})
 
 
 def _judged_classes(run: "Run") -> pa.Table:

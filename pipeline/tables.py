@@ -156,7 +156,11 @@ PAIRS = Table(
     has_more_columns=True,
 )
 """What each witness said follows."""
-GUESSES = Table("evidence", "guesses", pa.schema({**_JUDGED, "captions_agree": _FLAG, "by_sight": _FLAG}))
+GUESSES = Table(
+    "evidence",
+    "guesses",
+    pa.schema({**_JUDGED, "captions_agree": _FLAG, "by_sight": _FLAG, "may_be_added": _FLAG}),
+)
 UNLIKE_TERMS = Table("evidence", "unlike", pa.schema({"term": _TEXT, "removed": _COUNT}))
 KNOWN_ERRORS = Table("evidence", "errors", pa.schema({"lowest": _NUMBER, "highest": _NUMBER}))
 """One row: the true precision less the expected one, on sets that the weights had not seen."""
@@ -194,6 +198,7 @@ MANIFEST = Table(
             "anchor_for": STRINGS,
             "duplicate_of": _TEXT,
             "explanation": _TEXT,
+            "added_labels": STRINGS,
         }
     ),
     is_published=True,
@@ -208,6 +213,7 @@ CLASS_SUMMARY = Table(
             "name": _TEXT,
             "images": _COUNT,  # the rows that came with its label
             "kept": _COUNT,  # the rows that end with it
+            "added": _COUNT,  # those of them that were not tagged with it, and got it from the judge
             "expected_precision": _NUMBER,
             "doubts": STRINGS,
             "anchors": _COUNT,

@@ -89,6 +89,8 @@ class Planted:
             hearing.anchor,
             own,
             ~own,
+            ~own,
+            ~own,
             Pairs(found.image[some], found.label[some], case.pairs.classes),
             found.score[some],
             np.zeros(len(found.score), bool)[some],

@@ -19,6 +19,8 @@ class Item(NamedTuple):
     id: str
     caption: str | None
     labels: list[str]
+    added_labels: list[str]
+    """Those of them that no tag gave it."""
     score: float | None
     own: dict[str, Any]
     """The user's own columns."""
@@ -45,7 +47,8 @@ class Collection:
     """None if the set is not split."""
 
     def describe(self, item: Item) -> dict[str, Any]:
-        label = {"labels": item.labels} if self.multi_label else {"label": item.labels[0]}
+        labels = {"labels": item.labels, "added_labels": item.added_labels}
+        label = labels if self.multi_label else {"label": item.labels[0]}
         return {"id": item.id, **label, "caption": item.caption or "", "score": item.score, **item.own}
 
     def shards(self) -> Iterator[Iterable[Item]]:

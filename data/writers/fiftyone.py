@@ -40,7 +40,12 @@ def write(collection: Collection, to: Path) -> None:
 def _sample(collection: Collection, item: Item, name: str) -> dict[str, Any]:
     def classified(labels: list[str]) -> dict[str, Any] | None:
         each: list[dict[str, Any]] = [
-            {"_cls": "Classification", "label": label, "confidence": item.score, "tags": []}
+            {
+                "_cls": "Classification",
+                "label": label,
+                "confidence": item.score,
+                "tags": ["added"] * (label in item.added_labels),
+            }
             for label in labels
         ]
         if collection.multi_label:

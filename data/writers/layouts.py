@@ -84,6 +84,7 @@ def parquet(collection: Collection, to: Path) -> None:
         {
             "image": pa.struct({"bytes": pa.binary(), "path": pa.string()}),
             column: kind,
+            **({"added_labels": pa.list_(pa.string())} if collection.multi_label else {}),
             "id": pa.string(),
             "caption": pa.string(),
             "score": pa.float32(),
@@ -114,6 +115,8 @@ def csv(collection: Collection, to: Path) -> None:
         for item in collection.items:
             name = f"images/{item.key[:-4]}/{item.file_name}"
             put(to / name, item.data)
-            yield [item.id, name, "|".join(item.labels), item.caption, item.score, *item.own.values()]
+            added = ["|".join(item.added_labels)] * collection.multi_label
+            yield [item.id, name, "|".join(item.labels), item.caption, item.score, *added, *item.own.values()]
 
-    write_csv(to / "data.csv", ["id", "image", "label", "caption", "score", *collection.own.names], rows())
+    header = ["id", "image", "label", "caption", "score", *["added_labels"] * collection.multi_label]
+    write_csv(to / "data.csv", [*header, *collection.own.names], rows())

@@ -24,9 +24,9 @@ def show(folder: Path) -> None:
     assert record is not None
 
     shown, rest = classes[: printing.MOST_ROWS], classes[printing.MOST_ROWS :]
-    lines = [_line(row["name"] + (" ?" if row["doubts"] else ""), [row]) for row in shown]
+    lines = [_line(row["name"] + (" ?" if row["doubts"] else ""), [row], multi_label) for row in shown]
     if rest:
-        lines.append(_line(f"({len(rest):,} more)", rest))
+        lines.append(_line(f"({len(rest):,} more)", rest, multi_label))
     # A row with several labels is counted under each, so then the total is one of labels.
     total = {verdict: sum(row[verdict] for row in classes) for verdict in VERDICTS}
     if not multi_label:
@@ -35,10 +35,12 @@ def show(folder: Path) -> None:
             lines.append(["(no known label)", sum(classless), *classless, ""])
         total = {verdict: record.counts.get(verdict, 0) for verdict in VERDICTS}
     unit = "labels" if multi_label else "rows"
-    printing.table(["class", unit, *VERDICTS, "expected precision"], lines)
+    printing.table(["class", unit, *VERDICTS, *["added"] * multi_label, "expected precision"], lines)
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in total.items() if count)
     out.print(f"All {sum(total.values()):,} {unit}: {counts}")
 
+    if multi_label:
+        out.print(f"Labels added that the tags had missed: {sum(row['added'] for row in classes):,}")
     _show_keywords(run)
     if terms := run.read(tables.UNLIKE_TERMS).sort_by([("removed", "descending")]).to_pylist():
         lines = [[row["term"], row["removed"]] for row in terms]
@@ -74,7 +76,9 @@ def _show_keywords(run: Run) -> None:
         out.print(f"Scrape more of the keywords with a high yield. All are in {run.file(tables.KEYWORDS)}.")
 
 
-def _line(name: str, classes: list[dict[str, Any]]) -> list[Any]:
-    counts = [sum(row[column] for row in classes) for column in ("images", *VERDICTS)]
+def _line(name: str, classes: list[dict[str, Any]], with_added: bool) -> list[Any]:
+    counts = [
+        sum(row[column] for row in classes) for column in ("images", *VERDICTS, *["added"] * with_added)
+    ]
     precision = expected_precision(classes)
     return [name, *counts, "" if precision is None else f"{precision:.2f}"]

@@ -116,6 +116,7 @@ def _items(
             row["public_id"],
             public(row["caption"], roots),
             row["labels"],
+            row["added_labels"],
             score,
             public(next(own_cells, {}), roots),
             judgement,

@@ -38,10 +38,14 @@ def data_card(run: Run, roots: Sequence[Path], form: str, labels: dict[str, pa.C
         for key, value in values.items()
         if section not in ("runtime", "train")
     ]
+    added = pc.sum(run.read(tables.CLASS_SUMMARY, ["added"])["added"]).as_py()
     paragraphs = [
         CARD_TITLE,
         f"It holds {sum(map(len, labels.values())):,} images from a scrape of {len(verdicts):,} rows "
         f"({tally}). The labels are the scrape's keywords, as filtered by models and by any corrections.",
+        f"{added:,} labels that no tag gave were added by a model. `added_labels` lists them."
+        if added
+        else "",
         _FIFTYONE if form == "fiftyone" else "",
         "## Precision",
         _precision(run),

@@ -53,8 +53,9 @@ class Recorder:
             definitions = prototypes.definition_vectors(self.context.read(tables.PROTOTYPES))
             order = artifacts.positions(self.classes["name"], self.context.read(tables.CLASSES)["name"])
             agree = guesses.captions_agree(found, captions, definitions[order], self.hearing)
+        may_be_added = np.full(len(agree), self.case.multi_label)
         named = self._named(found.image, found.label, found.score)
-        return {**named, "captions_agree": agree, "by_sight": found.by_sight}
+        return {**named, "captions_agree": agree, "by_sight": found.by_sight, "may_be_added": may_be_added}
 
     def by_class(self) -> pa.Table:
         raised, crowds = doubts.of_witnesses(self.hearing), self.hearing.survey.crowds

@@ -38,28 +38,41 @@ def read_judge(read: Read, with_looks: bool) -> Judge:
     own = read(
         tables.PAIRS, ["label", "image", "score", "objection", "kind", "anchor", "own_label", "is_mined"]
     )
-    guesses = read(tables.GUESSES, ["label", "image", "score", "captions_agree", "by_sight"])
+    guesses = read(tables.GUESSES, ["label", "image", "score", "captions_agree", "by_sight", "may_be_added"])
+    multi_label, tagged = classes["multi_label"][0].as_py(), len(own)
+    if multi_label:  # Its guesses are labels like any other, to be asked about and answered.
+        untagged = guesses.select(["label", "image", "score", "may_be_added"])
+        own, guesses = pa.concat_tables([own, untagged], promote_options="default"), guesses[:0]
+
+    def flags(name: str) -> np.ndarray:
+        return (
+            np.array(own[name].fill_null(False), bool)
+            if name in own.schema.names
+            else np.zeros(len(own), bool)
+        )
 
     def pairs(table: pa.Table) -> Pairs:
         return Pairs(
             np.array(table["image"]), artifacts.positions(table["label"], classes["name"]), len(classes)
         )
 
-    objection = artifacts.positions(own["objection"], OBJECTIONS)
+    objection = artifacts.positions(own["objection"].fill_null("none"), OBJECTIONS)
     if (objection < 0).any():
         raise CaproError("A later release of capro judged this run. Upgrade capro, or clean the run again.")
     return Judge(
         pairs=pairs(own),
         score=np.array(own["score"], np.float64),
         objection=objection,
-        anchor=np.array(own["anchor"]),
-        own_label=np.array(own["own_label"]),
-        is_mined=np.array(own["is_mined"]),
+        anchor=flags("anchor"),
+        own_label=flags("own_label"),
+        is_mined=flags("is_mined"),
+        is_untagged=np.arange(len(own)) >= tagged,
+        may_be_added=flags("may_be_added"),
         guesses=pairs(guesses),
         guess_score=np.array(guesses["score"], np.float64),
         captions_agree=np.array(guesses["captions_agree"], bool),
         guessed_by_sight=np.array(guesses["by_sight"], bool),
-        multi_label=classes["multi_label"][0].as_py(),
+        multi_label=multi_label,
         looks=read_looks(read) if with_looks else np.zeros((0, 0), np.float16),
         kinds=artifacts.positions(own["kind"], own["kind"].drop_null().unique()),
     )

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from ...data.classes.specs import label_key
 
-ACTIONS = ("keep", "drop", "relabel", "prefer")
+ACTIONS = ("keep", "drop", "relabel", "add", "prefer")
 
 
 class Origin(StrEnum):
@@ -75,7 +75,7 @@ def decide(
     belongs: dict[str, tuple[bool, Answer]] = {}
     for answer in answers:
         named = [answer.label] if answer.label else list(web_labels)
-        if answer.action == "relabel" or (answer.action == "keep" and not multi_label):
+        if answer.action == "relabel" or (answer.action in ("keep", "add") and not multi_label):
             belongs = dict.fromkeys([*belongs, *web_labels], (False, answer))
             named = named[:1]
         elif answer.action == "drop" and not answer.label:

@@ -45,9 +45,9 @@ def answer_in(cells: dict[str, str], where: str) -> Answer:
     action = cells["action"].lower()
     if action and action not in ACTIONS:
         hint = did_you_mean(action, ACTIONS)
-        raise CaproError(f"{where}: '{cells['action']}' is not keep, drop, relabel or prefer.{hint}")
-    if action == "relabel" and not cells.get("label"):
-        raise CaproError(f"{where}: 'relabel' needs the new class in the 'label' column.")
+        raise CaproError(f"{where}: '{cells['action']}' is not keep, drop, relabel, add or prefer.{hint}")
+    if action in ("relabel", "add") and not cells.get("label"):
+        raise CaproError(f"{where}: '{action}' needs the new class in the 'label' column.")
     answer = Answer(cells["id"], action, cells.get("label", ""))
     if "pictures" not in cells:  # Only a run's own file has it. In any other, the rest mean something else.
         return answer
@@ -160,7 +160,7 @@ def _label(line: Line, names: ClassNames) -> str:
     label = line.answer.label
     if not label or (found := names.find(label)):
         return label and str(found)
-    is_spoilt = line.answer.action != "relabel" and (
+    is_spoilt = line.answer.action not in ("relabel", "add") and (
         "?" in label or not label.isascii() or label[0].isdigit()
     )
     marked = (name for name in names.all if is_spoilt and line.check.endswith(f"-{_mark(name)[:6]}"))

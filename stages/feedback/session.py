@@ -64,14 +64,15 @@ class Session:
         """The `id` and `label` of the pairs to ask about. `skipped` has ids and labels too."""
         if not 1 <= count <= MOST_QUESTIONS:
             raise CaproError(f"Ask from 1 to {MOST_QUESTIONS:,} questions at a time, and not {count:,}.")
-        pairs, judge = read(tables.PAIRS, ["id", "label"]), read_judge(read, with_looks=True)
+        judge = read_judge(read, with_looks=True)
         passed_over = pa.Table.from_pylist(
-            [{"id": id_, "label": label} for id_, label in skipped], pairs.schema
+            [{"id": id_, "label": label} for id_, label in skipped], tables.ABSENT.schema
         )
         ids, names = read(tables.LOOKS, ["id"])["id"], read(tables.JUDGED_CLASSES, ["name"])["name"]
         places = judge.pairs.find(*artifacts.pair_positions(passed_over, ids, names))
         feedback = resolving.resolve(self.store.answers(), read).feedback
-        asked = pairs.take(choose(judge, feedback, count, places[places >= 0]))
+        chosen = judge.pairs[choose(judge, feedback, count, places[places >= 0])]
+        asked = pa.table({"id": ids.take(chosen.image), "label": names.take(chosen.label)})
         origins.remember_questions(self.run, asked["id"].to_pylist())
         return asked
 

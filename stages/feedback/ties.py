@@ -44,7 +44,11 @@ def checked(read: Read, given: Sequence[Answer], source: object) -> list[Answer]
     loose = [answer for answer in answers if not answer.pictures]
     ids = pa.chunked_array([[answer.id for answer in loose]], pa.string())
     is_known = artifacts.positions(ids, read(tables.ROWS, ["id"])["id"] if loose else ids) >= 0
+    multi_label = read(tables.CLASSES, ["multi_label"])["multi_label"][0].as_py()
     faults = {
+        "this run has one label for each image, so {} can be relabelled, and not given another": [
+            a for a in answers if a.action == "add" and not multi_label and a.web_labels not in ("", a.label)
+        ],
         "the run has no row with the id {}": [
             a for a, known in zip(loose, is_known, strict=True) if not known
         ],

@@ -30,6 +30,9 @@ class Weights(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     weights: dict[Question, dict[str, float]]
+    missing: dict[str, float] = {}
+    """For the features of `missing.shortlist`."""
+    missing_without_sight: dict[str, float] = {}
     learned_from: list[str] = []
     errors: tuple[float, float] = (0, 0)
     """The least and the most by which a left-out set's precision exceeded what was expected."""
@@ -56,6 +59,10 @@ class Weights(BaseModel):
 
     def chances(self, features: Features, sighted: np.ndarray) -> dict[Question, np.ndarray]:
         return {question: expit(self.odds(question, features, sighted)) for question in Question}
+
+    def chance_of_missing(self, features: Features, count: int) -> np.ndarray:
+        weights = self.missing if "sight" in features else self.missing_without_sight
+        return expit(_sum(weights or {BIAS: -np.inf}, features, count))
 
     def chance_by(self, witness: Witness, features: Features, sighted: np.ndarray) -> np.ndarray:
         """Of passing its question if the other witnesses had nothing to say. NaN is abstention."""

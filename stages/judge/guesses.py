@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from ..numerics.vectors import blocks
-from . import elsewhere
+from . import elsewhere, missing
 from .combiner import Weights
 from .fitting import Hearing, hear
 from .inputs import Pairs
 from .settings import SETTINGS
 from .sight import Sight
 from .survey import Survey
+from .witnesses.base import Question
 
 
 @dataclass(frozen=True)
@@ -26,24 +26,37 @@ class Guesses:
 
 def guess(hearing: Hearing, weights: Weights) -> Guesses:
     """The candidates that the judge believes, when it hears them as it does any pair."""
+    own = hearing.survey
+    found, score = (_missing_labels if own.case.multi_label else _better_labels)(hearing, weights)
+    by_sight = own.heard[found.label] & (own.case.sight.has_seen(found) if own.case.sight else False)
+    return Guesses(found.image, found.label, score, by_sight)
+
+
+def _better_labels(hearing: Hearing, weights: Weights) -> tuple[Pairs, np.ndarray]:
     own, found = hearing.survey, candidates(hearing.survey, hearing.score)
     score = hear(own.with_guesses(found), weights).score[len(own.pairs) :] if len(found) else np.zeros(0)
-    by_sight = own.heard[found.label] & (own.case.sight.has_seen(found) if own.case.sight else False)
-    # A label that may be missing is only masked in training, so less will do.
-    likely = score >= (0.2 if own.case.multi_label else 0.5)
-    return Guesses(found.image[likely], found.label[likely], score[likely], by_sight[likely])
+    return found[score >= 0.5], score[score >= 0.5]
+
+
+def _missing_labels(hearing: Hearing, weights: Weights) -> tuple[Pairs, np.ndarray]:
+    """The subject may be small, so the tags answer for it. The form and `unlike` can still refuse a pair."""
+    own, listed = hearing.survey, missing.shortlist(hearing.survey.case)
+    score = weights.chance_of_missing(listed.features, len(listed.pairs))
+    found, score = listed.pairs[score >= SETTINGS.masked_from], score[score >= SETTINGS.masked_from]
+    if len(found):
+        chances = hear(own.with_guesses(found), weights).chances
+        form, unlike = (chances[question][len(own.pairs) :] for question in (Question.FORM, Question.UNLIKE))
+        score = np.where(form < SETTINGS.masked_from, form, 1) * unlike * score
+    # A doubt is worth keeping only on an image that is learned from.
+    has_a_label = np.isin(found.image, own.pairs.image[hearing.score >= 0.5])
+    likely = score >= np.where(has_a_label, SETTINGS.masked_from, SETTINGS.added_from)
+    return found[likely], score[likely]
 
 
 def candidates(survey: Survey, score: np.ndarray) -> Pairs:
-    pairs, likely = survey.pairs, score >= 0.5
-    if survey.case.multi_label:
-        entries = np.ones(likely.sum(), np.float32), (pairs.image[likely], pairs.label[likely])
-        tagged = sparse.csr_array(entries, (len(survey.case.looks), pairs.classes))
-        image, label, _ = elsewhere.missing_labels(survey.case.views, tagged)
-    else:
-        image, label = _other_classes(survey, likely)
-    is_new = pairs.find(image, label) < 0
-    return Pairs(image[is_new], label[is_new], pairs.classes)
+    """Of single-label data."""
+    image, label = _other_classes(survey, score >= 0.5)
+    return Pairs(image, label, survey.pairs.classes)[survey.pairs.find(image, label) < 0]
 
 
 def _other_classes(survey: Survey, likely: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,9 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.image)
 
+    def __getitem__(self, at: np.ndarray) -> "Pairs":
+        return Pairs(self.image[at], self.label[at], self.classes)
+
     @cached_property
     def members(self) -> list[np.ndarray]:
         """For each class, the places of its pairs."""

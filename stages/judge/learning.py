@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from . import fitting, guesses
+from ..numerics.vectors import unit
+from . import fitting, guesses, missing
 from .case import Case
 from .combiner import BIAS, Features, Weights, on
 from .inputs import Pairs
@@ -18,6 +19,8 @@ _PAIRS_PER_SET = 400
 """Each set counts as this many pairs, whatever its size, since it is sets that differ."""
 _PENALTY = 3.0
 _VARIANT_WEIGHT = 0.3
+_BLURS = (1.5, 3, 6)
+_HIDDEN = (0, 0.1, 0.2, 0.4, 0.6, 0.8)
 _FALSELY_RIGHT, _FALSELY_WRONG = 0.03, 0.005
 """How often the truth is allowed to err, so that its mistakes do not flatten the weights."""
 
@@ -30,6 +33,7 @@ class Lesson:
     sighted: np.ndarray
     right: np.ndarray
     weight: float
+    label: np.ndarray
 
 
 def lessons(case: Case, truth: Pairs) -> Iterator[Lesson]:
@@ -37,10 +41,11 @@ def lessons(case: Case, truth: Pairs) -> Iterator[Lesson]:
     for number, (variant, known) in enumerate(_variants(case, truth)):
         survey = fitting.survey_of(variant)
         is_right = known.find(variant.pairs.image, variant.pairs.label) >= 0
-        survey = survey.with_guesses(guesses.candidates(survey, is_right * 1.0))
+        if not case.multi_label:
+            survey = survey.with_guesses(guesses.candidates(survey, is_right * 1.0))
         features = fitting.features_of(fitting.testimonies(survey))
         right = known.find(survey.pairs.image, survey.pairs.label) >= 0
-        yield Lesson(features, survey.sighted, right, _VARIANT_WEIGHT if number else 1)
+        yield Lesson(features, survey.sighted, right, _VARIANT_WEIGHT if number else 1, survey.pairs.label)
 
 
 def _variants(case: Case, truth: Pairs) -> Iterator[tuple[Case, Pairs]]:
@@ -51,8 +56,7 @@ def _variants(case: Case, truth: Pairs) -> Iterator[tuple[Case, Pairs]]:
 
     def of(*places: np.ndarray) -> Case:
         at = np.sort(np.concatenate(places))
-        some = Pairs(pairs.image[at], pairs.label[at], pairs.classes)
-        return replace(case, pairs=some, captions=case.captions[at])
+        return replace(case, pairs=pairs[at], captions=case.captions[at])
 
     yield case, truth
     if len(wrong) > len(right) // 30:
@@ -82,11 +86,16 @@ def learn(taught: Sequence[Lesson]) -> Weights:
     chosen = [(lesson, np.flatnonzero(lesson.sighted)) for lesson in taught]
     names = {question: _spoken(question, chosen) for question in (Question.FORM, Question.SUBJECT)}
     names = {question: [BIAS, *found] for question, found in names.items() if found}
-    designs = [np.vstack([_design(lesson, found)[at] for lesson, at in chosen]) for found in names.values()]
+    return Weights(weights=dict(zip(names, _fit(chosen, list(names.values())), strict=True)))
+
+
+def _fit(chosen: Sequence[tuple[Lesson, np.ndarray]], names: list[list[str]]) -> list[dict[str, float]]:
+    """The weights of each factor of the product, from these pairs of these lessons."""
+    designs = [np.vstack([_design(lesson, found)[at] for lesson, at in chosen]) for found in names]
     right = np.concatenate([lesson.right[at] for lesson, at in chosen])
     counts = np.concatenate([np.full(len(at), x.weight * _PAIRS_PER_SET / len(x.right)) for x, at in chosen])
 
-    is_bias = np.array([name == BIAS for found in names.values() for name in found])
+    is_bias = np.array([name == BIAS for found in names for name in found])
     found = minimize(
         loss,
         np.where(is_bias, 2, 0.1),
@@ -96,9 +105,44 @@ def learn(taught: Sequence[Lesson]) -> Weights:
         bounds=[(None if free else 0, None) for free in is_bias],
     )
     values = iter(found.x.round(3).tolist())
-    return Weights(
-        weights={question: {name: next(values) for name in own} for question, own in names.items()}
-    )
+    return [{name: next(values) for name in own} for own in names]
+
+
+def lessons_on_missing(case: Case, truth: Pairs) -> Iterator[Lesson]:
+    """From a multi-label set's own tags, and from its truth with known shares hidden.
+
+    A model that sees badly shows that nothing need be missing where classes blur.
+    """
+    if not case.multi_label:
+        return
+    random = np.random.default_rng(0)
+    variants = [(case, 3)]
+    variants += [(replace(case, pairs=truth[random.random(len(truth)) >= share]), 1) for share in _HIDDEN]
+    variants += [(replace(_blurred(case, noise, random), pairs=truth), 1) for noise in _BLURS]
+    for variant, weight in variants:
+        for seen in (variant, replace(variant, sight=None)):
+            listed = missing.shortlist(seen)
+            right, label = truth.find(listed.pairs.image, listed.pairs.label) >= 0, listed.pairs.label
+            yield Lesson(listed.features, np.ones(len(right), bool), right, weight, label)
+
+
+def _blurred(case: Case, noise: float, random: np.random.Generator) -> Case:
+    def blur(vectors: np.ndarray) -> np.ndarray:
+        spread = noise * np.sqrt(vectors.astype(np.float32).var(axis=0).mean())
+        return (vectors + spread * random.normal(size=vectors.shape)).astype(np.float32)
+
+    sight = case.sight and replace(case.sight, vectors=blur(case.sight.vectors))
+    return replace(case, looks=unit(blur(case.looks)), sight=sight)
+
+
+def learn_missing(taught: Sequence[Lesson], without: Sequence[int] = ()) -> dict[str, dict[str, float]]:
+    """Two fields of `Weights`. `without` has the numbers of some classes, which every lesson leaves out."""
+    found = {}
+    for field, has_sight in {"missing": True, "missing_without_sight": False}.items():
+        own = [x for x in taught if x.features and ("sight" in x.features) == has_sight]
+        chosen = [(x, np.flatnonzero(~np.isin(x.label, without))) for x in own]
+        found[field] = _fit(chosen, [[BIAS, *own[0].features]])[0]
+    return found
 
 
 def loss(

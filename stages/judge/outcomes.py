@@ -29,6 +29,7 @@ class Outcome(IntEnum):
     KEEP_LIKE_ANCHORS = auto()
     KEEP_LIKE_ANSWERS = auto()
     KEEP_UNJUDGED = auto()
+    KEEP_ADDED = auto()
     KEEP_CORRECTED = auto()
     RELABEL_CORRECTED = auto()
     RELABEL_LABEL_OF_COPY = auto()

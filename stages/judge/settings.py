@@ -19,6 +19,8 @@ class VerdictSettings(Section):
     """An image with less is dropped. Those between the two go to `review`."""
     relabel: bool = True
     """Move a dropped image to another class when the judge is sure of it, or its caption agrees."""
+    add_labels: bool = True
+    """In multi-label data, give an image the labels that its tags have missed."""
 
     def check(self) -> None:
         """Asked before a cleaning and not on reading, so that a stored run always opens."""
@@ -94,10 +96,12 @@ class JudgeSettings:
     # Other classes
     stranger_prior: float = 0.01
     """Few of the images that one keyword wrongly found belong to a given other class."""
-    sure_guess: float = 0.8
+    sure_guess: float = 0.85
     """Sight alone moves an image if it is this likely that the guess is right and its own label wrong."""
-    missing_ridge: float = 3.0
-    most_missing: int = 10
+    masked_from: float = 0.2
+    """An untagged pair that is this likely is left out of training, and not learned as absent."""
+    added_from: float = 2 / 3
+    """It is added if it is twice as likely as not, since a masked pair costs little and a wrong one much."""
 
     # Doubts
     fitting_share: float = 0.1

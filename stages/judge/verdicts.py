@@ -33,7 +33,12 @@ class Judge:
     """False where only a copy of the image came with the label, or nothing did."""
     is_mined: np.ndarray
     """True where nothing did."""
+    is_untagged: np.ndarray
+    """True for a label that the tags of multi-label data may have missed."""
+    may_be_added: np.ndarray
+    """Those of them whose score is the chance of belonging. An earlier release's only served to mask."""
     guesses: Pairs
+    """At another class, in single-label data."""
     guess_score: np.ndarray
     captions_agree: np.ndarray
     guessed_by_sight: np.ndarray
@@ -99,7 +104,8 @@ def scores_given(judge: Judge, feedback: Feedback, wanted: VerdictSettings) -> t
     if wanted.precision is not None:
         counted = judge.score if judge.multi_label else score
         outranked = _outranked(judge, counted, np.zeros(len(score), bool))
-        threshold = threshold_for(counted[~outranked], wanted.precision)
+        may_stay = ~judge.is_untagged | (judge.may_be_added & wanted.add_labels)
+        threshold = threshold_for(counted[may_stay & ~outranked], wanted.precision)
     score = Picks(judge.kernel, score, threshold).spread(feedback.picked, judge.kinds)
     return feedback.decided.set_in(score, judge.pairs), threshold
 
@@ -138,6 +144,10 @@ def _outcomes(
         Outcome.RELABEL_CORRECTED: confirmed & ~judge.own_label,
         Outcome.KEEP_CORRECTED: confirmed,
         Outcome.DROP_CORRECTED: answered,
+        Outcome.KEEP_ADDED: judge.may_be_added
+        & wanted.add_labels
+        & (score >= max(threshold, SETTINGS.added_from)),
+        Outcome.REVIEW_MAYBE_MISSING: judge.is_untagged,
         Outcome.DROP_OTHER_LABEL: high & outranked,
         Outcome.RELABEL_MINED: high & judge.is_mined,
         Outcome.RELABEL_LABEL_OF_COPY: high & ~judge.own_label,
@@ -156,22 +166,18 @@ def _standing_guesses(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places and outcomes of the guesses that still matter, given the other verdicts and the answers."""
     own, guesses = judge.pairs, judge.guesses
-    if judge.multi_label:
-        open_images = own.image[judge.score >= 0.5]
-        guess_outcome = np.full(len(guesses), Outcome.REVIEW_MAYBE_MISSING)
-    else:
-        settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)
-        open_images = np.setdiff1d(own.image, own.image[settled])
-        may_move = wanted.relabel & (judge.guess_score >= threshold)
-        stays = np.zeros(own.image.max(initial=0) + 1)
-        np.maximum.at(stays, own.image, judge.score)
-        belongs_there = judge.guess_score * (1 - stays[guesses.image])
-        is_sure = judge.guessed_by_sight & (belongs_there >= SETTINGS.sure_guess)
-        guess_outcome = np.select(
-            [may_move & judge.captions_agree, may_move & is_sure],
-            [Outcome.RELABEL_TEXT_AND_IMAGE, Outcome.RELABEL_OTHER_CLASS],
-            Outcome.REVIEW_LIKE_OTHER_CLASS,
-        )
+    settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)
+    open_images = np.setdiff1d(own.image, own.image[settled])
+    may_move = wanted.relabel & (judge.guess_score >= threshold)
+    stays = np.zeros(own.image.max(initial=0) + 1)
+    np.maximum.at(stays, own.image, judge.score)
+    belongs_there = judge.guess_score * (1 - stays[guesses.image])
+    is_sure = judge.guessed_by_sight & (belongs_there >= SETTINGS.sure_guess)
+    guess_outcome = np.select(
+        [may_move & judge.captions_agree, may_move & is_sure],
+        [Outcome.RELABEL_TEXT_AND_IMAGE, Outcome.RELABEL_OTHER_CLASS],
+        Outcome.REVIEW_LIKE_OTHER_CLASS,
+    )
     unanswered = Pairs(answers.image, answers.label, own.classes).find(guesses.image, guesses.label) < 0
     standing = np.flatnonzero(np.isin(guesses.image, open_images) & unanswered)
     return standing, guess_outcome[standing]

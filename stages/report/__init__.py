@@ -75,7 +75,6 @@ def _compute(context: Context) -> Counts:
         unaudited=UNAUDITED,
         keywords=keywords.worth_showing(context.read(tables.KEYWORDS)),
         classes=classes,
-        multi_label=context.read(tables.CLASSES)["multi_label"][0].as_py(),
         pictures=pictures,
         public_ids={row["id"]: row["public"] for row in shown.to_pylist()},
     )
@@ -109,7 +108,6 @@ STAGE = Stage(
     settings=[ReportSettings],
     reads={
         tables.ROWS: ["id", "caption", *LOCATION_COLUMNS],
-        tables.CLASSES: ["multi_label"],
         tables.IMAGE_VECTORS: ["id", "vector"],
         tables.CAPTION_VECTORS: ["id", "vector"],
         **graphs.NEIGHBORS,
@@ -122,5 +120,5 @@ STAGE = Stage(
         tables.CLASS_SUMMARY: tables.CLASS_SUMMARY.columns,
     },
     outside=lambda job: {"the warnings": digest(_warnings(job))},
-    version=3,
+    version=4,
 )

@@ -53,6 +53,7 @@ class ClassSections:
         self.score = np.array(self.labels["score"])
         self.verdict = artifacts.positions(self.labels["verdict"], pa.array(manifest.VERDICTS))
         self.is_anchor = np.array(self.labels["anchor"])
+        self.is_added = np.array(pc.equal(self.labels["reason"], "added"))
         self.is_guess = np.array(pc.is_in(self.labels["reason"], pa.array(manifest.GUESSES)))
 
     def facts(self, label: int) -> dict[str, Any]:
@@ -71,7 +72,7 @@ class ClassSections:
         """Galleries of `size` images. A `whole` section also has its guesses, groups and best matches."""
         galleries = self._galleries(label, size)
         if not whole:
-            galleries["suggested"] = galleries["suggested"][:0]
+            galleries |= {name: galleries[name][:0] for name in ("suggested", "added")}
         return {
             "galleries": {
                 name: [self._card(pair, label) for pair in pairs[evenly(len(pairs), size)]]
@@ -96,6 +97,7 @@ class ClassSections:
             "anchors": np.sort(pairs[self.is_anchor[pairs]]),
             "borderline": borderline[np.argsort(-self.score[borderline], kind="stable")],
             "dropped": others[self.verdict[others] == manifest.VERDICTS.index("drop")],
+            "added": members[self.is_added[members]],
             "suggested": members[self.is_guess[members]],
         }
 

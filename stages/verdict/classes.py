@@ -30,6 +30,7 @@ def by_class(heard: pa.Table, rows: pa.Table, manifest: pa.Table, labels: pa.Tab
         "name": names,
         "images": fates.sum(axis=1),
         "kept": total(kept),
+        "added": total(np.array(pc.equal(labels["reason"], "added"), bool)),
         "expected_precision": pa.array(np.float32(precision), from_pandas=True),
         "doubts": [
             _in_order([*earlier, *(code for code in raised if raised[code][place])])

@@ -18,6 +18,7 @@ REASONS = {
     "like_anchors": "it is like the best images of its class",
     "like_answers": "it looks like images that a person has answered for",
     "unjudged": "the class gives too little to judge by, so the web label stands",
+    "added": "it shows this class, though no tag says so",
     "corrected": "a person said so",
     "label_of_copy": "a copy of it had this label, which fits",
     "mined": "it came with no label, and fits this class",
@@ -71,6 +72,7 @@ def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
             "anchor_for": classes_where(np.array(labels["anchor"], bool)),
             "duplicate_of": pc.if_else(leading["id"].is_valid(), None, copy["duplicate_of"]),
             "explanation": pc.coalesce(leading["explanation"], with_cause, meanings(reason)),
+            "added_labels": classes_where(np.array(pc.equal(labels["reason"], "added"), bool)),
             **named_apart(rows["own"], [*tables.MANIFEST.columns, *_IN_EXPORTS]),
         }
     )
@@ -80,9 +82,9 @@ def _leading_pairs(labels: pa.Table, row: np.ndarray, count: int) -> pa.Table:
     """The pair that speaks for each row, or nulls: by its verdict, then a person's word, then its score."""
     verdict = artifacts.positions(labels["verdict"], pa.array(["drop", "review", "keep", "relabel"]))
     by_person = np.array(pc.equal(labels["reason"], "corrected"))
-    score = np.array(labels["score"].fill_null(0), np.float64)
+    score = np.array(labels["score"].fill_null(0), np.float64) - np.array(pc.equal(labels["reason"], "added"))
     leading = np.full(count, -1)
-    leading[row] = first_by(row, 4 * verdict + 2 * by_person + score)
+    leading[row] = first_by(row, 6 * verdict + 3 * by_person + score)
     return labels.take(pa.array(leading, mask=leading < 0))
 
 

@@ -182,7 +182,7 @@ def test_a_half_cleaned_run_says_how_to_go_on(homonym_run):
 
 def test_an_estimate_shows_everywhere_until_the_verdicts_change(run, tmp_path):
     before, sample = verdicts(run), capro.audit(run, n=20, seed=3)
-    assert sample.equals(capro.audit(run, n=20, seed=3)) and not sample.equals(capro.audit(run, n=20))
+    assert sample.equals(capro.audit(run, n=20, seed=3)) and sample.equals(capro.audit(run, n=20))
     assert all(before[pair] in ("keep", "relabel") for pair in sample.itertuples(index=False, name=None))
     found = capro.estimate(run, sample.assign(action=["keep"] * 17 + ["drop"] * 3))
     assert found == pytest.approx(

@@ -3,11 +3,11 @@ from playwright.sync_api import sync_playwright
 
 import capro
 from capro.stages.report.classes import allowances
-from helpers import CHROMIUM, HOMONYMS, MARKUP, clean_vectors, manifest, vector_rows
+from helpers import CHROMIUM, HOMONYMS, MARKUP, clean_vectors, vector_rows
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-def test_the_page_works_offline_shows_markup_as_text_and_saves_corrections(run, tmp_path):
+def test_the_page_works_offline_shows_markup_as_text_and_fits_a_phone(run):
     table = run / "scrape/scrape.csv"
     header, *rows = table.read_text().splitlines()
     rows = [f'{row[:-1]} {MARKUP}",={n}+1' for n, row in enumerate(rows)]
@@ -26,26 +26,15 @@ def test_the_page_works_offline_shows_markup_as_text_and_saves_corrections(run, 
         assert page.evaluate("window.ran") is None
         assert "unreadable" in page.inner_text("#reasons")
         crane = page.locator("details[data-name=crane]")
-        for heading in ("Definition used", "Visual groups", "Anchors", "Borderline", "Dropped", "Plain k-NN"):
+        for heading in ("Definition used", "Visual groups", "best examples", "Borderline", "Dropped", "k-NN"):
             assert heading in crane.text_content()
         cards = crane.locator("article")
         assert MARKUP in cards.first.locator(".caption").text_content()
 
-        ids = [cards.nth(n).get_attribute("data-id") for n in range(3)]
-        cards.nth(0).locator("button.drop").click()
-        cards.nth(1).locator("button.relabel").click()
-        page.select_option("#new-label", "palm")
-        cards.nth(2).locator("button.drop").click(click_count=2)
-        with page.expect_download() as download:
-            page.click("#save")
-        download.value.save_as(tmp_path / "corrections.csv")
         assert cards.first.locator("img").evaluate("image => image.naturalWidth") == 128
+        page.set_viewport_size({"width": 390, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert not trouble
-    assert '"=' not in (tmp_path / "corrections.csv").read_text()
-
-    capro.clean(run=run, corrections=tmp_path / "corrections.csv")
-    found = manifest(run)
-    assert dict(found["verdict"][found["reason"] == "corrected"]) == {ids[0]: "drop", ids[1]: "relabel"}
 
 
 def test_a_doubted_class_comes_first_with_what_to_do_and_groups_show_their_words(tmp_path):

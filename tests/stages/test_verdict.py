@@ -138,9 +138,8 @@ def test_a_rival_removes_a_look_alike_majority_and_an_absent_one_changes_nothing
 def test_a_few_corrections_mend_many_images_and_survive(tmp_path):
     rows = shop_rows()
     clean_vectors(tmp_path, rows, SHOP)
-    said = [(name, "Drop", "") for name in rows["id"][70:76]] + [
-        (name, "keep", "") for name in rows["id"][:4]
-    ]
+    asked = capro.questions(tmp_path / "run", n=20).query("id != @rows.id[200]")["id"]
+    said = [(name, "Drop" if name.startswith(TEE) else "keep", "") for name in asked]
     run, file = tmp_path / "run", write_table(tmp_path / "c.csv", ["id", "action", "label"], said)
     capro.clean(run=run, corrections=file)
     capro.clean(
@@ -150,7 +149,7 @@ def test_a_few_corrections_mend_many_images_and_survive(tmp_path):
     file.unlink()
     capro.clean(run=run, settings={"match.top_k": 40})
     found = manifest(run)
-    assert (found["reason"] == "corrected").sum() == 11
+    assert (found["reason"] == "corrected").sum() == len(asked) + 1
     assert list(found["labels"].iloc[200]) == ["iris"] and found["verdict"].iloc[200] == "relabel"
     assert kept_share(found, SHIRT) > 0.8 and kept_share(found, TEE) < 0.2
 
@@ -168,7 +167,7 @@ def test_each_label_of_multi_label_data_has_its_own_verdict(multi_label_run):
     usual = labels.groupby(["subject", "label"])["verdict"].agg(lambda verdicts: verdicts.mode()[0])
     assert usual["bird+flower", "crane"] == usual["bird+flower", "iris"] == usual["dog", "boxer"] == "keep"
     assert usual["dog", "crane"] == "drop"
-    assert usual["flower+dog", "boxer"] == "review"
+    assert usual["flower+dog", "iris"] == "keep"
 
 
 def test_one_class_is_split_only_if_its_captions_follow_the_split(tmp_path, caplog):

@@ -1,21 +1,17 @@
 """The judge's mathematics, each part against a slow and obvious version."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.special import expit, logit
 
-from capro.stages.judge import elsewhere, learning, lookalikes, mixture, sampling, spreading
+from capro.stages.judge import learning, lookalikes, mixture, sampling, spreading
 from capro.stages.judge.answers import Answers, Process
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.settings import SETTINGS
 from capro.stages.judge.verdicts import threshold_for
-from capro.stages.judge.views import Views
 from capro.stages.numerics.vectors import unit
 
 
@@ -139,33 +135,6 @@ def test_leave_one_out_ridge():
         others = design.T * np.where(np.arange(15) == i, 0, weights)
         slow.append(design[i] @ np.linalg.solve(others @ design + 2 * np.eye(5), others @ y))
     np.testing.assert_allclose(lookalikes.leave_one_out_ridge(x, y, weights, 2), slow, atol=1e-8)
-
-
-def test_missing_labels_are_the_untagged_members():
-    random = np.random.default_rng(0)
-    member = np.arange(600) < 200
-    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
-    tagged = member & (random.random(600) < 0.4)
-    views = Views(vectors, sparse.eye_array(600, format="csr"), 10)
-    images, labels, _ = elsewhere.missing_labels(views, sparse.csr_array(np.outer(tagged, [1.0, 0.0])))
-    assert set(labels) == {0} and len(np.setxor1d(images, np.flatnonzero(member & ~tagged))) < 10
-
-
-def test_an_image_lacks_at_most_its_likeliest_labels(monkeypatch):
-    random = np.random.default_rng(0)
-    member = np.arange(600) < 100
-    vectors = unit(random.normal(size=(600, 16)) + 8 * np.eye(16)[member * 1]).astype(np.float32)
-    tagged = sparse.csr_array(member[:, None] & (random.random((600, 6)) < 0.4), dtype=np.float32)
-
-    def chances():
-        images, labels, chance = elsewhere.missing_labels(
-            Views(vectors, sparse.eye_array(600).tocsr(), 10), tagged
-        )
-        return np.sort(sparse.csr_array((chance, (images, labels)), (600, 6)).toarray())
-
-    every = chances()
-    monkeypatch.setattr(elsewhere, "SETTINGS", replace(SETTINGS, most_missing=2))
-    assert every[:, :4].any() and (chances() == every * [0, 0, 0, 0, 1, 1]).all()
 
 
 def test_the_mixture_recovers_planted_groups():

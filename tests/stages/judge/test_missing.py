@@ -1,0 +1,107 @@
+"""Labels that tags have missed are added, and none is made up."""
+
+import tracemalloc
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import capro
+from capro.stages.judge import missing
+from capro.stages.judge.case import Case
+from capro.stages.judge.inputs import Pairs
+from capro.stages.judge.settings import SETTINGS
+from capro.stages.judge.views import Views
+from capro.stages.numerics.vectors import unit
+from helpers import clean_vectors, command, manifest, said, vector_rows
+from planted import WEIGHTS
+
+SUBJECTS = {"crane": "bird", "boxer": "dog", "iris": "flower", "a": "ant", "b": "bee", "c": "cat", "d": "doe"}
+HALF_TAGGED = [
+    *((label, subject, 50) for label, subject in SUBJECTS.items()),
+    *(
+        (tags, f"{SUBJECTS[one]}+{SUBJECTS[other]}", 4)
+        for one, other in combinations(SUBJECTS, 2)
+        for tags in (one, other, f"{one}|{other}")
+    ),
+]
+
+
+def tagged_photos(hidden, noise=1.0, count=1500, classes=12):
+    """The case, and N x C flags of the truth."""
+    random = np.random.default_rng(0)
+    truth = random.random((count, classes)) < 2 / classes
+    looks = truth @ random.normal(size=(classes, 64)) + noise * random.normal(size=(count, 64))
+    looks = unit(looks - looks.mean(axis=0)).astype(np.float32)
+    pairs = Pairs(*np.nonzero(truth & (random.random(truth.shape) >= hidden)), classes)
+    views = Views(looks, sparse.csr_array((count, count), dtype=np.float32), 10)
+    return Case(pairs, None, views, looks, None, 20, multi_label=True), truth
+
+
+def added(case):
+    listed = missing.shortlist(case)
+    return listed.pairs[WEIGHTS.chance_of_missing(listed.features, len(listed.pairs)) >= SETTINGS.added_from]
+
+
+@pytest.mark.parametrize("hidden", [0.4, 0.7])
+def test_most_hidden_labels_come_back(hidden):
+    case, truth = tagged_photos(hidden)
+    found = added(case)
+    right = truth[found.image, found.label]
+    assert right.mean() > 0.9 and right.sum() > 0.5 * (truth.sum() - len(case.pairs))
+
+
+@pytest.mark.parametrize("noise", [1, 4, 10])
+def test_hardly_any_is_made_up_however_badly_the_model_sees(noise):
+    case, _ = tagged_photos(0, noise)
+    assert len(added(case)) <= 0.03 * len(case.pairs)
+
+
+def test_each_image_is_left_out_of_its_own_evidence():
+    case, _ = tagged_photos(0.5, count=120)
+    tags = sparse.csr_array(
+        (np.ones(len(case.pairs), np.float32), (case.pairs.image, case.pairs.label)), (120, 12)
+    )
+    found = missing._Evidence(case, tags)._raw(slice(0, 1))[0, 0]
+    looks, targets = case.looks - case.looks.mean(axis=0), tags.toarray() - tags.toarray().mean(axis=0)
+    weights = np.linalg.solve(looks[1:].T @ looks[1:] + 10 * np.eye(64), looks[1:].T @ targets[1:])
+    assert found == pytest.approx(looks[0] @ weights, abs=1e-4)
+
+
+def test_it_never_holds_a_number_for_every_image_and_class():
+    case, _ = tagged_photos(0.5, count=40_000, classes=1000)
+    tracemalloc.start()
+    listed = missing.shortlist(case)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 40_000 * 1000 and np.bincount(listed.pairs.image).max() <= 10
+
+
+def test_added_labels_are_listed_counted_asked_about_and_can_be_refused(tmp_path):
+    classes = {label: f"{label}: a {subject}" for label, subject in SUBJECTS.items()}
+    found, run = clean_vectors(tmp_path, vector_rows(HALF_TAGGED), classes), tmp_path / "run"
+    gained = found[found["added_labels"].map(len) > 0]
+    assert len(gained) > 60 and gained.index.str.contains("+", regex=False).all()
+    assert all({*row.added_labels} == {*row.labels} - {*row.web_labels} for row in gained.itertuples())
+    assert pd.read_parquet(run / "classes.parquet")["added"].sum() == len(gained)
+    assert f"the tags had missed: {len(gained)}" in command("clean", "--run", run).stdout
+    assert "of them added" in (run / "report.html").read_text()
+    pairs = {(id_, labels[0]) for id_, labels in gained["added_labels"].items()}
+    for sample in (capro.audit(run, 60, seed=0), capro.questions(run, 60)):
+        assert pairs & set(sample.itertuples(index=False, name=None))
+
+    id_, label = min(pairs)
+    capro.correct(run, said((id_, "drop", label), ("dog-50", "add", "crane")))
+    after = manifest(run)["labels"]
+    assert [*after[id_]] == [*found["web_labels"][id_]] and {*after["dog-50"]} == {"boxer", "crane"}
+
+    capro.undo(run)
+    capro.clean(run=run, settings={"verdict.add_labels": False})
+    assert all({*row.labels} <= {*row.web_labels} for row in manifest(run).itertuples())
+
+
+def test_a_second_label_is_refused_where_images_have_one(homonym_run):
+    with pytest.raises(capro.CaproError, match="one label for each image"):
+        capro.correct(homonym_run, said(("bird-0", "add", "iris")))
