@@ -21,7 +21,17 @@ from .flows.api import (
     show,
     status,
 )
-from .flows.review_api import audit, correct, estimate, questions, redo, review, undo
+from .flows.review_api import (
+    audit,
+    correct,
+    describe,
+    estimate,
+    export_classes,
+    questions,
+    redo,
+    review,
+    undo,
+)
 
 if TYPE_CHECKING:
     from .train.model.classifier import Classifier
@@ -32,9 +42,11 @@ __all__ = [
     "audit",
     "clean",
     "correct",
+    "describe",
     "estimate",
     "evaluate",
     "export",
+    "export_classes",
     "export_model",
     "fit",
     "inspect",

@@ -17,8 +17,14 @@ from madeup import Scrape
 from scipy.stats import binomtest
 
 import capro
+from capro.flows.config import session_on
+from capro.pipeline.run import Run
+from capro.stages.feedback import ties
+from capro.stages.feedback.answer import Answer, Origin
+from capro.stages.feedback.store import new_call
 
 AT_A_TIME, SEEDS = 10, range(3)
+KEPT = ["keep", "relabel"]
 AUDITS, AUDIT_SIZE = 200, 100
 
 
@@ -47,7 +53,7 @@ class Trial:
         """With `kept` and `right`, and without suggestions."""
         labels = pd.read_parquet(self.run / "labels.parquet")
         labels = labels[~labels["reason"].isin(["like_other_class", "maybe_missing"])]
-        kept = labels["verdict"].isin(["keep", "relabel"])
+        kept = labels["verdict"].isin(KEPT)
         return labels[["id", "label"]].assign(kept=kept, right=self.benchmark.are_right(labels))
 
     def quality(self, labels: pd.DataFrame) -> np.ndarray:
@@ -118,6 +124,20 @@ def by_questions(trial: Trial, wrong_share: float) -> dict[int, np.ndarray]:
     return found
 
 
+def by_kinds(trial: Trial, count: int) -> np.ndarray:
+    """Each is answered by the majority of its truth."""
+    trial.forget()
+    session = session_on(Run.at(trial.run))
+    for _ in range(count):
+        for sheet in session.kinds(1, session.run.read):
+            pairs = sheet.pairs.to_pandas()
+            share = trial.benchmark.are_right(pairs).mean()
+            action = "keep" if share > 0.5 or (share == 0.5 and sheet.is_kept) else "drop"
+            answers = [Answer(id_, action, label, origin=Origin.KIND) for id_, label in pairs.to_numpy()]
+            session.give(ties.checked(session.run.read, answers, "a kind"), new_call())
+    return trial.quality(trial.labels())
+
+
 def audits(trial: Trial, seed: int) -> Iterator[dict[str, object]]:
     """One of each kind, and again after their answers have been given as corrections."""
     trial.forget()
@@ -152,6 +172,26 @@ def large_run(folder: Path, rows: int) -> Iterator[list[object]]:
         capro.correct(run, answers)
         if kind := {1: "the first 10 questions", 10: "the tenth 10", 11: "then 100 picks"}.get(call):
             yield [kind, f"{time.perf_counter() - started:.1f} s"]
+    session, started = session_on(Run.at(run)), time.perf_counter()
+    session.labels_described(session.edits(picks["label"].iloc[0], None, "a toy"))
+    yield ["the preview of an `unlike`", f"{time.perf_counter() - started:.1f} s"]
+
+
+def report_words(trials: list[Trial]) -> None:
+    """An `unlike` for each set's first class. The first try loads the models."""
+    rows = []
+    for trial in trials:
+        trial.forget()
+        session, name = session_on(Run.at(trial.run)), trial.start["label"].min()
+        session.labels_described(session.edits(name, None, "a toy"))
+        term = "dry, uncooked pasta" if "pasta" in trial.name else "a close-up"
+        started = time.perf_counter()
+        session.labels_described(session.edits(name, None, term))
+        seconds, changed = time.perf_counter() - started, capro.describe(trial.run, name, unlike=term)
+        moved = changed[changed["before"].isin(KEPT) != changed["after"].isin(KEPT)]["label"] == name
+        rows.append([trial.name, f"{name}: {term}", moved.sum(), (~moved).sum(), f"{seconds:.1f} s"])
+        capro.undo(trial.run)
+    print_table(["set", "unlike", "moved in the class", "in others", "the preview"], rows)
 
 
 def shown(pair: np.ndarray) -> str:
@@ -175,12 +215,14 @@ def report_questions(trials: list[Trial]) -> None:
     found = []
     for trial in trials:
         true, sloppy = by_questions(trial, 0), by_questions(trial, 0.1)
-        found.append([trial.quality(trial.start), true[30], true[100], sloppy[100]])
+        found.append(
+            [trial.quality(trial.start), by_kinds(trial, 5), true[20], true[30], true[100], sloppy[100]]
+        )
     names = [*(trial.name for trial in trials), "mean"]
     rows = (
         [name, *map(shown, row)] for name, row in zip(names, [*found, np.mean(found, axis=0)], strict=True)
     )
-    print_table(["set", "no answer", "30 questions", "100", "100, a tenth wrong"], rows)
+    print_table(["set", "no answer", "5 kinds", "20 questions", "30", "100", "100, a tenth wrong"], rows)
 
 
 def report_audits(trials: list[Trial]) -> None:
@@ -190,7 +232,12 @@ def report_audits(trials: list[Trial]) -> None:
 
 
 def main() -> None:
-    reports = {"picks": report_picks, "questions": report_questions, "audits": report_audits}
+    reports = {
+        "picks": report_picks,
+        "questions": report_questions,
+        "audits": report_audits,
+        "words": report_words,
+    }
     options = parser(__doc__, [*RAW_SCRAPES, "vegetables", "breeds"])
     options.add_argument("--only", nargs="*", choices=list(reports), default=list(reports))
     options.add_argument("--rows", type=int, default=200_000, help="of the made-up run; 0 for none")

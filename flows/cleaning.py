@@ -16,7 +16,7 @@ from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
 from ..stages import STAGES, dedupe, verdict
-from ..stages.feedback import ties
+from ..stages.feedback import rejudging, ties
 from ..stages.feedback.forms import Batch, Line
 from ..stages.feedback.upkeep import keep_up
 from ..stages.judge.settings import VerdictSettings
@@ -128,8 +128,10 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waitin
     else:
         run_stages(lambda name, work: work())
     if stages[-1].name in ("verdict", "report"):
+        if rejudging.is_due(pipeline):  # Edits and answers may have come in meanwhile.
+            rejudging.rejudge(pipeline)
         if pipeline.why_stale(verdict.STAGE):
-            pipeline.execute(verdict.STAGE)  # for answers that came in meanwhile
+            pipeline.execute(verdict.STAGE)
         growth.report(pipeline.job.run)
     notices.renew(pipeline.job.run)
     return ran

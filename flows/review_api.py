@@ -4,8 +4,11 @@ As in `api`, imports stand inside the functions.
 """
 
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..data.errors import CaproError
 from .api import Settings
 from .given import Given, PathLike
 
@@ -40,6 +43,35 @@ def correct(
     Without `spread`, only the images that they name change.
     """
     return _changes(judged_session(run, config, settings).correct(corrections, spread))
+
+
+def describe(
+    run: PathLike,
+    name: str | None,
+    definition: str | None = None,
+    unlike: str | Sequence[str] | None = None,
+    *,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> "pd.DataFrame":
+    """Change what a class means, and return each verdict that changed. A `name` of None means all."""
+    session = judged_session(run, config, settings)
+    return _changes(session.describe(session.edits(name, definition, unlike)))
+
+
+def export_classes(run: PathLike, *, to: PathLike) -> Path:
+    """Write what the classes now mean into a new file, which serves as the next scrape's classes table."""
+    from ..pipeline import tables
+    from ..pipeline.files import atomic
+    from ..stages.classes import specs_of
+    from ..stages.feedback.edits import write_classes
+
+    file, session = Path(to).expanduser(), judged_session(run, None, None)
+    if file.exists():
+        raise CaproError(f"{file} exists. Give a new file.")
+    with session.settled(), atomic(file) as partial:
+        write_classes(partial, specs_of(session.run.read(tables.MEANINGS)))
+    return file
 
 
 def undo(

@@ -143,8 +143,10 @@ def moved_file(run: "Run", stage: str, name: str) -> Path | None:
 
 def derives(run: "Run", table: Table) -> bool:
     """Whether the table is not stored, and is read all the same."""
-    found = run.stored_record(table.stage) if table in _DERIVED else None
-    return found is not None and found.format < FORMAT and table.file_name not in found.files
+    stage = "ingest" if table == tables.MEANINGS and not run.stored_record(table.stage) else table.stage
+    found = run.stored_record(stage) if table in _DERIVED else None
+    is_stored = found is not None and stage == table.stage and table.file_name in found.files
+    return found is not None and found.format < FORMAT and not is_stored
 
 
 def read(run: "Run", table: Table, columns: Sequence[str] | None) -> pa.Table:
@@ -242,6 +244,7 @@ def _empty(table: Table) -> Callable[["Run"], pa.Table]:
 
 
 _DERIVED: dict[Table, Callable[["Run"], pa.Table]] = {
+    tables.MEANINGS: lambda run: read(run, tables.CLASSES, None),
     tables.CANDIDATES: _candidates,
     tables.LOOKS: _looks,
     tables.PAIRS: _pairs,

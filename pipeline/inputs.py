@@ -110,7 +110,7 @@ def why_changed(run: "Run") -> str | None:
 
 
 def _has_changed(run: "Run", name: str, was: Path | None, now: Path | None) -> bool:
-    record = run.stored_record("ingest")
+    record = (name == CLASSES and run.stored_record("classes")) or run.stored_record("ingest")
     if record is None:
         return True
     return formats.fingerprint_in(record, name, was, now) != (now and fingerprint(now))

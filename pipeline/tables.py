@@ -81,7 +81,11 @@ CLASSES = Table(
         }
     ),
 )
-
+"""As they were when the rows were listed. What they mean now is in `MEANINGS`."""
+GIVEN_MEANINGS = Table("classes", "given", CLASSES.schema)
+"""As the classes table and the settings have them."""
+MEANINGS = Table("classes", "classes", CLASSES.schema)
+"""With a person's edits."""
 IMAGE_VECTORS = Table("encode-images", "vectors", VECTORS)
 VALIDATION_VECTORS = Table("encode-images", "validation", VECTORS)
 CAPTION_VECTORS = Table("encode-captions", "vectors", VECTORS)

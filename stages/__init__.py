@@ -1,6 +1,7 @@
 """The stages of cleaning. To add one, write its module and put it in this list."""
 
 from . import (
+    classes,
     dedupe,
     encode_captions,
     encode_images,
@@ -21,6 +22,7 @@ from . import (
 STAGES = [
     fetch.STAGE,
     ingest.STAGE,
+    classes.STAGE,
     encode_images.STAGE,
     encode_captions.STAGE,
     dedupe.STAGE,

@@ -3,7 +3,6 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.classes.specs import ClassSettings
 from ..data.fetching import FetchSettings
 from ..data.settings import DataSettings
 from ..pipeline import artifacts, downloads, tables
@@ -73,7 +72,7 @@ def _unfinished(job: Job) -> str | None:
 STAGE = Stage(
     "fetch",
     _compute,
-    settings=[DataSettings, ClassSettings, FetchSettings],
+    settings=[DataSettings, FetchSettings],
     outside=scrape.fingerprints,
     outdated=_unfinished,
     prepare=ingest.prepare,

@@ -18,7 +18,7 @@ _CAPTION_SCALE = 20
 
 
 def _compute(context: Context) -> Counts:
-    images, names = context.read(tables.DISTINCT), context.read(tables.CLASSES, ["name"])["name"]
+    images, names = context.read(tables.DISTINCT), context.read(tables.MEANINGS, ["name"])["name"]
     is_mined = np.array(pc.list_value_length(images["labels"])) == 0
     row, given = artifacts.flatten(images["labels"])
     label, rows = artifacts.positions(given, names), np.flatnonzero(is_mined)
@@ -48,7 +48,7 @@ def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarra
     if not settings.is_on or rows["file"].null_count == len(rows):
         return None
     viewer = sight.viewer_of(context)
-    specs = [ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist()]
+    specs = [ClassSpec(**row) for row in context.read(tables.MEANINGS).to_pylist()]
     texts = class_vectors(subjects_of(specs, viewer.texts), viewer.texts)
     chosen = np.sort(np.array(pc.sort_indices(rows["content"]))[: settings.budget(len(rows))])
     zeros = (np.zeros((block.stop - block.start, texts.shape[1])) for block in blocks(len(rows)))
@@ -69,7 +69,7 @@ STAGE = Stage(
     settings=[SightSettings],
     reads={
         tables.ROWS: ["id", "content", *LOCATION_COLUMNS],
-        tables.CLASSES: ["name", "synset", "definition"],
+        tables.MEANINGS: ["name", "synset", "definition"],
         tables.DISTINCT: ["id", "labels"],
         tables.IMAGE_VECTORS: ["id", "vector"],
         tables.CAPTION_VECTORS: ["id", "vector"],

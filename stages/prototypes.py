@@ -43,7 +43,7 @@ def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, 
 
 def _compute(context: Context) -> Counts:
     settings = context.settings(PrototypeSettings)
-    classes = [ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist()]
+    classes = [ClassSpec(**row) for row in context.read(tables.MEANINGS).to_pylist()]
     rows = [(spec.name, *entry) for spec in classes for entry in _texts(spec, settings)]
     labels, roles, rival_names, texts = map(list, zip(*rows, strict=True))
     # A vector depends in its last digits on the rest of its batch, and a rival must not move a definition.
@@ -60,6 +60,6 @@ STAGE = Stage(
     "prototypes",
     _compute,
     settings=[CaptionSettings, PrototypeSettings],
-    reads={tables.CLASSES: ["name", "synset", "definition", "unlike"]},
+    reads={tables.MEANINGS: ["name", "synset", "definition", "unlike"]},
     outside=model_revision,
 )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ..data import language
 from ..data.classes import definitions, draft
-from ..data.classes.specs import ClassSettings, ClassSpec, read_classes
+from ..data.classes.specs import ClassSpec, read_classes
 from ..data.errors import CaproError, did_you_mean, some
 from ..data.listing import Listing, read_listing
 from ..data.listing.multi_label import is_multi_label
@@ -19,7 +19,8 @@ from ..data.readers.columns import MINE
 from ..data.settings import DataSettings
 from ..pipeline import artifacts
 from ..pipeline.encoders.hub import find_model
-from ..pipeline.files import digest_lines, fingerprint
+from ..pipeline.files import digest, digest_lines, fingerprint
+from ..pipeline.inputs import CLASSES
 from ..pipeline.stage import Job
 from . import senses
 from .encode_captions import CaptionSettings
@@ -28,6 +29,7 @@ from .numerics.vectors import evenly, groups
 from .sources import data_sources, validation_source
 
 _CAPTIONS_OF_A_CLASS, _CAPTIONS_FOR_LANGUAGE = 200, 1000
+_CLASS_NAMES = "the list of classes"
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ def fingerprints(job: Job) -> dict[str, Any]:
     """Of the user's files and their places, each under a phrase for `capro status`."""
     if "fingerprints" not in job.memo:
         paths = job.inputs.by_name()
+        paths[_CLASS_NAMES] = paths.pop(CLASSES)
         found = {name: path and _fingerprint(job, name, path) for name, path in paths.items()}
         job.memo["fingerprints"] = found | {
             "the place of the data": digest_lines(map(str, job.inputs.places))
@@ -68,12 +71,18 @@ def fingerprints(job: Job) -> dict[str, Any]:
 
 def _fingerprint(job: Job, name: str, path: Path) -> str | None:
     if path.exists():
-        return fingerprint(path)
+        return _digest_of_names(job, path) if name == _CLASS_NAMES else fingerprint(path)
     # What was read of a side table that is gone still serves, until the data must be read again.
     record = job.run.record("ingest")
-    if record and path not in job.inputs.places and path == job.run.inputs().by_name()[name]:
+    if record and path not in job.inputs.places and path in job.run.inputs().by_name().values():
         return record.inputs.get(name)
     raise CaproError(f"{path} does not exist. Check the path.")
+
+
+def _digest_of_names(job: Job, file: Path) -> str:
+    """Of all that decides which rows a class gets. Its definition and its `unlike` do not."""
+    classes = read_classes(file, job.settings(DataSettings).encoding)
+    return digest([(spec.name, spec.synset, spec.queries, bool(spec.definition)) for spec in classes])
 
 
 def _read(job: Job) -> Scrape:
@@ -89,10 +98,9 @@ def _read(job: Job) -> Scrape:
         account.announce()
     _check(job, found)
     origin = str(inputs.classes or inputs.data)
-    specs = map(job.settings(ClassSettings).applied_to, listed or found.classes())
     captions = _some_captions(found.rows["caption"], _CAPTIONS_FOR_LANGUAGE)
     caption_language = language.of_captions(captions, found.labels())
-    classes = definitions.resolve(list(specs), origin, caption_language)
+    classes = definitions.resolve(listed or found.classes(), origin, caption_language)
     if any(map(definitions.is_unclear, classes)):
         raise _draft(job, found, classes, origin)
     if caption_language:  # Fail now, and not after the images are encoded, if its model cannot be found.

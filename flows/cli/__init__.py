@@ -29,6 +29,8 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         reviewing.review,
         reviewing.questions,
         reviewing.correct,
+        reviewing.describe,
+        reviewing.export_classes,
         reviewing.undo,
         reviewing.redo,
         reviewing.audit,

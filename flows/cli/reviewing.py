@@ -62,6 +62,26 @@ def correct(
     _print(review_api.judged_session(run, **given(config, flags)).correct(file, spread))
 
 
+def describe(
+    run: RunFolder,
+    name: Annotated[str | None, typer.Argument(metavar="[CLASS]", help="By default all classes.")] = None,
+    definition: Annotated[str | None, typer.Option(metavar="TEXT", help="In words, or a synset.")] = None,
+    unlike: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="It may be repeated.")] = None,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Change what a class means, and judge its images again."""
+    session = review_api.judged_session(run, **given(config, flags))
+    _print(session.describe(session.edits(name, definition, unlike or None)))
+
+
+def export_classes(
+    run: RunFolder, to: Annotated[Path, typer.Option(metavar="FILE", help="A new CSV file.")]
+) -> None:
+    """Write what the classes now mean, as a classes table for the next scrape."""
+    out.print(f"Wrote {review_api.export_classes(run, to=to)}")
+
+
 def undo(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Take back the last answers that were given together."""
     _print(review_api.judged_session(run, **given(config, flags)).undo())

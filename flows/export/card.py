@@ -29,8 +29,14 @@ def data_card(run: Run, roots: Sequence[Path], form: str, labels: dict[str, pa.C
     definitions = prototypes.definition_rows(run.read(tables.PROTOTYPES, ["label", "role", "text"]))
     counts = [artifacts.tally(pc.list_flatten(lists)) for lists in labels.values()]
     classes = [
-        [row["label"], *(f"{found.get(row['label'], 0):,}" for found in counts), public(row["text"], roots)]
-        for row in definitions.to_pylist()
+        [
+            row["label"],
+            *(f"{found.get(row['label'], 0):,}" for found in counts),
+            *public([row["text"], "; ".join(unlike)], roots),
+        ]
+        for row, unlike in zip(
+            definitions.to_pylist(), run.read(tables.MEANINGS)["unlike"].to_pylist(), strict=True
+        )
     ]
     settings = [
         f"- {section}.{key} = {as_text(json.dumps(value, ensure_ascii=False))}"
@@ -50,7 +56,7 @@ def data_card(run: Run, roots: Sequence[Path], form: str, labels: dict[str, pa.C
         "## Precision",
         _precision(run),
         "## Classes",
-        table(["class", *(name or "images" for name in labels), "definition"], classes),
+        table(["class", *(name or "images" for name in labels), "definition", "unlike"], classes),
         "## Settings",
         "Those that are not listed had their defaults.",
         "\n".join(settings),

@@ -4,29 +4,38 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from ...data.errors import CaproError
 from ...data.images.locations import BadImage
-from ...stages.feedback.changes import WAITING, Effect
-from . import browsing, details, fixing
+from ...stages.feedback.answer import Origin
+from . import actions, browsing, details
 from .audit_routes import audit_routes
-from .desk import Desk
 from .guard import Guard
+from .meaning_routes import meaning_routes
 from .overview import overview
+from .served_run import ServedRun
 
 _STATIC = Path(__file__).parent / "static"
-_PAGE, _QUESTIONS = 120, 10
+_PAGE, _QUESTIONS, _KINDS = 120, 10, 5
 
 Call = Annotated[str, Body(embed=True, min_length=1)]
 
 
-def create_app(desk: Desk, token: str) -> FastAPI:
-    app, run = FastAPI(openapi_url=None), desk.run
+def create_app(served: ServedRun, token: str) -> FastAPI:
+    app, run = FastAPI(openapi_url=None), served.run
     app.middleware("http")(Guard(token))
     app.mount("/static", StaticFiles(directory=_STATIC))
-    app.include_router(audit_routes(desk))
+    app.include_router(audit_routes(served))
+    app.include_router(meaning_routes(served))
+
+    @app.exception_handler(RequestValidationError)
+    def refuse_malformed(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        return JSONResponse({"error": f"The request is malformed at {place}: {first['msg']}."}, 422)
 
     @app.exception_handler(CaproError)
     @app.exception_handler(OSError)
@@ -39,27 +48,31 @@ def create_app(desk: Desk, token: str) -> FastAPI:
 
     @app.get("/api/overview")
     def whole_run() -> dict[str, Any]:
-        return overview(desk)
+        return overview(served)
 
-    @app.get("/api/class")
-    def one_class(label: str) -> dict[str, Any]:
-        return browsing.facets(desk.current(), label)
+    @app.post("/api/facets")
+    def facets(view: browsing.View) -> dict[str, Any]:
+        return browsing.facets(run, served.current(), view)
+
+    @app.post("/api/locate")
+    def locate(view: browsing.View, id: Annotated[str, Body()]) -> dict[str, Any]:
+        return browsing.locate(run, served.current(), view, id)
 
     @app.post("/api/images")
     def images(view: browsing.View, page: Annotated[int, Body(ge=0)]) -> dict[str, Any]:
-        snapshot = desk.current()
+        snapshot = served.current()
         found = browsing.matching(run, snapshot, view)
         cards = browsing.cards(snapshot, found.slice(min(page * _PAGE, len(found)), _PAGE), view.label)
         return {"total": len(found), "page_size": _PAGE, "version": snapshot.version, "cards": cards}
 
     @app.get("/api/details")
-    def one_image(id: str, label: str) -> dict[str, Any]:
-        return details.describe(run, desk.current(), id, label)
+    def one_image(id: str, label: str = "") -> dict[str, Any]:
+        return details.describe(run, served.current(), id, label)
 
     @app.get("/api/picture")
     def picture(id: str, side: Annotated[int, Query(ge=16, le=2048)] = 256) -> Response:
         try:
-            data = details.jpeg(desk.snapshot.cleaning, id, side)
+            data = details.jpeg(served.snapshot.cleaning, id, side)
         except (BadImage, CaproError):
             return JSONResponse({"error": "The run has no readable image with this id."}, 404)
         # The page adds the picture's hash to the address, so what is cached cannot go stale.
@@ -67,42 +80,45 @@ def create_app(desk: Desk, token: str) -> FastAPI:
 
     @app.post("/api/questions")
     def questions(skipped: Annotated[list[tuple[str, str]], Body(embed=True)]) -> dict[str, Any]:
-        snapshot = desk.current()
-        pairs = desk.session.questions(_QUESTIONS, snapshot.cleaning.read, skipped).to_pylist()
-        pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(pair["id"]) for pair in pairs])
+        snapshot = served.current()
+        pairs = served.session.questions(_QUESTIONS, snapshot.cleaning.read, skipped)
         return {
-            "questions": [picture | pair for picture, pair in zip(pictures, pairs, strict=True)],
-            "recent": None if desk.notice else fixing.recent_effect(desk.session, snapshot),
+            "questions": browsing.pictured(snapshot, pairs),
+            "recent": None if served.notice else actions.recent_effect(served.session, snapshot),
         }
 
+    @app.post("/api/kind")
+    def next_kind(skipped: Annotated[list[tuple[str, str]], Body(embed=True)]) -> dict[str, Any] | None:
+        snapshot, session = served.current(), served.session
+        answered = {answer.call for answer in session.store.answers() if answer.origin == Origin.KIND}
+        for sheet in session.kinds(int(len(answered) < _KINDS), snapshot.cleaning.read, skipped):
+            return sheet._asdict() | {"pairs": browsing.pictured(snapshot, sheet.pairs)}
+        return None
+
     @app.post("/api/preview")
-    def preview(action: fixing.Action) -> dict[str, Any]:
-        snapshot = desk.current()
-        return fixing.summary(snapshot, fixing.preview(desk.session, snapshot, action))
+    def preview(action: actions.Action) -> dict[str, Any]:
+        snapshot = served.current()
+        return actions.summary(snapshot, actions.preview(served.session, snapshot, action))
 
     @app.post("/api/answers")
-    def give(action: fixing.Action) -> dict[str, Any]:
-        is_stored = any(earlier.call == action.call for earlier in desk.session.store.actions())
-        answers = [] if is_stored else fixing.answers_for(run, desk.current(), action)
-        return told(desk.in_turn(lambda session: session.give(answers, action.call)))
+    def give(action: actions.Action) -> dict[str, Any]:
+        is_stored = any(earlier.call == action.call for earlier in served.session.store.actions())
+        answers = [] if is_stored else actions.answers_for(run, served.current(), action)
+        with served.turn:
+            return actions.outcome(served, served.session.give(answers, action.call))
 
     @app.post("/api/undo")
     def undo(call: Call) -> dict[str, Any]:
-        return told(desk.in_turn(lambda session: session.undo(call)))
+        with served.turn:
+            return actions.outcome(served, served.session.undo(call))
 
     @app.post("/api/redo")
     def redo(call: Call) -> dict[str, Any]:
-        return told(desk.in_turn(lambda session: session.redo(call)))
+        with served.turn:
+            return actions.outcome(served, served.session.redo(call))
 
     @app.get("/api/history")
     def history(page: Annotated[int, Query(ge=0)] = 0) -> dict[str, Any]:
-        return fixing.history(desk.session, desk.current(), page)
-
-    def told(effect: Effect) -> dict[str, Any]:
-        call, waiting = (
-            effect.action.call if effect.action.answers else None,
-            None if effect.is_applied else WAITING,
-        )
-        return fixing.summary(desk.current(), effect) | {"call": call, "waiting": waiting}
+        return actions.history(served.session, served.current(), page)
 
     return app

@@ -8,16 +8,16 @@ from ...stages.feedback import audits
 from ...stages.feedback.audits import Audit, Of
 from ...stages.feedback.findings import Findings
 from . import browsing
-from .desk import Desk
+from .served_run import ServedRun
 
 _MOST = 2000
 
 
-def audit_routes(desk: Desk) -> APIRouter:
-    router, run = APIRouter(prefix="/api/audit"), desk.run
+def audit_routes(served: ServedRun) -> APIRouter:
+    router, run = APIRouter(prefix="/api/audit"), served.run
 
     def state(audit: Audit) -> dict[str, Any]:
-        snapshot = desk.current()
+        snapshot = served.current()
         is_open = audit.is_open and audits.can_go_on(run, audit)
         sample = audit.sample if is_open else []
         pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(id_) for id_, _ in sample])
@@ -44,16 +44,16 @@ def audit_routes(desk: Desk) -> APIRouter:
         of: Annotated[Of, Body()] = "kept",
         extend: Annotated[bool, Body()] = False,
     ) -> dict[str, Any]:
-        return state(desk.session.audit(size, of=of, extend=extend))
+        return state(served.session.audit(size, of=of, extend=extend))
 
     @router.post("/{number}/answer")
     def answer(
         number: int, place: Annotated[int, Body(ge=0)], right: Annotated[bool | None, Body()] = None
     ) -> None:
-        desk.session.answer_audit(number, place, right)
+        served.session.answer_audit(number, place, right)
 
     @router.post("/{number}/finish")
     def finish(number: int, reached: Annotated[int, Body(embed=True, ge=0)]) -> dict[str, Any]:
-        return state(desk.session.end_audit(number, reached))
+        return state(served.session.end_audit(number, reached))
 
     return router

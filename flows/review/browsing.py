@@ -1,4 +1,4 @@
-"""The images of one class, as the grid filters and orders them."""
+"""The images of one class, or of the whole run, as the grid filters and orders them."""
 
 from functools import lru_cache
 from typing import Any, Literal
@@ -11,87 +11,129 @@ from pydantic import BaseModel, ConfigDict, Field
 from ...pipeline import artifacts
 from ...pipeline.run import Run
 from ...stages.judge.outcomes import GUESSES, is_kept
-from . import grouping, searching
+from ...stages.verdict.manifest import REASONS
+from . import grouping, searching, unlabelled
 from .snapshot import Snapshot
 
 _MOST_REASONS = 12
 
 
 class View(BaseModel):
-    """Which images of a class are shown. An empty `label` stands for the rows with no known label."""
+    """Which images are shown. An empty `label` stands for the rows without one, and None for the whole run."""
 
     model_config = ConfigDict(frozen=True)
 
-    label: str
-    status: Literal["", "keep", "review", "drop", "moved", "suggested"] = ""
+    label: str | None
+    status: Literal["", "keep", "added", "review", "drop", "moved", "suggested", "unseen"] = ""
+    """By default all but the suggestions."""
     explanation: str = ""
     group: int | None = None
+    suggestion: str = ""
+    """Of rows without a label, those that look like this class."""
     text: str = Field("", max_length=500)
     search: Literal["words", "description"] = "words"
     order: Literal["highest", "lowest", "borderline"] = "highest"
 
 
 @lru_cache(maxsize=1)
-def entries(snapshot: Snapshot, label: str) -> pa.Table:
-    """Every row that came with this label or was judged under it: `row`, `status`, `score`, `explanation`."""
+def entries(run: Run, snapshot: Snapshot, label: str | None) -> pa.Table:
+    """Each with its `row`, `status`, `score`, `explanation`, `suggestion` and the classes that it is `kept_as`."""
+    if label:
+        found = _of_class(snapshot, label)
+    else:
+        found = _of_run(snapshot) if label is None else unlabelled.entries(run, snapshot)
+    summary = snapshot.manifest.take(found["row"])
+    shared = {"is_copy": pc.equal(summary["reason"], "duplicate"), "kept_as": summary["labels"]}
+    return pa.table({"suggestion": pa.repeat("", len(summary)), **found, **shared})
+
+
+def _of_run(snapshot: Snapshot) -> dict[str, Any]:
+    manifest = snapshot.manifest
+    status = pc.if_else(is_kept(manifest["verdict"]), "keep", manifest["verdict"])
+    rows = np.arange(len(manifest))
+    return {"row": rows, "status": status, "score": manifest["score"], "explanation": manifest["explanation"]}
+
+
+def _of_class(snapshot: Snapshot, label: str) -> dict[str, Any]:
+    """Every row that came with this label, was judged under it, or was refused it."""
     cleaning = snapshot.cleaning
+    cleaning.class_of(label)
     in_class = np.array(pc.equal(snapshot.labels["label"], label), bool)
     pairs, judged = snapshot.labels.filter(in_class), snapshot.row_of_pair[in_class]
-    if label:
-        cleaning.class_of(label)
-        rows, web_labels = artifacts.flatten(cleaning.rows["labels"])
-        brought = rows[np.array(pc.equal(web_labels, label), bool)]
-    else:
-        brought = np.flatnonzero(np.array(pc.list_value_length(cleaning.rows["labels"])) == 0)
-    unjudged = np.setdiff1d(brought, judged)
-    row = np.concatenate([judged, unjudged])
-
+    rows, web_labels = artifacts.flatten(cleaning.rows["labels"])
+    brought = rows[np.array(pc.equal(web_labels, label), bool)]
+    refused = pa.array([id_ for id_, name in snapshot.refused if name == label], pa.string())
+    refused = np.setdiff1d(artifacts.positions(refused, cleaning.rows["id"]), [-1, *judged, *brought])
+    row = np.concatenate([judged, np.setdiff1d(brought, judged), refused]).astype(np.int64)
     pairs = pairs.take(pa.array(np.arange(len(row)), mask=np.arange(len(row)) >= len(pairs)))
-    summary = snapshot.manifest.take(row)
+    summary, is_refused = snapshot.manifest.take(row), np.isin(row, refused)
     # With single labels, a row has one fate, and the manifest says it. With several, each pair has its own.
     fate = pairs["verdict"].fill_null("drop") if cleaning.multi_label else summary["verdict"]
     rules = {
+        "drop": is_refused,
+        "added": np.array(pc.is_in(pairs["reason"], pa.array(["added"])), bool),
         "keep": is_kept(pairs["verdict"]),
         "suggested": np.array(pc.is_in(pairs["reason"], pa.array(GUESSES)), bool),
         "moved": is_kept(fate),
         "review": np.array(pc.equal(fate, "review"), bool),
     }
-    return pa.table(
-        {
-            "row": row,
-            "status": pa.array(np.select(list(rules.values()), list(rules), "drop"), pa.string()),
-            "score": pairs["score"],
-            "explanation": pc.coalesce(pairs["explanation"], summary["explanation"]),
-            "is_copy": pc.equal(summary["reason"], "duplicate"),
-        }
-    )
+    explanation = pc.coalesce(pairs["explanation"], summary["explanation"])
+    return {
+        "row": row,
+        "status": pa.array(np.select(list(rules.values()), list(rules), "drop"), pa.string()),
+        "score": pairs["score"],
+        "explanation": pc.if_else(is_refused, REASONS["corrected"], explanation),
+    }
+
+
+def _filters(snapshot: Snapshot, found: pa.Table, view: View) -> dict[str, np.ndarray]:
+    """For each filter, the entries that pass it."""
+    rows, everyone = np.array(found["row"]), np.ones(len(found), bool)
+    passing = {
+        column: np.array(pc.equal(found[column], wanted), bool) if wanted else everyone
+        for column, wanted in view.model_dump(include={"status", "explanation", "suggestion"}).items()
+    }
+    if not view.status:
+        passing["status"] = np.array(pc.not_equal(found["status"], "suggested"), bool)
+    if view.group is not None and view.label:
+        passing["group"] = grouping.of_class(snapshot.cleaning, view.label).of_rows(rows) == view.group
+    if view.text and view.search == "words":
+        passing["text"] = searching.by_words(snapshot.cleaning, rows, view.text)
+    return passing
+
+
+def _passing(filters: dict[str, np.ndarray], but: str = "") -> np.ndarray:
+    return np.all([passes for name, passes in filters.items() if name != but], axis=0)
 
 
 @lru_cache(maxsize=1)
 def matching(run: Run, snapshot: Snapshot, view: View) -> pa.Table:
     """The entries that pass the view's filters, in its order."""
-    found = entries(snapshot, view.label)
-    for column, wanted in {"status": view.status, "explanation": view.explanation}.items():
-        if wanted:
-            found = found.filter(pc.equal(found[column], wanted))
-    if view.group is not None:
-        groups = grouping.of_class(snapshot.cleaning, view.label)
-        found = found.filter(groups.of_rows(np.array(found["row"])) == view.group)
-    if view.text and view.search == "words":
-        found = found.filter(searching.by_words(snapshot.cleaning, np.array(found["row"]), view.text))
-
+    found = entries(run, snapshot, view.label)
+    found = found.filter(_passing(_filters(snapshot, found, view)))
     score = np.array(found["score"], np.float32)
     key = {"highest": -score, "lowest": score, "borderline": np.abs(score - 0.5)}[view.order]
     if view.text and view.search == "description":
         key = -searching.by_description(run, snapshot.cleaning, np.array(found["row"]), view.text)
-    is_guess = np.array(pc.equal(found["status"], "suggested"), bool)
-    return found.take(np.lexsort((key, is_guess, np.isnan(key))))
+    return found.take(np.lexsort((key, np.isnan(key))))
 
 
-def cards(snapshot: Snapshot, found: pa.Table, label: str) -> list[dict[str, Any]]:
+def cards(snapshot: Snapshot, found: pa.Table, label: str | None) -> list[dict[str, Any]]:
     pictures = pictures_of(snapshot, found["row"].to_pylist())
     described = found.drop_columns("row").to_pylist()
     return [picture | entry | {"label": label} for picture, entry in zip(pictures, described, strict=True)]
+
+
+def locate(run: Run, snapshot: Snapshot, view: View, id_: str) -> dict[str, Any]:
+    """An image's card, and its place in the view. Outside the view it is shown as a row of the run."""
+    row = snapshot.cleaning.row_of(id_)
+    shown, own = matching(run, snapshot, view), entries(run, snapshot, view.label)
+    places, known = (np.flatnonzero(np.array(table["row"]) == row).tolist() for table in (shown, own))
+    if known:
+        card = cards(snapshot, own.take(known), view.label)[0]
+    else:
+        card = cards(snapshot, entries(run, snapshot, None).slice(row, 1), None)[0]
+    return {"card": card, "place": next(iter(places), None)}
 
 
 def pictures_of(snapshot: Snapshot, rows: list[int]) -> list[dict[str, Any]]:
@@ -108,23 +150,41 @@ def pictures_of(snapshot: Snapshot, rows: list[int]) -> list[dict[str, Any]]:
     ]
 
 
-def facets(snapshot: Snapshot, label: str) -> dict[str, Any]:
-    """What a class can be narrowed by, with counts."""
-    cleaning, found = snapshot.cleaning, entries(snapshot, label)
-    rows, kept = np.array(found["row"]), np.array(pc.equal(found["status"], "keep"), bool)
-    groups = grouping.of_class(cleaning, label)
-    group_of = groups.of_rows(rows)
+def pictured(snapshot: Snapshot, pairs: pa.Table) -> list[dict[str, Any]]:
+    """The rows of a table that has an `id`, each with its picture."""
+    rows = pairs.to_pylist()
+    pictures = pictures_of(snapshot, [snapshot.cleaning.row_of(row["id"]) for row in rows])
+    return [picture | row for picture, row in zip(pictures, rows, strict=True)]
+
+
+def facets(run: Run, snapshot: Snapshot, view: View) -> dict[str, Any]:
+    """What the view can be narrowed by. Each count is of what passes the other filters."""
+    found = entries(run, snapshot, view.label)
+    filters = _filters(snapshot, found, view)
+
+    def counts(column: str) -> dict[str, int]:
+        return artifacts.tally(found[column].filter(_passing(filters, but=column)))
+
     return {
-        "total": len(found),
-        "statuses": artifacts.tally(found["status"]),
-        "reasons": list(artifacts.tally(found["explanation"]).items())[:_MOST_REASONS],
-        "groups": [
-            {
-                "images": int((group_of == group).sum()),
-                "kept": int(kept[group_of == group].sum()),
-                "words": words,
-                "pictures": pictures_of(snapshot, examples),
-            }
-            for group, (words, examples) in enumerate(zip(groups.words, groups.examples, strict=True))
-        ],
+        "statuses": counts("status"),
+        "reasons": list(counts("explanation").items())[:_MOST_REASONS],
+        "suggestions": [entry for entry in counts("suggestion").items() if entry[0]],
+        "groups": _groups(snapshot, view.label, found.filter(_passing(filters, but="group")))
+        if view.label
+        else [],
     }
+
+
+def _groups(snapshot: Snapshot, label: str, found: pa.Table) -> list[dict[str, Any]]:
+    groups = grouping.of_class(snapshot.cleaning, label)
+    group_of = groups.of_rows(np.array(found["row"]))
+    kept = np.array(pc.is_in(found["status"], pa.array(["keep", "added"])), bool)
+    return [
+        {
+            "images": int((group_of == group).sum()),
+            "kept": int(kept[group_of == group].sum()),
+            "words": words,
+            "pictures": pictures_of(snapshot, examples),
+        }
+        for group, (words, examples) in enumerate(zip(groups.words, groups.examples, strict=True))
+    ]

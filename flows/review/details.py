@@ -39,6 +39,7 @@ def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, An
         return [picture | fate for picture, fate in zip(pictures_of(snapshot, rows), fates, strict=True)]
 
     return {
+        "labels": snapshot.labels.filter(snapshot.row_of_pair == row).to_pylist(),
         "kept_as": snapshot.manifest["labels"][row].as_py(),
         "witnesses": lines({witness.name: witness.asks for witness in WITNESSES}),
         "chances": lines({question.value: text for question, text in PASSES.items()}),

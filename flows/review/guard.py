@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
+from pydantic_core import from_json
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 """With any port, since a tunnel may change it."""
@@ -15,6 +16,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_MOST_BYTES = 8_000_000
 _NO_TOKEN = "Open the whole address that `capro review` printed. Its token is new at each launch."
 
 
@@ -31,6 +33,8 @@ class Guard:
         brings_token = _opens_the_page(request) and self._is_token(request.query_params.get("token", ""))
         if not (brings_token or self._is_token(request.cookies.get(self._cookie, ""))):
             return JSONResponse({"error": _NO_TOKEN}, 403)
+        if refusal := await _fault_of_body(request):
+            return refusal
         response = await respond(request)
         if brings_token:
             response.set_cookie(self._cookie, self._token, httponly=True, samesite="lax")
@@ -40,6 +44,18 @@ class Guard:
 
     def _is_token(self, given: str) -> bool:
         return secrets.compare_digest(given.encode(), self._token.encode())
+
+
+async def _fault_of_body(request: Request) -> Response | None:
+    if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > _MOST_BYTES:
+        return JSONResponse(
+            {"error": f"A request must state its size, of at most {_MOST_BYTES:,} bytes."}, 413
+        )
+    try:
+        from_json(await request.body() or b"null", allow_inf_nan=False)
+    except ValueError as error:
+        return JSONResponse({"error": f"The request is not valid JSON: {error}."}, 400)
+    return None
 
 
 def _is_own(request: Request) -> bool:

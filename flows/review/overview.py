@@ -2,32 +2,35 @@
 
 from typing import Any
 
-import pyarrow.compute as pc
-
 from ...pipeline import artifacts
 from ...stages.feedback.findings import UNAUDITED, Findings
 from ...stages.judge.doubts import DOUBTS
 from ...stages.verdict.classes import by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
-from .desk import Desk
+from . import unlabelled
+from .served_run import ServedRun
 
 
-def overview(desk: Desk) -> dict[str, Any]:
-    snapshot = desk.current()
+def overview(served: ServedRun) -> dict[str, Any]:
+    snapshot = served.current()
     cleaning, counts = snapshot.cleaning, artifacts.tally(snapshot.manifest["verdict"])
     classes = [
         row | {"definition": definition, "separation": None}
         for row, definition in zip(snapshot.classes, cleaning.definitions, strict=True)
     ]
+    unseen, findings = unlabelled.statuses(snapshot)[1], Findings(served.run)
+    waiting = int((unseen == "unseen").sum())
+    counts["drop"] = counts.get("drop", 0) - waiting
     return {
-        "name": desk.run.path.name,
-        "notice": desk.notice,
+        "name": served.run.path.name,
+        "notice": served.notice,
         "verdicts": {verdict: counts.get(verdict, 0) for verdict in VERDICTS},
         "expected_precision": expected_precision(classes),
         "unaudited": UNAUDITED,
-        "audited": Findings(desk.run).describe(),
+        "audited": findings.describe(),
+        "multi_label": cleaning.multi_label,
         "classes": by_need(classes),
-        "unlabelled": pc.sum(pc.equal(pc.list_value_length(cleaning.rows["labels"]), 0)).as_py(),
+        "unlabelled": {"all": len(unseen), "waiting": waiting},
         "doubts": {code: doubt._asdict() for code, doubt in DOUBTS.items()},
         "has_sight": cleaning.has_sight,
     }

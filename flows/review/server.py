@@ -13,14 +13,14 @@ from ...data.errors import CaproError
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from .app import create_app
-from .desk import Desk
+from .served_run import ServedRun
 
 HOST, USUAL_PORT = "127.0.0.1", 8765
 
 
 def serve(run: Run, port: int | None) -> None:
     token = secrets.token_hex(24)
-    app = create_app(Desk(run), token)
+    app = create_app(ServedRun(run), token)
     with _listen(port) as listener, suppress(KeyboardInterrupt):
         out.print(directions(listener.getsockname()[1], token))
         uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False)).run([listener])

@@ -1,6 +1,8 @@
 """A run's tables in memory, where they stay whole while a new cleaning goes on."""
 
+import tempfile
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,16 @@ import pyarrow as pa
 
 from ...data.errors import CaproError
 from ...data.images.locations import LOCATION_COLUMNS
-from ...pipeline import artifacts, tables
+from ...pipeline import artifacts, matrices, tables
 from ...pipeline.run import Run
 from ...stages import prototypes
 from ...stages.evidence import stored
+from ...stages.feedback.store import Store
 
 _TABLES: dict[tables.Table, list[str] | None] = {
-    tables.ROWS: ["id", "caption", "content", "labels", *LOCATION_COLUMNS],
+    tables.ROWS: ["id", "image", "caption", "content", "labels", *LOCATION_COLUMNS],
     tables.CLASSES: ["name", "multi_label"],
+    tables.MEANINGS: ["synset", "definition", "unlike"],
     tables.CANDIDATES: ["id", "labels"],
     tables.DROPPED: ["id", "reason", "duplicate_of"],
     tables.PROTOTYPES: ["role", "text"],
@@ -51,6 +55,11 @@ class Cleaning:
     def read(self, table: tables.Table, columns: list[str]) -> pa.Table:
         return self._tables[table].select(columns)
 
+    @staticmethod
+    def vectors(run: Run, table: tables.Table, ids: pa.ChunkedArray) -> np.ndarray:
+        """They are too large to keep, so they are read when they are needed."""
+        return matrices.read_vectors(run.file(table), ids, Path(tempfile.gettempdir()))
+
     def row_of(self, id_: str) -> int:
         if id_ not in self._ids:
             raise CaproError(f"The run has no row with the id '{id_}'.")
@@ -73,8 +82,11 @@ class Snapshot:
         self.version = record.key
         self.labels = run.read(tables.LABELS)
         self.classes = run.read(tables.CLASS_SUMMARY).to_pylist()
-        columns = ["verdict", "labels", "reason", "explanation"]
+        columns = ["verdict", "labels", "added_labels", "reason", "explanation", "score"]
         self.manifest = run.read(tables.MANIFEST, columns)
+        last = {(answer.id, answer.label): answer.action for answer in Store(run).answers()}
+        self.refused = [pair for pair, action in last.items() if action == "drop"]
+        """Each an id and a label, which may be empty. A refused suggestion has no verdict to show it."""
 
     @cached_property
     def row_of_pair(self) -> np.ndarray:

@@ -81,7 +81,7 @@ def _warn(context: Context, names: list[str], hearing: "Hearing") -> None:
     }
     idle = [
         f"'{rival}' under {row['name']}"
-        for row in context.read(tables.CLASSES).to_pylist()
+        for row in context.read(tables.MEANINGS).to_pylist()
         for rival in row["unlike"]
         if row["name"] in blind and not (row["name"] in vetoed and (row["name"], rival) in active)
     ]
@@ -114,7 +114,7 @@ STAGE = Stage(
     settings=[EvidenceSettings, match.MatchSettings, SightSettings],
     reads={
         tables.ROWS: ["id", "labels", "content"],
-        tables.CLASSES: ["name", "synset", "definition", "unlike", "multi_label"],
+        tables.MEANINGS: ["name", "synset", "definition", "unlike", "multi_label"],
         tables.IMAGE_VECTORS: ["id", "vector"],
         tables.CAPTION_VECTORS: ["id", "vector"],
         **graphs.RERANKED,

@@ -46,7 +46,7 @@ def gather(context: Context) -> Gathered:
     in_run = graphs.node_ids(context)
     content = artifacts.rows_for(in_run, context.read(tables.ROWS, ["id", "content"]))
     nodes = np.array(pc.sort_indices(content, [("content", "ascending"), ("id", "ascending")]), np.int64)
-    ids, classes = in_run.take(nodes), context.read(tables.CLASSES).sort_by("name")
+    ids, classes = in_run.take(nodes), context.read(tables.MEANINGS).sort_by("name")
 
     matches = context.read(tables.MATCHES)
     image, label = artifacts.pair_positions(matches, ids, classes["name"])

@@ -51,7 +51,7 @@ class Recorder:
         if not self.case.multi_label:
             captions = self.context.vectors(tables.CAPTION_VECTORS, self.ids.take(found.image))
             definitions = prototypes.definition_vectors(self.context.read(tables.PROTOTYPES))
-            order = artifacts.positions(self.classes["name"], self.context.read(tables.CLASSES)["name"])
+            order = artifacts.positions(self.classes["name"], self.context.read(tables.MEANINGS)["name"])
             agree = guesses.captions_agree(found, captions, definitions[order], self.hearing)
         may_be_added = np.full(len(agree), self.case.multi_label)
         named = self._named(found.image, found.label, found.score)
@@ -69,7 +69,7 @@ class Recorder:
             "separation": [crowd.split and crowd.split.groups.separation for crowd in crowds],
             "doubts": [[code for code in raised if raised[code][label]] for label in range(len(synsets))],
         }
-        order = artifacts.positions(self.context.read(tables.CLASSES)["name"], self.classes["name"])
+        order = artifacts.positions(self.context.read(tables.MEANINGS)["name"], self.classes["name"])
         return pa.table(columns, tables.JUDGED_CLASSES.schema).take(order)
 
     def looks(self) -> pa.Table:

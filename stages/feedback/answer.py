@@ -8,6 +8,8 @@ from enum import StrEnum
 from ...data.classes.specs import label_key
 
 ACTIONS = ("keep", "drop", "relabel", "add", "prefer")
+EDITS = ("define", "unlike")
+"""The actions that are about a class, and no image."""
 
 
 class Origin(StrEnum):
@@ -17,6 +19,8 @@ class Origin(StrEnum):
     AUDIT = "audit"
     PICK = "pick"
     MANY = "many"
+    KIND = "kind"
+    """One answer to a question about several like images."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Answer:
     spreads: bool = True
     order: int = 0
     """Of two words on a picture, the one with the higher number wins."""
+    text: str = ""
+    """Of an edit, whose `label` is its class, or empty for all classes."""
     notes: dict[str, str] = field(default_factory=dict)
     """Its cells in the columns that a person added to the store."""
 

@@ -38,9 +38,10 @@ class Effect:
     def describe(self) -> str:
         if not self.is_applied:
             return WAITING
+        others = "other " * any(answer.id for answer in self.action.answers)
         return (
-            f"Verdicts changed: {len(self.changes):,}. "
-            f"Of the other images, {len(self.came):,} came into the kept set and {len(self.left):,} left it."
+            f"Verdicts changed: {len(self.changes):,}. Of the {others}images, "
+            f"{len(self.came):,} came into the kept set and {len(self.left):,} left it."
         )
 
 

@@ -18,7 +18,7 @@ from ...pipeline import artifacts, tables
 from ...pipeline.display.roots import roots_of
 from ...pipeline.run import Run
 from ...pipeline.settings import build
-from .answer import ACTIONS, Answer, ClassNames, is_same_number
+from .answer import ACTIONS, EDITS, Answer, ClassNames, is_same_number
 
 HEADER = ["id", "label", "action", "image", "check"]
 """`check` names the image and the class once more, in a way that no spreadsheet changes."""
@@ -92,6 +92,7 @@ class Batch:
             encoding = build(DataSettings, run.settings()).encoding
             table = open_table(Path(source).expanduser(), HEADER[:3], encoding)
         rows = cells_in(table, ["label", "image", "check", "pictures", "web_labels", "dropped_as", "order"])
+        rows = [(where, x) for where, x in rows if not ("pictures" in x and x["action"] in EDITS)]
         if all("pictures" in cells and cells.get("order", "").isdecimal() for _, cells in rows):
             rows.sort(key=lambda row: int(row[1]["order"]))
         lines = [Line(answer_in(x, where), x.get("image", ""), x.get("check", "")) for where, x in rows]

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.errors import some
+from ...data.listing.ids import occurrence
 from ...pipeline import artifacts, tables
 from ..evidence.stored import Read
 from ..judge.answers import Answers, Feedback
@@ -21,6 +22,8 @@ READS = {
     tables.CANDIDATES: ["id", "labels"],
     tables.DROPPED: ["id", "reason", "duplicate_of"],
 }
+_HEARD_OF_A_KIND = 3
+"""The images of a kind come with the most typical first, and so many stand for it."""
 _TEXT = pa.string()
 _DECISIONS = pa.schema({"id": _TEXT, "label": _TEXT, "belongs": pa.bool_(), "origin": _TEXT, "call": _TEXT})
 
@@ -76,7 +79,10 @@ def _by_origin(decisions: pa.Table) -> tuple[pa.Table, pa.Table]:
     _, starts, sizes = np.unique(many["call"].to_numpy(False), return_index=True, return_counts=True)
     middles = many.take(pa.array(starts + sizes // 2, pa.int64()))
     picked = pa.concat_tables([decisions.filter(origin == Origin.PICK.value), middles])
-    return decisions.filter(origin.isin([Origin.QUESTION.value, Origin.AUDIT.value])), picked
+    kinds = decisions.filter(origin == Origin.KIND.value)
+    typical = kinds.filter(occurrence(kinds["call"]) <= _HEARD_OF_A_KIND) if len(kinds) else kinds
+    asked = decisions.filter(origin.isin([Origin.QUESTION.value, Origin.AUDIT.value]))
+    return pa.concat_tables([asked, typical]), picked
 
 
 def _web_labels(ids: list[str], read: Read) -> list[list[str]]:

@@ -1,12 +1,13 @@
-"""All that a person does to a cleaned run. Nothing here loads a model or starts a flow."""
+"""All that a person does to a cleaned run. It starts no flow, and only an edit loads a model."""
 
 import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from ...data.errors import CaproError
@@ -17,10 +18,13 @@ from ...pipeline.runner import Pipeline
 from ...pipeline.settings import build
 from .. import verdict
 from ..evidence.stored import Read, read_judge
+from ..judge import kinds
+from ..judge.inputs import Pairs
 from ..judge.questions import choose
 from ..judge.settings import VerdictSettings
-from . import audits, changes, origins, resolving, taken, ties
-from .answer import Answer
+from ..judge.verdicts import Judge
+from . import audits, changes, edits, origins, rejudging, resolving, taken, ties
+from .answer import Answer, ClassNames
 from .audits import Audit, Of
 from .changes import Effect
 from .findings import Findings
@@ -30,6 +34,16 @@ from .store import Action, Store, new_call
 MOST_QUESTIONS = 1000
 
 log = logging.getLogger(__name__)
+
+
+class Sheet(NamedTuple):
+    """A kind of images, as it is put to a person."""
+
+    pairs: pa.Table
+    words: str | None
+    """What the judge holds against most of them."""
+    is_kept: bool
+    is_form: bool
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,8 @@ class Session:
 
     def require_judge(self) -> None:
         """The stored judge must be whole, and fit the run's other tables."""
-        self.pipeline(self.run).require(verdict.STAGE.reads, by_inputs=False)
+        if not rejudging.is_due(pipeline := self.pipeline(self.run)):
+            pipeline.require(verdict.STAGE.reads, by_inputs=False)
 
     @contextmanager
     def settled(self) -> Iterator[None]:
@@ -65,16 +80,44 @@ class Session:
         if not 1 <= count <= MOST_QUESTIONS:
             raise CaproError(f"Ask from 1 to {MOST_QUESTIONS:,} questions at a time, and not {count:,}.")
         judge = read_judge(read, with_looks=True)
-        passed_over = pa.Table.from_pylist(
-            [{"id": id_, "label": label} for id_, label in skipped], tables.ABSENT.schema
-        )
-        ids, names = read(tables.LOOKS, ["id"])["id"], read(tables.JUDGED_CLASSES, ["name"])["name"]
-        places = judge.pairs.find(*artifacts.pair_positions(passed_over, ids, names))
         feedback = resolving.resolve(self.store.answers(), read).feedback
-        chosen = judge.pairs[choose(judge, feedback, count, places[places >= 0])]
-        asked = pa.table({"id": ids.take(chosen.image), "label": names.take(chosen.label)})
+        asked = _named(judge.pairs[choose(judge, feedback, count, _places(judge, skipped, read))], read)
         origins.remember_questions(self.run, asked["id"].to_pylist())
         return asked
+
+    def kinds(self, count: int, read: Read, skipped: Collection[tuple[str, str]] = ()) -> list[Sheet]:
+        """The kinds of images to ask about before single ones."""
+        judge, feedback = (
+            read_judge(read, with_looks=True),
+            resolving.resolve(self.store.answers(), read).feedback,
+        )
+        said = read(tables.PAIRS, ["words", "kind"])
+
+        def sheet(kind: kinds.Kind) -> Sheet:
+            words = artifacts.tally(said["kind" if kind.is_form else "words"].take(kind.places))
+            shared = next((text for text, times in words.items() if 2 * times > len(kind.places)), None)
+            return Sheet(_named(judge.pairs[kind.places], read), shared, kind.is_kept, kind.is_form)
+
+        return list(map(sheet, kinds.choose(judge, feedback, count, _places(judge, skipped, read))))
+
+    def edits(
+        self, name: str | None, definition: str | None, unlike: str | Sequence[str] | None
+    ) -> list[Answer]:
+        names = ClassNames(self.run.read(tables.CLASSES, ["name"])["name"].to_pylist())
+        return edits.checked(names, name, definition, unlike)
+
+    def describe(self, given: Sequence[Answer], call: str | None = None) -> Effect:
+        with suppress(InUse), self.run.lock(patience=0):  # A cleaning that is going on will renew the judge.
+            rejudging.require_present_judge(self.pipeline(self.run))
+        return self.give(given, call or new_call())
+
+    def labels_described(self, given: Sequence[Answer]) -> pa.Table:
+        """labels.parquet as it would be with these edits too. Nothing is stored."""
+        with self.settled():
+            pipeline = self.pipeline(self.run)
+            rejudging.require_present_judge(pipeline)
+            with rejudging.tried(pipeline, [*self.store.edits(), *given]) as trial:
+                return self.labels_with(self.store.answers(), trial.read)
 
     def correct(self, source: Any, spread: bool = True) -> Effect:
         """`source` is a file, or a table in memory."""
@@ -142,7 +185,7 @@ class Session:
     def _apply(self) -> pa.Table | None:
         """The changes, unless there is no judge to apply the answers to."""
         pipeline = self.pipeline(self.run)
-        if pipeline.why_unusable(verdict.STAGE.reads, by_inputs=False):
+        if pipeline.why_unusable(verdict.STAGE.reads, by_inputs=False) and not rejudging.is_due(pipeline):
             return None
         before = tables.LABELS.schema.empty_table()
         with suppress(OSError, pa.ArrowException):  # A table that is damaged is written anew.
@@ -153,7 +196,9 @@ class Session:
 
     @staticmethod
     def _renew_verdicts(pipeline: Pipeline) -> bool:
-        """Only new answers or a damaged table renew the verdicts, so those of an earlier release stand."""
+        """Only a person's work or a damaged table renews the verdicts, so an earlier release's stand."""
+        if rejudging.is_due(pipeline):
+            rejudging.rejudge(pipeline)
         written = [table for table in tables.ALL if table.stage == verdict.STAGE.name]
         if is_due := pipeline.why_unusable(written, by_inputs=False) or verdict.STAGE.superseded(
             pipeline.job
@@ -221,6 +266,19 @@ class Session:
     def _show_findings(self) -> None:
         with suppress(InUse), self.run.lock(patience=1):  # A cleaning shows them itself.
             self.on_change(self.run)
+
+
+def _named(pairs: Pairs, read: Read) -> pa.Table:
+    ids, names = read(tables.LOOKS, ["id"])["id"], read(tables.JUDGED_CLASSES, ["name"])["name"]
+    return pa.table({"id": ids.take(pairs.image), "label": names.take(pairs.label)})
+
+
+def _places(judge: Judge, pairs: Collection[tuple[str, str]], read: Read) -> np.ndarray:
+    """Of those of these ids and labels that the judge knows."""
+    named = pa.Table.from_pylist([{"id": id_, "label": label} for id_, label in pairs], tables.ABSENT.schema)
+    ids, names = read(tables.LOOKS, ["id"])["id"], read(tables.JUDGED_CLASSES, ["name"])["name"]
+    places = judge.pairs.find(*artifacts.pair_positions(named, ids, names))
+    return places[places >= 0]
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from ...data.tables import column_name, open_table
 from ...data.tables.lines import NotText
 from ...pipeline.files import atomic, digest, digest_file, write_text
 from ...pipeline.run import Run
-from .answer import Answer, Origin
+from .answer import EDITS, Answer, Origin
 from .forms import answer_in, cells_in
 
 _COLUMNS = [
@@ -30,6 +30,7 @@ _COLUMNS = [
     "origin",
     "spread",
     "order",
+    "text",
 ]
 
 Turn = Literal["undo", "redo"]
@@ -66,12 +67,20 @@ class Store:
 
     def answers(self) -> list[Answer]:
         """The standing ones, the last word last."""
-        return [answer for answer in self._rows() if answer.action]
+        return [answer for answer in self._standing() if answer.action not in EDITS]
+
+    def edits(self) -> list[Answer]:
+        return [answer for answer in self._standing() if answer.action in EDITS]
+
+    def was_edited(self) -> bool:
+        """Whether it holds an edit, standing or undone."""
+        undone = (answer for entry in self._journal().undone.values() for answer in entry.answers)
+        return any(answer.action in EDITS for answer in (*self._rows(), *undone))
 
     def actions(self) -> list[Action]:
         """Standing or undone, the last action last."""
         with self.run.answers_lock():
-            standing, undone = _by_call(self.answers()), self._journal().undone
+            standing, undone = _by_call(self._standing()), self._journal().undone
         found = [Action(call, answers) for call, answers in standing.items()]
         found += [
             Action(call, x.answers, is_undone=True) for call, x in undone.items() if call not in standing
@@ -95,7 +104,7 @@ class Store:
         """By default the last action. Until `finish` is called, another undo is this one again."""
         with self.run.answers_lock():
             journal, rows = self._journal(), self._rows()
-            standing = _by_call(self.answers())
+            standing = _by_call(self._standing())
             call = call or self._unfinished(journal, "undo") or next(reversed(standing), "")
             if call in standing:
                 journal.undone.pop(call, None)
@@ -109,7 +118,7 @@ class Store:
     def redo(self, call: str | None = None) -> Action:
         """By default the action that was last undone, unless a new one has come since."""
         with self.run.answers_lock():
-            journal, standing, highest = self._journal(), _by_call(self.answers()), self._highest()
+            journal, standing, highest = self._journal(), _by_call(self._standing()), self._highest()
             waiting = [
                 name for name, x in journal.undone.items() if name not in standing and x.after == highest
             ]
@@ -125,7 +134,7 @@ class Store:
     def finish(self) -> None:
         """The undo or redo has had its effect, so the next one is a new one."""
         with self.run.answers_lock():
-            journal, standing = self._journal(), _by_call(self.answers())
+            journal, standing = self._journal(), _by_call(self._standing())
             undone = {call: entry for call, entry in journal.undone.items() if call not in standing}
             self._write_journal(_Journal(undone=undone))
 
@@ -140,6 +149,9 @@ class Store:
                 self._write_journal(journal.model_copy(update={"undone": undone}))
             if (revised := change(rows)) != rows:
                 self._write(revised)
+
+    def _standing(self) -> list[Answer]:
+        return [answer for answer in self._rows() if answer.action]
 
     def _highest(self) -> int:
         undone = (answer for entry in self._journal().undone.values() for answer in entry.answers)
@@ -163,7 +175,12 @@ class Store:
         lines = (
             [
                 *(x.id, x.action, x.label, x.call, x.pictures, x.web_labels, x.dropped_as, x.origin.value),
-                *("yes" if x.spreads else "no", x.order, *(x.notes.get(heading, "") for heading in own)),
+                *(
+                    "yes" if x.spreads else "no",
+                    x.order,
+                    x.text,
+                    *(x.notes.get(heading, "") for heading in own),
+                ),
             ]
             for x in rows
         )
@@ -193,7 +210,7 @@ def _by_call(answers: Iterable[Answer]) -> dict[str, list[Answer]]:
 
 
 def _repeats(given: Sequence[Answer], stored: Sequence[Answer]) -> bool:
-    new, old = ([(x.words, x.pictures, x.spreads) for x in answers] for answers in (given, stored))
+    new, old = ([(x.words, x.pictures, x.spreads, x.text) for x in answers] for answers in (given, stored))
     return new == old
 
 
@@ -219,8 +236,9 @@ def _read(file: Path, version: str) -> tuple[Answer, ...]:
 
 def _stored_answer(cells: dict[str, str], where: str, own: list[str]) -> Answer:
     order, origin = cells.get("order", "").removesuffix(".0"), cells.get("origin", "").lower()
+    edit = Answer("", cells["action"].lower(), cells.get("label", ""), text=cells.get("text", ""))
     return replace(
-        answer_in(cells, where),
+        edit if edit.action in EDITS else answer_in(cells, where),
         call=cells.get("call", "").removesuffix(".0"),
         origin=Origin(origin) if origin in list(Origin) else Origin.PICK,
         spreads=cells.get("spread", "").lower() not in ("no", "false", "0"),

@@ -21,7 +21,7 @@ def can_tie(run: Run) -> bool:
 
 def tied(read: Read, answers: Sequence[Answer]) -> list[Answer]:
     """An answer that is tied already, or whose id has no readable picture, stays as it is."""
-    loose = pa.array({answer.id for answer in answers if not answer.pictures}, pa.string())
+    loose = pa.array({answer.id for answer in answers if answer.id and not answer.pictures}, pa.string())
     ties = _ties(read, loose) if len(loose) else {}
     return [answer if answer.pictures else replace(answer, **ties.get(answer.id, {})) for answer in answers]
 

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data import listing
-from ...data.classes.specs import ClassSettings
 from ...data.errors import CaproError
 from ...data.settings import DataSettings
 from ...pipeline import artifacts, downloads, inputs, tables
@@ -123,7 +122,7 @@ def prepare(job: Job) -> scrape.Scrape:
 STAGE = Stage(
     "ingest",
     _compute,
-    settings=[DataSettings, ClassSettings],
+    settings=[DataSettings],
     reads={tables.FAILURES: ["url", "cause"]},
     outside=scrape.fingerprints,
     outdated=_touched_image,

@@ -25,7 +25,17 @@ from ..verdict import keywords, manifest
 from ..verdict.classes import by_need
 
 _EXAMPLES = 3
-_WARNING_STAGES = ("fetch", "ingest", "encode-captions", "dedupe", "match", "sight", "evidence", "verdict")
+_WARNING_STAGES = (
+    "fetch",
+    "ingest",
+    "classes",
+    "encode-captions",
+    "dedupe",
+    "match",
+    "sight",
+    "evidence",
+    "verdict",
+)
 
 
 class ReportSettings(Section):

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 import capro
-from capro.flows.review.desk import Desk
 from capro.flows.review.overview import overview
+from capro.flows.review.served_run import ServedRun
 from capro.pipeline import formats
 from capro.pipeline.run import Run
 from capro.pipeline.runner import Pipeline
@@ -104,7 +104,7 @@ def test_it_is_corrected_audited_trained_on_and_split(released, tmp_path):
 
 def test_the_review_app_opens_it_and_changes_no_verdict(released):
     before = contents(released)
-    assert sum(overview(Desk(Run.at(released)))["verdicts"].values()) == len(manifest(released))
+    assert sum(overview(ServedRun(Run.at(released)))["verdicts"].values()) == len(manifest(released))
     assert contents(released) == before
 
 

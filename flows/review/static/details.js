@@ -1,100 +1,124 @@
 // One image, large, with all that the run knows of it.
-import { get } from "./api.js";
+
+import { note } from "./address.js";
+import { get, post } from "./api.js";
 import { STATUS, button, dialog, failure, fill, h, loading, onKeys, percent, picture } from "./dom.js";
 
-function chances(title, lines) {
-  const line = ({ name, text, chance }) =>
-    h(
-      "tr",
-      {},
-      h("td", {}, h("b", {}, name), " ", h("span.soft", {}, text)),
-      h("td.number", {}, chance == null ? "abstains" : percent(chance)),
-    );
-  return lines.length > 0 && [h("h3", {}, title), h("table.witnesses", {}, lines.map(line))];
+function chances(lines) {
+  const line = ({ text, chance }) => h("tr", {}, h("td", {}, text), h("td.number", {}, chance == null ? "no say" : percent(chance)));
+  return h("table.witnesses", {}, lines.map(line));
 }
 
-function related(title, items) {
-  const figure = (item) =>
-    h(`figure.${item.verdict}`, { title: `${item.id}: ${item.labels.join(", ") || item.explanation}` }, picture(item));
-  return items.length > 0 && [h("h3", {}, title), h("div.strip", {}, items.map(figure))];
+function howItWasJudged({ witnesses, chances: parts }) {
+  if (!witnesses.length) return null;
+  const product = h("h3", {}, "The score before any answer is the product of");
+  return h("details", {}, h("summary", {}, "Details"), chances(witnesses), product, chances(parts));
 }
 
-async function fillFacts(facts, card) {
-  try {
-    const known = await get("details", { id: card.id, label: card.label });
-    fill(
-      facts,
-      card.status !== "keep" && known.kept_as.length > 0 && h("p", {}, `It is kept as ${known.kept_as.join(", ")}.`),
-      !known.witnesses.length && h("p.soft", {}, "No witness judged it under this class."),
-      chances("What the witnesses said", known.witnesses),
-      chances("The score before any answer is the product of", known.chances),
-      related("Copies", known.copies),
-      related("Neighbours", known.neighbors),
-    );
-  } catch (error) {
-    fill(facts, failure(error, () => fillFacts(facts, card)));
+/** Each of a photo's labels, with its own way to keep or drop it. */
+function labelList(labels, decide) {
+  function line({ label, verdict, reason }) {
+    const status = { added: "added", maybe_missing: "suggested" }[reason] ?? (verdict === "relabel" ? "keep" : verdict);
+    const control = (action, text) => button(text, () => decide(action, label), { kind: action, ariaLabel: `${text} ${label}` });
+    const controls = [status !== "keep" && control("keep", "Keep"), status !== "drop" && control("drop", "Drop")];
+    return h("tr", {}, h("td", {}, h("b", {}, label)), h(`td.toned.${status}`, {}, STATUS[status]), h("td.number", {}, controls));
   }
+  return [h("h3", {}, "Its labels"), h("table.labels", {}, labels.map(line))];
 }
 
-/** `act` takes an action and some cards. The arrow keys go through the grid. */
-export function openDetails(grid, start, act) {
-  const body = h("div.columns");
-  const box = dialog("details", body);
-  let place = start;
-  let card;
+class Details {
+  /** `screen` has the `grid` that the arrow keys go through. */
+  constructor(screen) {
+    Object.assign(this, { screen, run: screen.run, body: h("div.columns"), isBusy: false });
+    this.box = dialog("details", this.body);
+    this.box.addEventListener("close", () => note(screen.link()));
+    const steps = { ArrowLeft: () => this.go(-1), ArrowRight: () => this.go(1) };
+    onKeys(this.box, { ...steps, ...actionKeys(this.run, (action) => this.decide(action)) });
+  }
 
-  async function go(step) {
-    const wanted = Math.min(Math.max(place + step, 0), grid.total - 1);
-    place = wanted;
-    const found = await grid.card(wanted);
-    if (!found || place !== wanted) return;
-    card = found;
+  async go(step) {
+    const { grid } = this.screen;
+    if (this.place === null || !grid?.total) return;
+    const place = (this.place = Math.min(Math.max(this.place + step, 0), grid.total - 1));
+    const card = await grid.card(place);
+    if (card && place === this.place) this.show({ card, place }, true);
+  }
+
+  show({ card, place }, replaces = false) {
+    Object.assign(this, { card, place });
+    note(this.screen.link(card.id), replaces);
     const facts = h("div", {}, loading());
-    const score = card.score == null ? "" : `, score ${card.score.toFixed(2)}`;
+    const step = (text, by, name) => place !== null && button(text, () => this.go(by), { kind: "repeats", ariaLabel: name });
+    const close = button("×", () => this.box.close(), { ariaLabel: "Close" });
+    const title = [card.label && `${card.label}: `, STATUS[card.status]];
+    const decide = (action) => this.decide(action);
     fill(
-      body,
+      this.body,
       h("div.stage", {}, picture(card, 1024)),
       h(
         "div",
         {},
-        h(
-          "div.row.spread",
-          {},
-          h(`h2.toned.${card.status}`, {}, STATUS[card.status], score),
-          h(
-            "div.row",
-            {},
-            button("←", () => go(-1), { ariaLabel: "Previous" }),
-            button("→", () => go(1), { ariaLabel: "Next" }),
-            button("×", () => box.close(), { ariaLabel: "Close" }),
-          ),
-        ),
+        h("div.row.spread", {}, h(`h2.toned.${card.status}`, {}, title), h("div.row", {}, step("←", -1, "Previous"), step("→", 1, "Next"), close)),
         h("p", {}, `Why: ${card.explanation}.`),
         h("p.caption", { dir: "auto" }, card.caption || h("i.soft", {}, "It has no caption.")),
         h("p.soft", {}, card.id),
-        h("div.row", {}, actionButtons(decide, card.label), card.is_copy && button("Let this copy stay", () => decide("prefer"))),
+        h("div.row", {}, actionButtons(this.run, card.label, decide), card.is_copy && button("Let this copy stay", () => decide("prefer"))),
         facts,
       ),
     );
-    fillFacts(facts, card);
+    this.fillFacts(facts, card);
   }
 
-  function decide(action) {
-    box.close();
-    act(action, [card]);
+  async fillFacts(facts, card) {
+    try {
+      const known = await get("details", { id: card.id, label: card.label ?? card.kept_as[0] ?? "" });
+      const isElsewhere = (card.status !== "keep" || card.label === null) && known.kept_as.length > 0;
+      const labels = this.run.multi_label
+        ? labelList(known.labels, (action, label) => this.decide(action, label))
+        : isElsewhere && h("p", {}, `It is kept as ${known.kept_as.join(", ")}.`);
+      fill(facts, labels, this.related("Copies", known.copies), this.related("Similar images", known.neighbors), howItWasJudged(known));
+    } catch (error) {
+      fill(facts, failure(error, () => this.fillFacts(facts, card)));
+    }
   }
-  onKeys(box, { ArrowLeft: () => go(-1), ArrowRight: () => go(1), ...actionKeys(decide) });
-  go(0);
+
+  related(title, items) {
+    const link = (item) => h("a", { href: this.screen.link(item.id) }, picture(item));
+    const figure = (item) => h(`figure.${item.verdict}`, { title: `${item.id}: ${item.labels.join(", ") || item.explanation}` }, link(item));
+    return items.length > 0 && [h("h3", {}, title), h("div.strip", {}, items.map(figure))];
+  }
+
+  /** Then it goes on to the next image, unless this photo may need more. */
+  async decide(action, label = undefined) {
+    if (this.isBusy) return;
+    this.isBusy = true;
+    const { card, screen } = this;
+    const stays = label !== undefined || action === "add" || this.place === null;
+    try {
+      const next = stays ? card : ((await screen.grid?.card(this.place + 1)) ?? null);
+      if (!(await screen.act(action, [{ ...card, label: label ?? card.label }])) || !this.box.open) return;
+      if (next) this.show(await post("locate", { view: screen.view, id: next.id }), true);
+      else this.box.close();
+    } finally {
+      this.isBusy = false;
+    }
+  }
 }
 
-export function actionButtons(decide, label) {
+/** `found` has a card, and its place in the screen's grid or null. */
+export const openDetails = (screen, found) => new Details(screen).show(found);
+
+export function actionButtons(run, label, decide) {
+  const named = (text) => (run.multi_label && label ? `${text} ${label}` : text);
   return [
-    label !== "" && button("Keep", () => decide("keep"), { key: "K", kind: "keep" }),
-    button("Drop", () => decide("drop"), { key: "D", kind: "drop" }),
-    button("Move", () => decide("relabel"), { key: "M", kind: "relabel" }),
+    label !== "" && button(named("Keep"), () => decide("keep"), { key: "K", kind: "keep" }),
+    button(named("Drop"), () => decide("drop"), { key: "D", kind: "drop" }),
+    button(label === "" ? "Give a class" : "Move", () => decide("relabel"), { key: "M", kind: "relabel" }),
+    run.multi_label && button("Add a label", () => decide("add"), { key: "A", kind: "relabel" }),
   ];
 }
 
-export function actionKeys(decide) {
-  return { k: () => decide("keep"), d: () => decide("drop"), m: () => decide("relabel") };
+export function actionKeys(run, decide) {
+  const keys = { k: () => decide("keep"), d: () => decide("drop"), m: () => decide("relabel") };
+  return run.multi_label ? { ...keys, a: () => decide("add") } : keys;
 }

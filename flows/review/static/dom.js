@@ -23,10 +23,12 @@ export const percent = (share) => (share == null ? "" : `${Math.round(100 * shar
 
 export const STATUS = {
   keep: "Kept",
+  added: "Added by capro",
   review: "For review",
   drop: "Dropped",
   moved: "In another class",
   suggested: "Perhaps this class",
+  unseen: "Waiting",
 };
 
 export function button(text, onclick, { key, kind = "", ...properties } = {}) {

@@ -2,7 +2,7 @@
 import { STATUS, button, count, h, percent, picture } from "./dom.js";
 
 const ORDERS = { highest: "Highest score first", lowest: "Lowest score first", borderline: "Least certain first" };
-const SEARCHES = { words: "Caption or id", description: "Description" };
+const SEARCHES = { words: "Filter by words", description: "Rank by description" };
 
 function choice(name, options, value, change) {
   const items = Object.entries(options).map(([key, text]) => h("option", { value: key, selected: key === value }, text));
@@ -14,7 +14,7 @@ function chip(text, number, isOn, onclick, kind = "") {
 }
 
 export function searchBar(run, view, change) {
-  const placeholder = () => (view.search === "words" ? "Search, then Enter" : "Such as: on a plate");
+  const placeholder = () => (view.search === "words" ? "Id, file or caption" : "Such as: on a plate");
   const field = h("input", { type: "search", value: view.text, maxLength: 500, ariaLabel: "Search" });
   field.placeholder = placeholder();
   field.onsearch = field.onchange = () => field.value.trim() === view.text || change({ text: field.value.trim() });
@@ -33,8 +33,9 @@ export function searchBar(run, view, change) {
 
 export function statusChips(facets, view, change) {
   const present = Object.entries(STATUS).filter(([status]) => facets.statuses[status] || view.status === status);
+  const all = Object.entries(facets.statuses).reduce((sum, [status, number]) => sum + (status === "suggested" ? 0 : number), 0);
   return [
-    chip("All", facets.total, !view.status, () => change({ status: "" })),
+    chip("All", all, !view.status, () => change({ status: "" })),
     present.map(([status, text]) =>
       chip(text, facets.statuses[status] ?? 0, view.status === status, () => change({ status }), status),
     ),
@@ -48,6 +49,14 @@ export function reasonChips(facets, view, change) {
     const isOn = view.explanation === text;
     return chip(text, number, isOn, () => change({ explanation: isOn ? "" : text }));
   });
+}
+
+export function suggestionChips(facets, view, change) {
+  const choice = ([name, number]) => {
+    const isOn = view.suggestion === name;
+    return chip(`Like ${name}`, number, isOn, () => change({ suggestion: isOn ? "" : name }), "suggested");
+  };
+  return facets.suggestions.length > 0 && h("div.row", {}, facets.suggestions.map(choice));
 }
 
 export function groupChips(facets, view, change) {

@@ -3,21 +3,21 @@ import { post } from "./api.js";
 import { button, count, counted, dialog, fill, h, loading, picture, toast } from "./dom.js";
 
 const MOST_LINES = 8;
-const MOST_CLASSES = 12;
+const MOST_CLASSES = 200;
 
-export const pictured = ({ id, content }) => ({ id, content });
+export const pictured = ({ id, content, label }) => ({ id, content, label });
 
 /** An action keeps its id when it is sent again, so that it is stored once. */
 export const newCall = () => `call-${crypto.getRandomValues(new Uint32Array(3)).join("")}`;
 
-const movedText = ({ came, left }) => `Other images: ${count(came.count)} in, ${count(left.count)} out.`;
+const movedText = ({ images, came, left }) => `${images ? "Other images" : "Images"}: ${count(came.count)} in, ${count(left.count)} out.`;
 
 export function effectText(effect) {
   if (effect.waiting) return effect.waiting;
   return `${counted(effect.changed, "verdict")} changed. ${movedText(effect)}`;
 }
 
-function effectDetails({ counts, came, left }) {
+export function effectDetails({ images, counts, came, left }) {
   const line = ([label, before, after, images]) =>
     h(
       "tr",
@@ -32,29 +32,33 @@ function effectDetails({ counts, came, left }) {
   return [
     h("table", {}, counts.slice(0, MOST_LINES).map(line)),
     counts.length > MOST_LINES && h("p.soft", {}, `${count(counts.length - MOST_LINES)} smaller changes are not listed.`),
-    strip("Similar images that come in", came),
-    strip("Similar images that leave", left),
+    strip(`${images ? "Similar images" : "Images"} that come in`, came),
+    strip(`${images ? "Similar images" : "Images"} that leave`, left),
   ];
 }
 
 /** Resolves to the name of a class, or to "" if the person gives up. */
-export function chooseClass(run) {
+export function chooseClass(run, title = "Move to") {
   const list = h("div.choices");
   const find = h("input", { type: "search", placeholder: "Type a class, then Enter", ariaLabel: "New class" });
-  const box = dialog("narrow", h("div", {}, h("h2", {}, "Move to"), find, list));
+  const box = dialog("narrow", h("div", {}, h("h2", {}, title), find, list));
+  let names;
   function offer() {
     const typed = find.value.toLowerCase();
-    const names = run.classes.map((row) => row.name).filter((name) => name.toLowerCase().includes(typed));
+    names = run.classes.map((row) => row.name).filter((name) => name.toLowerCase().includes(typed));
     names.sort((a, b) => a.toLowerCase().indexOf(typed) - b.toLowerCase().indexOf(typed) || a.localeCompare(b));
     const choices = names.slice(0, MOST_CLASSES).map((name) => button(name, () => box.close(name)));
-    fill(list, choices.length ? choices : h("p.soft", {}, "No class has that name."));
+    const rest = names.length > MOST_CLASSES && h("p.soft", {}, `Type to find the other ${count(names.length - MOST_CLASSES)}.`);
+    fill(list, choices.length ? choices : h("p.soft", {}, "No class has that name."), rest);
   }
   find.oninput = offer;
   find.onkeydown = (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
     event.stopPropagation();
-    list.querySelector("button")?.click();
+    const typed = find.value.trim().toLowerCase();
+    const meant = names.find((name) => name.toLowerCase() === typed) ?? (typed && names.length === 1 && names[0]);
+    if (meant) box.close(meant);
   };
   offer();
   return new Promise((resolve) => box.addEventListener("close", () => resolve(box.returnValue)));
@@ -69,7 +73,12 @@ async function confirmed(request) {
   try {
     const effect = await post("preview", request);
     const images = counted(effect.images, "image");
-    const title = { keep: `Keep ${images}`, drop: `Drop ${images}`, relabel: `Move ${images} to ${request.to}` };
+    const title = {
+      keep: `Keep ${images}`,
+      drop: `Drop ${images}`,
+      relabel: `Move ${images} to ${request.to}`,
+      add: `Add ${request.to} to ${images}`,
+    };
     const apply = button(title[request.action], () => box.close("all"), { kind: "primary" });
     const alone = effect.came.count + effect.left.count > 0 && button("Only these", () => box.close("alone"));
     fill(
@@ -98,10 +107,11 @@ export async function turnBack(turn, call, refresh) {
   await refresh();
 }
 
-async function send(request, refresh) {
+/** Resolves to whether it was stored. */
+export async function send(request, refresh, path = "answers") {
   try {
     toast("Storing…");
-    const effect = await post("answers", request);
+    const effect = await post(path, request);
     const show = () => dialog("narrow", h("div", {}, h("h2", {}, effectText(effect)), effectDetails(effect)));
     await refresh();
     toast(
@@ -111,14 +121,15 @@ async function send(request, refresh) {
     );
     return true;
   } catch (error) {
-    toast(error.message, button("Try again", () => send(request, refresh)));
+    toast(error.message, button("Try again", () => send(request, refresh, path)));
     return false;
   }
 }
 
 /** Carry out an action, with a preview if it is on several images or on a copy. Resolves to whether it was done. */
 export async function fix(run, request, refresh, isCopy = false) {
-  if (request.action === "relabel" && !(request.to = await chooseClass(run))) return false;
+  const asking = { relabel: "Move to", add: "Add the label" }[request.action];
+  if (asking && !(request.to ||= await chooseClass(run, asking))) return false;
   const needsPreview = request.pictures?.length !== 1 || (isCopy && request.action !== "prefer");
   const wanted = needsPreview ? await confirmed(request) : request;
   return wanted !== null && send({ ...wanted, call: newCall() }, refresh);

@@ -16,7 +16,7 @@ export async function historyScreen(screen, run, query) {
     return h(
       `tr.${is_undone ? "undone" : ""}`,
       {},
-      h("td", {}, words.join(", "), h("p.soft", {}, images === 1 ? first : counted(images, "image"))),
+      h("td", {}, words.join(", "), h("p.soft", {}, images > 1 ? counted(images, "image") : first)),
       h("td.pictures", {}, h("div.strip", {}, pictures.slice(0, MOST_PICTURES).map((item) => picture(item)))),
       h("td.number", {}, button(is_undone ? "Redo" : "Undo", () => turnBack(turn, call, refresh))),
     );

@@ -1,10 +1,12 @@
 // The run as a whole, and its classes by their need of attention.
+import { linkTo } from "./address.js";
 import { count, fill, h, percent } from "./dom.js";
 
 const TILES = { keep: "kept", relabel: "relabelled", review: "for review", drop: "dropped" };
 const MOST_ROWS = 300;
 
-const classLink = (label, text = label) => h("a", { href: `#/class?${new URLSearchParams({ label })}` }, text);
+/** It is drawn so that no one takes it for a measurement. */
+export const expected = (share) => share != null && h("span.expected", { title: "Expected, and not measured" }, `≈${percent(share)}`);
 
 export function doubtsOf(run, row) {
   return row.doubts.map((code) => {
@@ -19,12 +21,14 @@ function classRow(run, row) {
   return h(
     "tr",
     {},
-    h("td", {}, classLink(row.name), doubtsOf(run, row)),
+    h("td", {}, h("a", { href: linkTo("class", { label: row.name }) }, row.name), doubtsOf(run, row)),
     number(count(row.images), "wide"),
-    number(count(row.kept)),
+    number(count(row.keep)),
+    number(count(row.relabel), "wide"),
     number(count(row.review), "wide"),
     number(count(row.drop)),
-    number(percent(row.expected_precision)),
+    number(count(row.kept - row.keep), "wide"),
+    number(expected(row.expected_precision)),
     h("td.wide", {}, h("div.bar", {}, parts)),
   );
 }
@@ -45,42 +49,48 @@ function classTable(run) {
     "tr",
     {},
     h("th", {}, "class"),
-    h("th.number.wide", {}, "images"),
+    h("th.number.wide", {}, run.multi_label ? "tagged" : "came with it"),
     h("th.number", {}, "kept"),
+    h("th.number.wide", {}, "moved out"),
     h("th.number.wide", {}, "for review"),
     h("th.number", {}, "dropped"),
-    h("th.number", {}, "expected precision"),
+    h("th.number.wide", {}, run.multi_label ? "added" : "moved in"),
+    h("th.number", {}, "expected to be right"),
     h("th.wide"),
   );
   return [
     h("div.row.spread", {}, h("h2", {}, "Classes, the neediest first"), find),
+    run.multi_label && h("p.soft", {}, "The tiles above count photos, and this table counts labels."),
     h("div.panel", {}, h("table.classes", {}, h("thead", {}, heading), body), rest),
   ];
 }
 
+function tiles({ verdicts, unlabelled, multi_label }) {
+  const tile = (kind, number, words, href) => h(`a.panel.tile.${kind}`, { href }, h("b", {}, count(number)), words);
+  const unit = multi_label ? "photos" : "images";
+  const byStatus = (status, number) => tile(status, number, `${unit} ${TILES[status]}`, linkTo("search", { status }));
+  return [
+    byStatus("keep", verdicts.keep + verdicts.relabel),
+    byStatus("review", verdicts.review),
+    byStatus("drop", verdicts.drop),
+    unlabelled.all > 0 && tile("unseen", unlabelled.waiting, "rows wait for a label", linkTo("class", { label: "" })),
+  ];
+}
+
 export function overviewScreen(screen, run) {
-  const tiles = Object.entries(TILES).map(([verdict, word]) =>
-    h(`div.panel.tile.${verdict}`, {}, h("b", {}, count(run.verdicts[verdict])), word),
-  );
   const expectation =
     run.expected_precision == null
       ? "No label is kept."
-      : ["Of the kept labels, ", h("b", {}, percent(run.expected_precision)), " are expected to be right. ", run.unaudited];
+      : ["Of the kept labels, ", expected(run.expected_precision), " are expected to be right. ", run.unaudited];
+  const links = [
+    h("a.button.primary", { href: "#/questions" }, "Answer questions"),
+    h("a.button", { href: "#/meaning" }, "Say what to leave out"),
+    h("a.button", { href: "#/audit" }, "Audit"),
+  ];
   fill(
     screen,
-    h("div.tiles", {}, tiles),
-    h(
-      "div.panel.row.spread",
-      {},
-      h("div", {}, h("p", {}, expectation), run.audited && h("p.audited", {}, run.audited)),
-      h(
-        "div.row",
-        {},
-        h("a.button.primary", { href: "#/questions" }, "Answer questions"),
-        h("a.button", { href: "#/audit" }, "Audit"),
-      ),
-    ),
+    h("div.tiles", {}, tiles(run)),
+    h("div.panel.row.spread", {}, h("div", {}, h("p", {}, expectation), run.audited && h("p.audited", {}, run.audited)), h("div.row", {}, links)),
     classTable(run),
-    run.unlabelled > 0 && h("p", {}, classLink("", `Rows with no known label: ${count(run.unlabelled)}`)),
   );
 }

@@ -7,7 +7,7 @@ import pytest
 import uvicorn
 
 from capro.flows.review.app import create_app
-from capro.flows.review.desk import Desk
+from capro.flows.review.served_run import ServedRun
 from capro.pipeline.run import Run
 from helpers import wait_for
 
@@ -20,7 +20,9 @@ def serve():
         def start(run):
             listener = ending.enter_context(socket.create_server(("127.0.0.1", 0)))
             token = secrets.token_hex()
-            server = uvicorn.Server(uvicorn.Config(create_app(Desk(Run.at(run)), token), log_config=None))
+            server = uvicorn.Server(
+                uvicorn.Config(create_app(ServedRun(Run.at(run)), token), log_config=None)
+            )
             thread = threading.Thread(target=server.run, args=[[listener]])
             thread.start()
             ending.callback(thread.join)

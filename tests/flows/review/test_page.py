@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import capro
-from helpers import CHROMIUM, CLASSES, MARKUP, clean_vectors, manifest, vector_rows
+from capro.pipeline.run import Run
+from helpers import CHROMIUM, CLASSES, HOMONYMS, MARKUP, clean_vectors, manifest, vector_rows
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 expect.set_options(timeout=30_000)
@@ -30,12 +31,13 @@ def test_one_image_a_selection_and_a_group_are_fixed_and_taken_back(run, serve, 
     page.goto(serve(run))
     page.get_by_role("link", name="crane", exact=True).click()
     page.locator(".card .open").first.click()
-    expect(page.locator("dialog")).to_contain_text("abstains")
+    expect(page.locator("dialog")).to_contain_text("Similar images")
     first = page.locator("dialog .stage img").get_attribute("alt")
     page.keyboard.press("m")
-    page.keyboard.type("pal\n")
-    expect(page.locator("#toast")).to_contain_text("changed")
-    assert corrected(run) == {first: "relabel"}
+    page.keyboard.type("\npal\n")
+    expect(page.locator("dialog .stage img")).not_to_have_attribute("alt", first)
+    assert corrected(run) == {first: "relabel"} and [*manifest(run)["labels"][first]] == ["palm"]
+    page.keyboard.press("Escape")
 
     page.locator(".check").nth(1).click()
     page.locator(".check").nth(3).click(modifiers=["Shift"])
@@ -60,9 +62,9 @@ def test_one_image_a_selection_and_a_group_are_fixed_and_taken_back(run, serve, 
 
 
 def test_questions_and_the_audit_work_by_keyboard_and_survive_a_reload(homonym_run, serve, page):
-    page.goto(f"{serve(homonym_run)}#/questions")
+    page.goto(f"{serve(homonym_run)}#/questions?single")
     address = page.evaluate("location.origin")
-    expect(page).to_have_url(f"{address}/#/questions")
+    expect(page).to_have_url(f"{address}/#/questions?single")
     asked = capro.questions(homonym_run, n=10)["id"].tolist()
     for key, next_shown in [("", 0), ("y", 1), ("s", 2), ("y", 3), ("b", 2), ("n", 3)]:
         page.keyboard.type(key)
@@ -85,12 +87,12 @@ def test_questions_and_the_audit_work_by_keyboard_and_survive_a_reload(homonym_r
 
 
 def test_a_long_class_scrolls_to_its_end_on_a_phone_and_markup_stays_text(tmp_path, serve, page):
-    rows = vector_rows([(MARKUP, "bird", 900), ("iris", "flower", 30)])
+    rows = vector_rows([(MARKUP, "bird", 5000), ("iris", "flower", 30)])
     clean_vectors(tmp_path, rows.assign(caption=MARKUP), {MARKUP: MARKUP, "iris": CLASSES["iris"]})
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(serve(tmp_path / "run"))
     page.get_by_role("link", name=MARKUP).click()
-    expect(page.locator(".toolbar")).to_contain_text("900 images")
+    expect(page.locator(".toolbar")).to_contain_text("5,000 images")
     top = page.locator(".card .open").first.inner_text()
     page.evaluate("scrollTo(0, document.body.scrollHeight)")
     expect(page.locator(".card .open").first).not_to_have_text(top)
@@ -108,3 +110,77 @@ def test_a_long_class_scrolls_to_its_end_on_a_phone_and_markup_stays_text(tmp_pa
     page.route("**/api/**", lambda route: route.abort())
     page.get_by_role("link", name="Overview").click()
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
+
+
+def test_back_and_a_reload_return_to_the_same_place(homonym_run, serve, page):
+    page.goto(serve(homonym_run))
+    page.get_by_role("link", name="crane", exact=True).click()
+    page.get_by_role("button", name="Dropped").click()
+    expect(page.locator(".toolbar")).to_contain_text("80 images")
+    page.evaluate("scrollTo(0, 600)")
+    page.locator(".card .open").nth(28).dblclick()
+    opened, scrolled = page.locator(".stage").inner_text(), page.evaluate("scrollY")
+    page.locator("dialog .strip a").first.click()
+    expect(page.locator(".stage")).not_to_have_text(opened)
+    for step in (page.go_back, page.reload):
+        step()
+        expect(page.locator(".stage")).to_have_text(opened)
+        expect(page.locator(".toolbar")).to_contain_text("80 images")
+        page.wait_for_function(f"() => scrollY === {scrolled}")
+    assert scrolled > 0 and not corrected(homonym_run)
+
+    page.locator("dialog").get_by_role("button", name="Keep").dblclick()
+    expect(page.locator(".stage")).not_to_have_text(opened)
+    with Run.at(homonym_run).lock():
+        page.keyboard.press("k")
+        expect(page.locator("#toast")).to_contain_text("takes effect when the cleaning")
+    page.keyboard.press("Escape")
+    page.get_by_label("Search the whole run").fill("dog-13")
+    page.keyboard.press("Enter")
+    expect(page.locator(".toolbar")).to_contain_text("10 images: only those that have these words")
+    assert list(corrected(homonym_run).values()) == ["keep", "keep"]
+
+
+def test_words_show_their_effect_first_and_a_kind_takes_one_answer(homonym_run, serve, page):
+    page.goto(f"{serve(homonym_run)}#/meaning?label=crane")
+    page.get_by_label("It means").fill("crane: a steel tower for lifting on a construction site")
+    expect(page.locator(".effect")).to_contain_text("50 images would leave, and 80 would come in")
+    assert manifest(homonym_run)["verdict"]["bird-0"] == "keep"
+    page.get_by_role("button", name="Use these words").click()
+    expect(page.locator("#toast")).to_contain_text("80 in, 50 out")
+
+    page.get_by_role("link", name="Questions").click()
+    expect(page.locator("h1")).to_contain_text("These 8 images look alike")
+    page.keyboard.press("n")
+    expect(page.locator(".progress")).to_contain_text("1 answer stored")
+    assert list(corrected(homonym_run).values()) == ["drop"] * 8
+
+
+def test_a_photo_shows_each_of_its_labels_with_a_control(multi_label_run, serve, page):
+    page.goto(f"{serve(multi_label_run)}#/class?label=crane&image=bird%2Bflower-150")
+    page.get_by_label("Drop iris").click()
+    expect(page.locator(".labels")).to_contain_text("irisDropped")
+    page.keyboard.type("aboxer\n")
+    expect(page.locator(".labels")).to_contain_text("boxerKept")
+    assert {*manifest(multi_label_run)["labels"]["bird+flower-150"]} == {"crane", "boxer"}
+
+
+def test_rows_without_a_label_are_gathered_by_class_among_a_thousand(tmp_path, serve, page):
+    others = {f"class {n}": f"thing number {n}" for n in range(997)}
+    rows = vector_rows([*HOMONYMS, ("", "flower", 12), ("", "stranger", 5)])
+    clean_vectors(tmp_path, rows, CLASSES | others, until="verdict")
+    page.goto(serve(tmp_path / "run"))
+    page.get_by_role("link", name="17 rows wait").click()
+    page.get_by_role("button", name="Like iris").click()
+    expect(page.locator(".badge", has_text="no label")).to_have_count(0)
+    gathered = page.locator(".badge", has_text="iris?").count()
+    page.keyboard.press("m")
+    page.get_by_role("button", name=f"Move {gathered} images to iris").click()
+    expect(page.locator("main")).to_contain_text(f"{17 - gathered} are waiting")
+    assert gathered > 6 and all(id_.startswith("flower") for id_ in corrected(tmp_path / "run"))
+
+    page.go_back()
+    expect(page.locator(".badge", has_text="iris")).to_have_count(gathered)
+    page.locator(".card .open", has_text="stranger").first.click()
+    page.keyboard.press("d")
+    expect(page.locator(".badge", has_text="drop")).to_have_count(1)

@@ -137,7 +137,7 @@ def test_two_tabs_lose_no_answer_and_each_undoes_its_own(homonym_run, connect):
 def test_an_action_that_is_sent_twice_is_stored_once_and_history_reaches_the_first(
     homonym_run, connect, monkeypatch
 ):
-    monkeypatch.setattr("capro.flows.review.fixing._HISTORY_PAGE", 2)
+    monkeypatch.setattr("capro.flows.review.actions._HISTORY_PAGE", 2)
     client = connect(homonym_run)
     actions = [
         dropping(card) | {"call": f"call-{n}"} for n, card in enumerate(cards(client, label="iris")[:3])
@@ -196,6 +196,38 @@ def test_a_description_orders_the_images_where_sight_is_on(sighted_run, homonym_
     view = {"label": "crane", "search": "description", "text": "a construction crane"}
     assert all("tower_crane" in card["id"] for card in cards(connect(sighted_run), **view)[:10])
     assert "needs sight" in connect(homonym_run).post("/api/images", json={"view": view, "page": 0}).text
+
+
+def test_a_malformed_request_is_refused_with_its_cause(homonym_run, connect):
+    client = connect(homonym_run)
+    for body, cause in {
+        b'{"view": {"label": "\\ud800"}, "page": 0}': "not valid JSON",
+        b'{"view": {"label": "crane", "group": NaN}, "page": 0}': "not valid JSON",
+        b'{"view": {"label": "crane"}, "page": -1}': "malformed at body.page",
+        b" " * 8_000_001: "at most 8,000,000 bytes",
+    }.items():
+        refusal = client.post("/api/images", content=body, headers={"Content-Type": "application/json"})
+        assert refusal.is_client_error and cause in refusal.json()["error"]
+
+
+def test_each_filters_counts_respect_the_others(homonym_run, connect):
+    client, view = connect(homonym_run), {"label": None, "text": "steel", "status": "keep"}
+    captions = manifest(homonym_run).query("caption.str.contains('steel', na=False)")
+    assert client.post("/api/facets", json=view).json()["statuses"] == dict(
+        captions["verdict"].value_counts()
+    )
+
+
+def test_words_and_senses_are_tried_on_the_pictures(sighted_run, connect):
+    client = connect(sighted_run)
+    senses = client.get("/api/meaning/senses", params={"label": "crane"}).json()
+    machine = next(sense for sense in senses if sense["synset"] == "crane.n.04")
+    assert all("tower_crane" in picture["id"] for picture in machine["pictures"]) and machine["images"] > 5
+    edit = {"label": "crane", "definition": "crane.n.04"}
+    preview = client.post("/api/meaning/preview", json=edit).json()
+    assert preview["came"]["count"] > 5 and preview["left"]["count"] > 5
+    assert preview.items() <= client.post("/api/meaning", json=edit).json().items()
+    assert "crane means: crane.n.04" in client.get("/api/history").text
 
 
 def test_the_command_prints_its_address_and_the_tunnel(homonym_run):

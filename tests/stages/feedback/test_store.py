@@ -72,25 +72,34 @@ def failing_once(step, writes, monkeypatch):
 @pytest.mark.parametrize("seed", range(2))
 def test_any_mix_of_steps_and_failures_agrees_with_two_stacks(homonym_run, monkeypatch, seed):
     run, chance, model, manifests = homonym_run, random.Random(seed), Model(), {}
-    for _ in range(30):
+    for _ in range(20):
         name = chance.choice(
-            ["correct"] * 3 + ["undo"] * 3 * bool(model.done) + ["redo"] * 4 * bool(model.undone)
+            ["correct"] * 3
+            + ["describe"]
+            + ["undo"] * 3 * bool(model.done)
+            + ["redo"] * 4 * bool(model.undone)
         )
         rows = tuple(
             (id_, chance.choice(["keep", "drop"])) for id_ in chance.sample(IDS, chance.randint(1, 2))
         )
-        arguments = [rows] if name == "correct" else []
-        getattr(model, name)(*arguments)
-        tables = [said(*rows) for rows in arguments]
+        definition = chance.choice(["crane: a steel tower for lifting", "crane: a bird"])
+        tables = {"correct": [said(*rows)], "describe": ["crane", definition]}.get(name, [])
+        if tables:
+            model.correct(rows if name == "correct" else (("", definition),))
+        else:
+            getattr(model, name)()
         step = lambda name=name, tables=tables: getattr(capro, name)(run, *tables)  # noqa: E731
-        failing_once(step, chance.randrange(14), monkeypatch)
+        failing_once(step, chance.randrange(24), monkeypatch)
         if chance.random() < 0.1:
             capro.run_stage("evidence", run=run, force=True)
             capro.clean(run=run, until="verdict")
 
         standing = [row for rows in model.done for row in rows]
-        assert [answer.words[:2] for answer in Store(Run.at(run)).answers()] == standing
-        assert corrected(run) == dict(standing)
+        stored = [
+            x for action in Store(Run.at(run)).actions() if not action.is_undone for x in action.answers
+        ]
+        assert [(answer.id, answer.text or answer.action) for answer in stored] == standing
+        assert corrected(run) == {id_: action for id_, action in standing if id_}
         found = manifest(run)[["verdict", "score"]]
         assert manifests.setdefault(tuple(standing), found).equals(found)
 

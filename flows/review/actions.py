@@ -1,7 +1,7 @@
 """A person's action on some images: the answers that it amounts to, and what those change."""
 
 from collections import Counter
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
@@ -11,9 +11,10 @@ from ...pipeline import artifacts
 from ...pipeline.run import Run
 from ...stages.feedback import changes, store, ties
 from ...stages.feedback.answer import Answer, Origin
-from ...stages.feedback.changes import Effect
+from ...stages.feedback.changes import WAITING, Effect
 from ...stages.feedback.session import Session
 from . import browsing
+from .served_run import ServedRun
 from .snapshot import Snapshot
 
 _MOST_PICKS = 30
@@ -24,54 +25,59 @@ _RECENT = 20
 """The number of latest answers that show whether answers still change anything."""
 
 
+Call = Annotated[str, Field(default_factory=store.new_call, pattern=r"^call-[0-9a-z]{1,40}$")]
+"""An action's id. One that is sent again under the same id is stored once."""
+
+
 class Picture(BaseModel):
     id: str
     content: str | None
     """The hash of the picture that the person saw."""
+    label: str | None = None
+    """The class in question, if it is not the view's."""
 
 
 class Action(BaseModel):
     """On some `pictures` of the view's class, or else on all that the view shows."""
 
-    action: Literal["keep", "drop", "relabel", "prefer"]
+    action: Literal["keep", "drop", "relabel", "add", "prefer"]
     to: str = ""
     view: browsing.View
     pictures: list[Picture] | None = None
     version: str = ""
     """That of the verdicts which the view showed."""
-    call: str = Field(default_factory=store.new_call, pattern=r"^call-[0-9a-z]{1,40}$")
-    """Its id. An action that is sent again under the same one is stored once."""
+    call: Call
     is_asked: bool = False
     """Whether it answers a question."""
     spread: bool = True
 
     @property
     def origin(self) -> Origin:
+        if self.is_asked and len(self.pictures or ()) > 1:
+            return Origin.KIND
         if self.pictures is None or len(self.pictures) > _MOST_PICKS:
             return Origin.MANY
         return Origin.QUESTION if self.is_asked else Origin.PICK
 
 
 def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Answer]:
-    label = action.view.label
-    actions: list[tuple[str, str]]
-    if action.action != "relabel":
-        actions = [(action.action, label)]
-    elif not action.to:
-        raise CaproError("Choose the class to move to.")
-    elif snapshot.cleaning.multi_label and label:  # The image's other labels stand.
-        actions = [("drop", label), ("keep", action.to)]
-    else:
-        actions = [("relabel", action.to)]
+    if action.action in ("relabel", "add") and not action.to:
+        raise CaproError("Choose a class.")
+
+    def words(label: str) -> list[tuple[str, str]]:
+        if action.action == "relabel" and snapshot.cleaning.multi_label and label:  # Its other labels stand.
+            return [("drop", label), ("add", action.to)]
+        return [(action.action, action.to if action.action in ("relabel", "add") else label)]
+
     given = [
-        Answer(id_, *words, call=action.call, origin=action.origin, spreads=action.spread)
-        for id_ in _ids(run, snapshot, action)
-        for words in actions
+        Answer(picture.id, *said, call=action.call, origin=action.origin, spreads=action.spread)
+        for picture in _pictures(run, snapshot, action)
+        for said in words(picture.label or action.view.label or "")
     ]
     return ties.checked(snapshot.cleaning.read, given, "This action")
 
 
-def _ids(run: Run, snapshot: Snapshot, action: Action) -> list[str]:
+def _pictures(run: Run, snapshot: Snapshot, action: Action) -> list[Picture]:
     cleaning = snapshot.cleaning
     if action.pictures is None:
         if action.version != snapshot.version:
@@ -81,11 +87,11 @@ def _ids(run: Run, snapshot: Snapshot, action: Action) -> list[str]:
         rows = cleaning.rows.select(["id", "content"]).take(
             browsing.matching(run, snapshot, action.view)["row"]
         )
-        return list(rows.drop_null()["id"].to_pylist())
+        return [Picture(**row) for row in rows.drop_null().to_pylist()]
     for picture in action.pictures:
         if cleaning.rows["content"][cleaning.row_of(picture.id)].as_py() != picture.content:
             raise CaproError(f"'{picture.id}' is another picture since the last cleaning. Reload the page.")
-    return [picture.id for picture in action.pictures]
+    return action.pictures
 
 
 def preview(session: Session, snapshot: Snapshot, action: Action) -> Effect:
@@ -98,21 +104,28 @@ def summary(snapshot: Snapshot, effect: Effect) -> dict[str, Any]:
     """`came` and `left` are the other images that moved into the kept set, and out of it."""
 
     def examples(changed: pa.Table) -> dict[str, Any]:
-        rows = changed[:_EXAMPLES].to_pylist()
-        pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(row["id"]) for row in rows])
-        return {"count": len(changed), "examples": [a | b for a, b in zip(pictures, rows, strict=True)]}
+        return {"count": len(changed), "examples": browsing.pictured(snapshot, changed[:_EXAMPLES])}
 
     answers = effect.action.answers
     counts = Counter(
         (row["label"], row["before"], row["after"]) for row in artifacts.each_row(effect.changes)
     )
     return {
-        "images": len({answer.id for answer in answers}),
+        "images": len({answer.id for answer in answers if answer.id}),
         "changed": len(effect.changes),
         "counts": [[*change, count] for change, count in counts.most_common()],
         "came": examples(effect.came),
         "left": examples(effect.left),
         "copies": ties.about_copies(snapshot.cleaning.read, answers),
+    }
+
+
+def outcome(served: ServedRun, effect: Effect) -> dict[str, Any]:
+    """The summary of an action that was stored."""
+    call = effect.action.call if effect.action.answers else None
+    return summary(served.current(), effect) | {
+        "call": call,
+        "waiting": None if effect.is_applied else WAITING,
     }
 
 
@@ -132,17 +145,25 @@ def history(session: Session, snapshot: Snapshot, page: int) -> dict[str, Any]:
     """A page of all actions, the last first."""
 
     def line(action: store.Action) -> dict[str, Any]:
-        ids = list(dict.fromkeys(answer.id for answer in action.answers))
-        rows = artifacts.positions(pa.array(ids[:_EXAMPLES]), snapshot.cleaning.rows["id"])
-        words = dict.fromkeys(f"{answer.action} {answer.label}".strip() for answer in action.answers)
+        ids = list(dict.fromkeys(answer.id for answer in action.answers if answer.id))
+        rows = artifacts.positions(pa.array(ids[:_EXAMPLES], pa.string()), snapshot.cleaning.rows["id"])
+        words = dict.fromkeys(map(_in_words, action.answers))
         return {
             "call": action.call,
             "is_undone": action.is_undone,
             "images": len(ids),
-            "first": ids[0],
+            "first": next(iter(ids), None),
             "actions": list(words)[:4],
             "pictures": browsing.pictures_of(snapshot, rows[rows >= 0].tolist()),
         }
 
     later = session.store.actions()[::-1][page * _HISTORY_PAGE :]
     return {"actions": list(map(line, later[:_HISTORY_PAGE])), "has_more": len(later) > _HISTORY_PAGE}
+
+
+def _in_words(answer: Answer) -> str:
+    name = answer.label or "every class"
+    return {
+        "define": f"{name} means: {answer.text or 'what its name says'}",
+        "unlike": f"{name} is unlike: {answer.text.replace('|', ', ') or 'nothing'}",
+    }.get(answer.action, f"{answer.action} {answer.label}".strip())

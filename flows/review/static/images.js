@@ -1,42 +1,73 @@
-// One class: its images in a grid, to be narrowed, selected and fixed.
+// The images of a class, of no class or of the whole run: in a grid, to be narrowed, selected and fixed.
+
+import { linkTo, note } from "./address.js";
 import { get, post } from "./api.js";
 import { actionButtons, actionKeys, openDetails } from "./details.js";
-import { STATUS, button, count, counted, failure, fill, h, loading, onKeys, percent, picture } from "./dom.js";
-import { groupChips, reasonChips, searchBar, statusChips } from "./filters.js";
+import { STATUS, button, count, counted, failure, fill, h, loading, onKeys, picture, toast } from "./dom.js";
+import { groupChips, reasonChips, searchBar, statusChips, suggestionChips } from "./filters.js";
 import { fix, pictured } from "./fixing.js";
 import { Grid } from "./grid.js";
-import { doubtsOf } from "./overview.js";
+import { doubtsOf, expected } from "./overview.js";
 
-const WHOLE = { label: "", status: "", explanation: "", group: null, text: "", search: "words", order: "highest" };
+const WHOLE = { label: null, status: "", explanation: "", suggestion: "", group: null, text: "", search: "words", order: "highest" };
 
 function heading(run, label) {
+  if (label === null) return h("h1", {}, "The whole run");
   const row = run.classes.find(({ name }) => name === label);
-  if (!row) return [h("h1", {}, "Rows with no known label"), h("p.soft", {}, "Move a row to give it a class.")];
-  const precision = row.expected_precision == null ? "" : ` Expected precision: ${percent(row.expected_precision)}.`;
-  return [h("h1", {}, row.name), h("p.soft", {}, row.definition.replace(/\.?$/, "."), precision), doubtsOf(run, row)];
+  if (!row) {
+    const advice = "Choose a class that they look like, tick those that belong, and give them that class.";
+    return [h("h1", {}, "Rows without a label"), h("p.soft", {}, `${count(run.unlabelled.waiting)} are waiting. ${advice}`)];
+  }
+  const edit = h("a.button", { href: linkTo("meaning", { label }) }, "Say what it means");
+  const precision = row.expected_precision != null && [" Expected to be right: ", expected(row.expected_precision), "."];
+  return [
+    h("div.row.spread", {}, h("h1", {}, row.name), edit),
+    h("p.soft", {}, row.definition.replace(/\.?$/, "."), precision),
+    doubtsOf(run, row),
+  ];
 }
 
-class ClassScreen {
+/** What a tile says of its image. A suggestion's score is no promise, so it has none. */
+function badge({ status, label, score, kept_as, suggestion }) {
+  if (status === "moved" || (label === null && kept_as.length)) return kept_as.join(", ");
+  if (status === "unseen") return suggestion ? `${suggestion}?` : "no label";
+  if (status === "suggested") return "perhaps";
+  return label && score != null ? `${status} ${score.toFixed(2)}` : status;
+}
+
+class ImagesScreen {
   constructor(screen, run, query) {
+    const { image, ...filters } = Object.fromEntries(query);
     this.run = run;
-    this.view = { ...WHOLE, ...Object.fromEntries(query), group: query.has("group") ? +query.get("group") : null };
+    this.view = { ...WHOLE, ...filters, group: query.has("group") ? +query.get("group") : null };
     this.selected = new Map();
     this.head = h("div");
     this.statuses = h("div.row");
     this.groups = h("div.groups");
     this.reasons = h("div.row.reasons");
     this.toolbar = h("div.toolbar.row.spread");
-    this.results = h("div.results");
+    this.results = h("div.results", {}, loading());
     const search = searchBar(run, this.view, (part) => this.change(part));
     const top = h("div.row.spread", {}, this.statuses, search);
     fill(screen, this.head, top, this.groups, this.reasons, this.toolbar, this.results);
-    onKeys(screen, { ...actionKeys((action) => this.actOnChosen(action)), Escape: () => this.deselect() });
+    onKeys(screen, { ...actionKeys(run, (action) => this.actOnChosen(action)), Escape: () => this.deselect() });
+  }
+
+  /** The address of this view, with an image open or none. */
+  link(image = null) {
+    const chosen = Object.entries(this.view).filter(([key, value]) => value !== WHOLE[key]);
+    return linkTo(this.view.label === null ? "search" : "class", { ...Object.fromEntries(chosen), image });
+  }
+
+  async start(image) {
+    await this.refresh();
+    if (!image || !this.grid || !this.results.isConnected) return;
+    await post("locate", { view: this.view, id: image }).then((found) => openDetails(this, found), (error) => toast(error.message));
   }
 
   change(part) {
     Object.assign(this.view, part);
-    const chosen = Object.entries(this.view).filter(([key, value]) => key === "label" || value !== WHOLE[key]);
-    history.replaceState(null, "", `#/class?${new URLSearchParams(chosen)}`);
+    note(this.link());
     const slow = this.isRanking() && "Looking at the images. The first search loads the model.";
     fill(this.results, loading(slow || undefined));
     return this.refresh();
@@ -52,13 +83,13 @@ class ClassScreen {
     this.grid = null;
     fill(this.toolbar);
     try {
-      const asking = [get("overview"), get("class", { label: view.label }), post("images", { view, page: 0 })];
+      const asking = [get("overview"), post("facets", view), post("images", { view, page: 0 })];
       const [run, facets, first] = await Promise.all(asking);
       if (this.asked !== view) return;
       const change = (part) => this.change(part);
       fill(this.head, heading(run, view.label));
       fill(this.statuses, statusChips(facets, view, change));
-      fill(this.groups, groupChips(facets, view, change));
+      fill(this.groups, groupChips(facets, view, change), suggestionChips(facets, view, change));
       fill(this.reasons, reasonChips(facets, view, change));
       const scrolled = scrollY;
       this.grid = new Grid(view, first, (card, place) => this.drawCard(card, place));
@@ -74,13 +105,13 @@ class ClassScreen {
     const isSelected = this.selected.has(place);
     const select = (event) => this.select(place, event.shiftKey);
     const wantsToSelect = (event) => this.selected.size || event.shiftKey || event.ctrlKey || event.metaKey;
-    const open = () => this.grid && openDetails(this.grid, place, (action, cards) => this.act(action, cards));
+    const open = () => this.grid && openDetails(this, { card, place });
     return h(
       `div.card.${card.status}.${isSelected ? "selected" : ""}`,
       { title: `${STATUS[card.status]}: ${card.explanation}` },
       button(picture(card), (event) => (wantsToSelect(event) ? select(event) : open()), { kind: "open" }),
-      button("✓", select, { kind: "check", ariaLabel: "Select", ariaPressed: isSelected }),
-      h("span.badge", {}, card.status, " ", card.score?.toFixed(2)),
+      button("✓", select, { kind: "check.repeats", ariaLabel: "Select", ariaPressed: isSelected }),
+      h("span.badge", {}, badge(card)),
     );
   }
 
@@ -106,12 +137,12 @@ class ClassScreen {
   drawSelection() {
     if (!this.grid) return;
     this.grid.redraw();
-    const buttons = actionButtons((action) => this.actOnChosen(action), this.view.label);
+    const buttons = actionButtons(this.run, this.view.label, (action) => this.actOnChosen(action));
     if (this.selected.size) {
       const clear = button("Clear", () => this.deselect(), { key: "Esc", kind: "plain" });
       fill(this.toolbar, h("div.row", {}, h("b", {}, `${count(this.selected.size)} selected`), clear), h("div.row", {}, buttons));
     } else {
-      const hint = this.isRanking() ? "the best fit first. Shift-click selects a range." : "tick some, or act on them all.";
+      const hint = this.isRanking() ? "all of them, ranked by how well they fit." : this.view.text ? "only those that have these words." : "tick some, or act on them all.";
       const canActOnAll = this.grid.total > 0 && !this.isRanking();
       const shown = h("span", {}, h("b", {}, counted(this.grid.total, "image")), this.grid.total > 0 && `: ${hint}`);
       fill(this.toolbar, shown, canActOnAll && h("div.row", {}, buttons));
@@ -124,9 +155,9 @@ class ClassScreen {
   }
 
   act(action, cards) {
-    const request = { action, view: this.view, version: this.grid?.version, pictures: cards?.map(pictured) };
+    const request = { action, to: this.view.suggestion, view: this.view, version: this.grid?.version, pictures: cards?.map(pictured) };
     return fix(this.run, request, () => this.refresh(), cards?.[0].is_copy);
   }
 }
 
-export const classScreen = (screen, run, query) => new ClassScreen(screen, run, query).change({});
+export const imagesScreen = (screen, run, query) => new ImagesScreen(screen, run, query).start(query.get("image"));

@@ -1,14 +1,12 @@
 """The one run that the server works on, kept up to date with what other processes do to it."""
 
 import threading
-from collections.abc import Callable
 
 from ...data.errors import CaproError
 from ...pipeline import tables
 from ...pipeline.files import stamp
 from ...pipeline.run import Run
-from ...stages.feedback.changes import WAITING, Effect
-from ...stages.feedback.session import Session
+from ...stages.feedback.changes import WAITING
 from ..config import session_on
 from .snapshot import Snapshot
 
@@ -16,25 +14,22 @@ _PATIENCE = 0.3
 """Seconds to wait for the run's lock. A cleaning holds it far longer, and the page must not hang."""
 
 
-class Desk:
+class ServedRun:
     def __init__(self, run: Run) -> None:
         self.run, self.session = run, session_on(run, _PATIENCE)
         self.notice: str | None = None
         """Why `snapshot` is behind the run, if it is."""
-        self._turn = threading.RLock()
+        self.turn = threading.RLock()
+        """Held while the run is changed or read anew, so that two tabs take turns."""
         with session_on(run).settled():
             self._stamps = self._stored_stamps()
             self.snapshot = Snapshot(run, None)
 
     def current(self) -> Snapshot:
-        with self._turn:
+        with self.turn:
             if self._stamps != self._stored_stamps():
                 self._load()
             return self.snapshot
-
-    def in_turn(self, act: Callable[[Session], Effect]) -> Effect:
-        with self._turn:
-            return act(self.session)
 
     def _load(self) -> None:
         try:

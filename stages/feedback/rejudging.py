@@ -1,0 +1,70 @@
+"""Judging a run again after what a class means has changed. No image is listed or encoded."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ...data.errors import CaproError
+from ...pipeline import tables
+from ...pipeline.run import Run
+from ...pipeline.runner import Pipeline
+from .. import classes
+from .answer import Answer
+from .store import Store
+
+_STAGES = ("classes", "prototypes", "mine", "match", "sight", "evidence")
+_GROUNDS = (tables.ROWS, tables.GRAPH, tables.ENHANCED_VECTORS)
+
+
+def is_due(pipeline: Pipeline) -> bool:
+    """Whether an edit has not had its effect yet, or not all of it, and can have it without a cleaning."""
+    job = pipeline.job
+    is_begun = Store(job.run).was_edited() and pipeline.why_unusable([tables.PAIRS], by_inputs=False)
+    is_wanted = is_begun or classes.STAGE.superseded(job)
+    return bool(is_wanted) and not pipeline.why_unusable(_GROUNDS, by_inputs=False)
+
+
+def require_present_judge(pipeline: Pipeline) -> None:
+    """Otherwise an edit would bring other changes with it, which no undo could take back."""
+    if is_due(pipeline):
+        return
+    for name in _STAGES:
+        if reason := pipeline.why_stale(pipeline.stage(name)):
+            raise CaproError(
+                f"The cleaning is out of date ({name}: {reason}).\n"
+                f"Run: capro clean --run {pipeline.job.run.path}"
+            )
+
+
+def rejudge(pipeline: Pipeline) -> None:
+    """The caller holds the run's lock."""
+    run = pipeline.job.run
+    for stage in map(pipeline.stage, _STAGES):
+        if pipeline.why_stale(stage):
+            if isinstance(run, _TrialRun):
+                run.redone.add(stage.name)
+            pipeline.execute(stage)
+
+
+@dataclass(frozen=True)
+class _TrialRun(Run):
+    """A run whose newly computed stages lie in another folder."""
+
+    scratch: Path = Path()
+    redone: set[str] = field(default_factory=set, compare=False)
+
+    def stage(self, name: str) -> Path:
+        return self.scratch / name if name in self.redone or name.startswith(".") else super().stage(name)
+
+
+@contextmanager
+def tried(pipeline: Pipeline, edits: Sequence[Answer]) -> Iterator[Run]:
+    """The run as it would be judged with just these edits. The caller holds its lock."""
+    run = pipeline.job.run
+    with TemporaryDirectory(prefix="capro-") as scratch:
+        trial = _TrialRun(run.path, run.overrides, Path(scratch))
+        job = replace(pipeline.job, run=trial, memo={classes.TRIED_EDITS: edits})
+        rejudge(Pipeline(list(pipeline.stages.values()), job))
+        yield trial
