@@ -19,7 +19,7 @@ _MOST_REASONS = 12
 
 
 class View(BaseModel):
-    """Which images are shown. An empty `label` stands for the rows without one, and None for the whole run."""
+    """Which images are shown. An empty `label` means the rows without one, and None the whole run."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -37,7 +37,7 @@ class View(BaseModel):
 
 @lru_cache(maxsize=1)
 def entries(run: Run, snapshot: Snapshot, label: str | None) -> pa.Table:
-    """Each with its `row`, `status`, `score`, `explanation`, `suggestion` and the classes that it is `kept_as`."""
+    """Each with its `row`, `status`, `score`, `explanation`, `suggestion`, `is_copy` and `kept_as`."""
     if label:
         found = _of_class(snapshot, label)
     else:

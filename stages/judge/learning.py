@@ -49,7 +49,7 @@ def lessons(case: Case, truth: Pairs) -> Iterator[Lesson]:
 
 
 def _variants(case: Case, truth: Pairs) -> Iterator[tuple[Case, Pairs]]:
-    """The set itself, nearly clean, mostly wrong, with some labels swapped, and with classes pooled."""
+    """The set itself, with no tag missing, nearly clean, mostly wrong, with labels swapped or classes pooled."""
     pairs, random = case.pairs, np.random.default_rng(0)
     is_right = truth.find(pairs.image, pairs.label) >= 0
     right, wrong = (random.permutation(np.flatnonzero(side)) for side in (is_right, ~is_right))
@@ -59,6 +59,13 @@ def _variants(case: Case, truth: Pairs) -> Iterator[tuple[Case, Pairs]]:
         return replace(case, pairs=pairs[at], captions=case.captions[at])
 
     yield case, truth
+    if case.multi_label:
+        complete = Pairs(
+            np.append(truth.image, pairs.image[wrong]),
+            np.append(truth.label, pairs.label[wrong]),
+            pairs.classes,
+        )
+        yield replace(case, pairs=complete, captions=case.captions[right[:0]].padded(len(complete))), truth
     if len(wrong) > len(right) // 30:
         yield of(right, wrong[: len(right) // 30]), truth
         yield of(right[: max(len(wrong) // 2, 5 * pairs.classes)], wrong), truth

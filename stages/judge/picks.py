@@ -19,12 +19,14 @@ _SILENCE_NOISE = 10.0
 """An image without an answer is an observation, with this much noise, that its score is right."""
 _BROWSED, _SILENT = 100, 400
 """A person has seen about 100 images of a class. A sample of 400 stands for all that they left alone."""
-_SURE_MOVE = 0.9
-"""Nearly half of the way from a keep to a drop. Only images that are very like several picks move so far."""
+_SURE_MOVE = 1.05
+"""Over half of the way from a keep to a drop. Only images that are very like several picks move so far."""
 _RISKED_SHARE, _RISKED_PER_PICK = 0.018, 3
 """Less sure moves take no more than this share of the right images, so that errors would cost little."""
 _SHORTLIST = 10_000
 _WHOLE_CLASS = 0.9
+_PLAINLY_RIGHT = 0.9
+"""An image with this score leaves with its kind only if the person has dropped such an image too."""
 _FEWEST_OF_A_KIND, _KIND_RATIO = 5, 4
 """A kind is unwanted once this many are dropped, surely at this many times the rate of the other images."""
 
@@ -56,9 +58,10 @@ class Picks:
             return scores
         self._move(scores, np.arange(len(scores)), places, belongs)
         is_kept = self.scores >= self.threshold
-        scores[np.isin(kinds, unwanted_kinds(kinds, is_kept, places, belongs)) & is_kept] = (
-            1 - SETTINGS.surest
-        )
+        is_doubted = self.scores < _PLAINLY_RIGHT
+        for kind in unwanted_kinds(kinds, is_kept, places, belongs):
+            are_all_doubted = is_doubted[places[kinds[places] == kind]].all()
+            scores[(kinds == kind) & is_kept & (is_doubted | ~are_all_doubted)] = 1 - SETTINGS.surest
         return scores
 
     def _without_whole_classes(

@@ -16,6 +16,10 @@ _IMAGINED = 10
 
 def _testify(survey: Survey) -> Testimony:
     features = {"came_with_it": np.where(survey.is_guess, -4, np.nan)}
+    if survey.case.multi_label:  # Of several things in a photo, some are small or in the background.
+        image = survey.pairs.image
+        tags = np.bincount(image, ~survey.is_guess)[image]
+        return Testimony(features | {"one_of_several": np.log2(tags.clip(1, 4))})
     if (counted := survey.is_guess & survey.sighted).any():
         closest, lead = survey.earlier["rivals.closest"], survey.earlier["likeness.lead"]
         fits = (expit(closest + 4) * (1 + lead / 2))[counted]
