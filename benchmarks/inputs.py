@@ -1,7 +1,9 @@
-"""Fetching beside img2dataset, the search for altered copies, and the sorting of an unlabelled pool."""
+"""Fetching, reading from a bucket, finding copies and poor pictures, and sorting an unlabelled pool."""
 
 import asyncio
 import io
+import json
+import logging
 import multiprocessing
 import os
 import shutil
@@ -11,12 +13,19 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from aiohttp import web
 from common import BLIND, ROOT, Benchmark, hardware, parser, print_table
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
+from sklearn.metrics import f1_score, roc_auc_score
+
+from capro.data.images import quality
+from capro.data.images.decoding import decode
+from capro.stages.dedupe.poor import USUAL, flaws
 
 FLICKR = ["homonyms", "lookalikes", "flickr-tags"]
 URLS, DELAY = 3000, 0.1
@@ -143,7 +152,106 @@ def pool(data: Path, work: Path) -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (fetching, copies, pool)}
+def poor(data: Path, work: Path) -> None:
+    """A sixth of the photos is blurred, and a sixth darkened, each to a random degree."""
+    from cleanvision import Imagelab
+
+    shutil.rmtree(folder := work / "poor", ignore_errors=True)
+    folder.mkdir(parents=True)
+    random, measured = np.random.default_rng(0), []
+    photos = [
+        data / name / x
+        for name in ("sports", "pasta")
+        for x in Benchmark(data / name, work).read("train.csv")["image"]
+    ]
+    for number, photo in enumerate(photos):
+        image, flaw = Image.open(photo).convert("RGB"), ["blurred", "dark", "", "", "", ""][number % 6]
+        if flaw == "blurred":
+            image = image.filter(ImageFilter.GaussianBlur(random.uniform(1.5, 5)))
+        image = ImageEnhance.Brightness(image).enhance(random.uniform(0.05, 0.25) if flaw == "dark" else 1)
+        image.save(file := folder / f"{number}.jpg", quality=90)
+        measures = quality.measure(decode(file.read_bytes(), 128).image)
+        measured.append(
+            {"file": str(file), "flaw": flaw, "width": image.width, "height": image.height, **measures}
+        )
+    rows = pd.DataFrame(measured)
+    lab = Imagelab(filepaths=list(rows["file"]), verbose=False)
+    lab.find_issues({"blurry": {}, "dark": {}}, n_jobs=1, verbose=False)
+    ours, theirs = flaws(pa.Table.from_pandas(rows), USUAL), lab.issues.loc[rows["file"]]
+
+    def figures(flaw: str, flagged: np.ndarray, score: np.ndarray) -> str:
+        counted = rows["flaw"].isin([flaw, ""]).to_numpy()
+        truth = (rows["flaw"] == flaw)[counted]
+        return f"{f1_score(truth, np.array(flagged)[counted]):.3f} / {roc_auc_score(truth, -np.array(score)[counted]):.3f}"
+
+    lines = [
+        [
+            flaw,
+            figures(flaw, ours[flaw], rows[measure]),
+            figures(flaw, theirs[f"is_{x}_issue"], theirs[f"{x}_score"]),
+        ]
+        for flaw, measure, x in [("blurred", "sharpness", "blurry"), ("dark", "brightness", "dark")]
+    ]
+    print_table(["F1 / AUROC", "capro", "cleanvision"], lines)
+
+
+def serve_bucket(listener: socket.socket) -> None:
+    from moto.server import DomainDispatcherApplication, create_backend_app
+    from werkzeug.serving import make_server
+
+    store = DomainDispatcherApplication(create_backend_app)
+    logging.disable()
+
+    def slowly(environment: Any, start: Any) -> Any:
+        time.sleep(0.05)
+        return store(environment, start)
+
+    make_server(*listener.getsockname(), slowly, threaded=True, fd=listener.fileno()).serve_forever()
+
+
+def bucket(data: Path, work: Path) -> None:
+    """Whole cleanings of `trees`, from an S3 server on loopback that waits 50 ms before each reply."""
+    import fsspec
+
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    multiprocessing.get_context("fork").Process(target=serve_bucket, args=[listener], daemon=True).start()
+    os.environ |= {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "no_proxy": "127.0.0.1",
+    }
+    options = {"endpoint_url": f"http://127.0.0.1:{listener.getsockname()[1]}", "key": "made", "secret": "up"}
+    store, trees = fsspec.filesystem("s3", **options), (data / "trees").resolve()
+    store.mkdir("scrapes")
+    names = ["train.csv", *Benchmark(trees, work).read("train.csv")["image"]]
+    store.pipe({f"scrapes/trees/{name}": (trees / name).read_bytes() for name in names})
+
+    def seconds(table: object) -> float:
+        shutil.rmtree(run := work / "bucket", ignore_errors=True)
+        command = [
+            Path(sys.executable).with_name("capro"),
+            "clean",
+            table,
+            "--classes",
+            trees / "classes.csv",
+            "--run",
+            run,
+        ]
+        environment = os.environ | {
+            "FSSPEC_S3": json.dumps(options),
+            "CAPRO_CACHE": str(run.resolve() / "shared"),
+        }
+        started = time.perf_counter()
+        subprocess.run(list(map(str, command)), check=True, capture_output=True, env=environment)
+        return time.perf_counter() - started
+
+    disk, remote = seconds(trees / "train.csv"), seconds("s3://scrapes/trees/train.csv")
+    print_table(
+        ["from disk", "from the bucket", "ratio"], [[f"{disk:.0f} s", f"{remote:.0f} s", remote / disk]]
+    )
+
+
+PARTS = {part.__name__: part for part in (fetching, bucket, copies, poor, pool)}
 
 
 def main() -> None:

@@ -18,8 +18,8 @@ MODEL_CARD_TITLE = "# An image classifier trained by capro"
 _HEAD = 4096
 """Bytes at a file's start. They leave room for front matter above a card's title."""
 _BESIDE_A_MODEL = ("weights.safetensors", "resume.safetensors", "metrics.png")
-_JSONL_EXPORT = re.compile(r'\{"file_name": "[^"]+/\d{8}\.\w+", "id": .*, "caption": .*, "score": ')
-_CSV_EXPORT = re.compile(r'"id","image","label","caption","score".*\n.*"images/\d{4}/\d{8}\.')
+_JSONL_EXPORT = re.compile(r'\{"file_name": "[^"]+/[\da-f]{8,16}\.\w+", "id": .*, "caption": .*, "score": ')
+_CSV_EXPORT = re.compile(r'"id","image","label","caption","score".*\n.*"images/[\da-f]{3,4}/[\da-f]{8,16}\.')
 
 _TABLES = tuple(suffix for suffix in SUFFIXES if "json" not in suffix)
 _RESULTS = (
@@ -28,7 +28,7 @@ _RESULTS = (
     {"id", "labels", "known", "problem"},  # predictions
 )
 _FORM = {"id", "label", "action"}
-_ANSWERS = ("keep", "drop", "relabel", "prefer")
+_ANSWERS = ("keep", "drop", "relabel", "add", "prefer")
 _ROWS_SEEN = 50_000
 
 
@@ -73,7 +73,7 @@ def _is_export_without_card(folder: Path) -> bool:
         or _CSV_EXPORT.match(_head(folder / "data.csv"))
         or (
             _head(folder / "classes.csv").startswith('"cls","name"')
-            and _head(folder / "train-00000.tar").startswith("00000000.")
+            and re.match(r"[\da-f]{8,16}\.", _head(folder / "train-00000.tar"))
         )
         or any(map(_is_exported_shard, (folder / "data").glob("train-00000-of-*.parquet")))
     )
@@ -82,7 +82,7 @@ def _is_export_without_card(folder: Path) -> bool:
 def _is_exported_shard(file: Path) -> bool:
     with suppress(CaproError):
         columns = ParquetTable.open(file).headings
-        return columns[:1] == ["image"] and columns[2:5] == ["id", "caption", "score"]
+        return columns[:1] == ["image"] and ["id", "caption", "score"] in (columns[2:5], columns[3:6])
     return False
 
 

@@ -3,6 +3,7 @@
 Imports stand inside the functions, so that `import capro` loads nothing that a caller does not use.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -170,7 +171,7 @@ def predict(
     if to is None:
         return pa.concat_tables(prediction.predict(*_trial(data, model, config, settings))).to_pandas()
     write_predictions(data, model, Path(to), config, settings)
-    return artifacts.read_table(Path(to), ["id", "labels", "known", "problem"]).to_pandas()
+    return artifacts.read_table(Path(to).expanduser(), ["id", "labels", "known", "problem"]).to_pandas()
 
 
 def write_predictions(
@@ -179,7 +180,7 @@ def write_predictions(
     """The command's `predict`, which needs no DataFrame."""
     from ..train.model import prediction
 
-    prediction.check_destination(to)
+    prediction.check_destination(to := to.expanduser())
     prediction.write(to, *_trial(data, model, config, settings))
 
 
@@ -199,14 +200,20 @@ def export(
     format: Literal["imagefolder", "webdataset", "parquet", "csv", "fiftyone"],
     split: str | Sequence[float] | None = None,
     seed: int = 0,
+    group_by: str | None = None,
+    max_per_class: int | None = None,
+    balance: bool = False,
+    link: bool = False,
+    keep_names: bool = False,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> int:
-    """Write the kept and relabelled images into the new folder `to`, and return their number."""
+    """Write the kept and relabelled images into the new folder or URL `to`, and return their number."""
     from .config import opened, remembered_pipeline
-    from .export import export_run
+    from .export import Options, export_run
 
-    return export_run(remembered_pipeline(opened(run, config, settings)), Path(to), format, split, seed)
+    options = Options(format, split, seed, group_by, max_per_class, balance, link, keep_names)
+    return export_run(remembered_pipeline(opened(run, config, settings)), os.fspath(to), options)
 
 
 def senses(word: str) -> "list[Sense]":
@@ -228,8 +235,9 @@ def _trial(
     from ..train.model.heldout import HeldOut
     from .config import refuse_unused
 
-    chosen, card = choose(config, settings), ModelFolder(Path(model)).finished_card()
-    owner = Run(Path(model).resolve().parent.parent)
+    model = Path(model).expanduser()
+    chosen, card = choose(config, settings), ModelFolder(model).finished_card()
+    owner = Run(model.resolve().parent.parent)
     refuse_unused(chosen, owner.settings() | {"train": card.chosen}, uses=["data", "fetch"])
     merged = merge({"data": card.reading}, chosen)
     reading = build(DataSettings, merged).inheriting(card.reading.keys() - chosen.get("data", {}).keys())

@@ -15,12 +15,13 @@ from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
-from ..stages import STAGES, dedupe, verdict
+from ..stages import STAGES, dedupe, sources, verdict
 from ..stages.feedback import rejudging, ties
 from ..stages.feedback.forms import Batch, Line
 from ..stages.feedback.upkeep import keep_up
 from ..stages.judge.settings import VerdictSettings
-from . import growth, notices
+from ..stages.verdict import growth
+from . import notices
 from .config import (
     SECTIONS,
     check_destination,
@@ -55,6 +56,7 @@ def update(
         chosen = remembered_with(run, given)
         job = Job(run, choose_inputs(run, places, classes, val), sections(chosen))
         job.settings(VerdictSettings).check()
+        sources.refresh(job)
         refuse_idle_choices(job.sections, given)
         batch = None if corrections is None else Batch.read(replace(run, overrides=given), corrections)
         pipeline, forced = Pipeline(STAGES, job), target if force else None

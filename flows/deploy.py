@@ -5,8 +5,7 @@ from typing import Any
 
 # Prefect may load this file as a script, so it imports capro by name.
 import capro
-
-from .prefect_flow import flow, show_classes
+from capro.flows.prefect_flow import flow, show_classes
 
 
 @flow(name="capro-clean", persist_result=False)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from ..data import storage
 from ..data.errors import CaproError
 
 NONE = Path("none")
@@ -15,16 +16,29 @@ Given: TypeAlias = PathLike | Any
 
 def as_file(given: Given, name: str, run: PathLike | None = None) -> Path:
     """A table in memory is stored in the run, or with no run in a folder that ends with the process."""
+    if isinstance(given, str | os.PathLike) and storage.is_url(given):
+        return _copied(storage.checked(given), run)
     if isinstance(given, str | os.PathLike):
         path = Path(given).expanduser()
         # A link to a file stays a link, since a table's images lie beside the name that was given.
         return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
-    from ..data.readers.archives import temporary_folder
+    from ..data.readers.scratch import temporary_folder
     from ..data.tables.memory import stored
     from ..pipeline.run import Run
 
     return stored(given, Run.at(run).given if run else temporary_folder(), name)
+
+
+def _copied(url: str, run: PathLike | None) -> Path:
+    """A run's copy is made by its cleaning, which holds the lock."""
+    from ..data.readers.scratch import temporary_folder
+    from ..pipeline.run import Run
+
+    if run:
+        return storage.copy_of(url, Run.at(run).path)
+    storage.refresh(copy := storage.copy_of(url, temporary_folder()))
+    return copy
 
 
 def as_side_file(given: Given | None, name: str, run: PathLike) -> Path | None:

@@ -37,7 +37,7 @@ from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary
 Call = Callable[[str, Callable[[], Any]], object]
 Server = dict[Any, str]
 """The settings with which a client reaches one."""
-_MOST_ROWS = 1000
+_MOST_ROWS, _SECONDS_TO_STOP = 1000, 10
 
 
 def run_as_flow(run: Path, body: Callable[[Call], None]) -> None:
@@ -142,6 +142,13 @@ def _own_server() -> Server:
 
     thread = threading.Thread(target=serve, name="prefect-server", daemon=True)
     thread.start()
+
+    @atexit.register
+    def stop() -> None:
+        """A daemon thread that is inside SQLite when the interpreter ends can crash it."""
+        server.should_exit = True
+        thread.join(_SECONDS_TO_STOP)
+
     while not server.started:
         if not thread.is_alive():
             raise CaproError("Prefect's server did not start. To run without it: --set runtime.prefect=false")

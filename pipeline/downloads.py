@@ -35,7 +35,7 @@ def fetch(urls: pa.Array, folder: Path, settings: FetchSettings) -> pa.Table:
 
         def report(url: str, failure: Failure | None) -> None:
             if failure:
-                failures.append({"url": url, **failure._asdict(), "rounds": 1})
+                failures.append({"url": url, **failure._asdict(), "rounds": int(failure.was_tried)})
             advance(1)
 
         download((row["url"] for row in artifacts.each_row(shuffled)), folder, settings, report)

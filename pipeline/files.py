@@ -7,7 +7,7 @@ import socket
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,15 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        raise with_place(error, path) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def with_place(error: OSError, path: Path) -> OSError:
+    """A failed write names no file, and then no one can tell which disk is full."""
+    return OSError(error.errno, error.strerror, str(path)) if error.errno and not error.filename else error
 
 
 def remove_partial_files(folder: Path) -> None:
@@ -117,7 +124,10 @@ def locked(path: Path, what: str, patience: float = 0) -> Iterator[None]:
         raise InUse(f"{what} is in use by {who}.\nWait for it to end, or stop it.") from None
     try:
         command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:]])
-        holder.write_text(f"process {os.getpid()} on {socket.gethostname()} ({command})", "utf-8", "replace")
+        with suppress(OSError):  # A run on a full disk can still be exported.
+            holder.write_text(
+                f"process {os.getpid()} on {socket.gethostname()} ({command})", "utf-8", "replace"
+            )
         yield
     finally:
         holder.unlink(missing_ok=True)

@@ -14,6 +14,7 @@ import pyarrow as pa
 from filelock import FileLock
 from pydantic import ValidationError
 
+from ..data import storage
 from ..data.errors import CaproError
 from ..data.written import RUN_MARKER
 from . import artifacts, formats, inputs, tables
@@ -67,12 +68,18 @@ class Run:
     caches = Entry("cache")
     downloads = Entry("downloads")
     unpacked = Entry("unpacked", is_shared=True)
+    copies = Entry(storage.COPIES, is_shared=True)
+    inline = Entry("capro-inline", is_shared=True)
     given = Entry("given", is_shared=True)
     splits = Entry("splits", is_shared=True)
     demo = Entry("demo", is_shared=True)
 
     @classmethod
     def at(cls, path: str | Path) -> "Run":
+        if storage.is_url(path):
+            raise CaproError(
+                "A run must be a folder on this machine, and not a URL. Its data and exports may be."
+            )
         return cls(Path(path).expanduser().resolve())
 
     @classmethod

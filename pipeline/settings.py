@@ -32,7 +32,7 @@ def parse_flags(flags: Iterable[str]) -> dict[str, str]:
 def choose(config: str | Path | None, values: Mapping[str, Any] | None) -> Chosen:
     """The settings of a TOML file, overridden by values under names such as `match.top_k`."""
     chosen: Chosen = {}
-    for name, value in {**(_read(Path(config)) if config else {}), **(values or {})}.items():
+    for name, value in {**(_read(Path(config).expanduser()) if config else {}), **(values or {})}.items():
         section, _, key = name.lower().partition(".")
         if name.lower() in PATH_SETTINGS and value and Path(value).expanduser().is_dir():
             value = Path(value).expanduser().resolve()  # A run is used from any folder.

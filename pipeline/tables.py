@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from ..data import listing
 from ..data.images.fingerprints import COLOUR_BYTES
+from ..data.images.quality import MEASURES
 from .artifacts import FLOATS, STRINGS, VECTORS
 
 
@@ -55,6 +56,7 @@ PROBED = pa.schema(
         "height": pa.int32(),
         "phash": pa.uint64(),
         "colours": pa.binary(COLOUR_BYTES),
+        **dict.fromkeys(MEASURES, _NUMBER),
     }
 )
 """What opening an image adds to its row."""
@@ -203,6 +205,9 @@ MANIFEST = Table(
             "duplicate_of": _TEXT,
             "explanation": _TEXT,
             "added_labels": STRINGS,
+            "image_width": pa.int32(),
+            "image_height": pa.int32(),
+            **dict.fromkeys(MEASURES, _NUMBER),
         }
     ),
     is_published=True,

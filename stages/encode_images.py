@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pydantic import Field
 
 from ..data.images.locations import LOCATION_COLUMNS, locations_of
@@ -48,7 +49,9 @@ def _compute(context: Context) -> Counts:
 
     encoded = _encode(context, rows, tables.IMAGE_VECTORS)
     _encode(context, context.read(tables.VALIDATION_ROWS), tables.VALIDATION_VECTORS)  # for `dedupe`
-    return {"images": len(rows) - rows["content"].null_count, "encoded": encoded}
+    images = len(rows) - rows["content"].null_count
+    left = images - pq.read_metadata(context.out / tables.IMAGE_VECTORS.file_name).num_rows
+    return {"images": images, "encoded": encoded} | ({"to_try_again": left} if left else {})
 
 
 def _encode(context: Context, rows: pa.Table, table: tables.Table) -> int:
@@ -97,4 +100,5 @@ STAGE = Stage(
         tables.VALIDATION_ROWS: ["id", "content", *LOCATION_COLUMNS],
     },
     outside=_models,
+    outdated=lambda job: encoding.unfinished(job, "encode-images"),
 )

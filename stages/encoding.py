@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..data.images.locations import BadImage, Location, content_hash
 from ..data.listing.vectors import brought_vectors
 from ..pipeline import artifacts, matrices
-from ..pipeline.stage import Context
+from ..pipeline.stage import Context, Job
 from ..pipeline.store import Store
 from .numerics.vectors import BLOCK, blocks
 from .sources import data_sources
@@ -51,3 +51,10 @@ def read_unchanged(location: Location, content: str) -> bytes:
 
 def keyed(keys: pa.Array | pa.ChunkedArray, vectors: np.ndarray) -> pa.Table:
     return pa.table({"key": keys, "vector": artifacts.to_lists(vectors)})
+
+
+def unfinished(job: Job, stage: str) -> str | None:
+    """Images that could not be read are left out of the stores, so another run of the stage tries them."""
+    record = job.run.record(stage)
+    left = record and record.counts.get("to_try_again")
+    return f"{left:,} images could not be read last time" if left else None

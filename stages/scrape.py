@@ -118,6 +118,7 @@ def _check(job: Job, found: Listing) -> None:
     if not found.labels() and job.settings(DataSettings).unlabelled != "mine":
         raise CaproError(
             f"{inputs.data}: no image has a label. Add a 'label' column, or class folders{MINE}."
+            + found.accounts[0].hint
         )
     if not (found.labels() or found.declared or inputs.classes):
         raise CaproError(f"{inputs.data} has no labels, so name the classes to sort it into: --classes FILE.")

@@ -62,8 +62,9 @@ def label_key(label: str) -> str:
 
 
 def class_of_label(label: str) -> ClassSpec:
-    """The class that a bare label stands for. ImageNet's labels are synsets."""
-    return ClassSpec(label, label.lower() if SYNSET_ID.fullmatch(label.lower()) else None)
+    """The class that a bare label stands for. ImageNet's labels are synsets, and some add a name."""
+    found = re.fullmatch(rf"({SYNSET_ID.pattern})(?:[-_. ].*)?", label.lower())
+    return ClassSpec(label, found and found[1])
 
 
 def read_classes(path: Path, encoding: str = "utf-8") -> list[ClassSpec]:

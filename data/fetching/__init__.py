@@ -1,12 +1,15 @@
 """Downloading images by their URLs, each into a file of its own, so that a stopped download goes on."""
 
+import codecs
 import hashlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from ..settings import Section
+from ..tables import parts_of
+from .headers import Header
 
 
 class FetchSettings(Section):
@@ -26,6 +29,21 @@ class FetchSettings(Section):
     """Further tries, each after a longer pause, when a failure may pass."""
     rounds: int = Field(3, ge=1)
     """The number of cleanings that try a URL whose failures may pass. Raise it to try those again."""
+    headers: tuple[str, ...] = ()
+    """Each as `Name: value`, joined by a vertical bar. Write a secret as `HOST Name: $VARIABLE`."""
+
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _from_flag(cls, value: object) -> object:
+        if isinstance(value, dict):
+            return [f"{name}: {text}" for name, text in value.items()]
+        return parts_of(value) if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _headers_hold_no_secret(self) -> Self:
+        for header in self.headers:
+            Header.of(header)
+        return self
 
 
 class Failure(NamedTuple):
@@ -33,6 +51,7 @@ class Failure(NamedTuple):
     may_pass: bool = False
     is_by_setting: bool = False
     """Whether other settings could let it through."""
+    was_tried: bool = True
 
 
 def file_of(url: str) -> str:
@@ -42,4 +61,13 @@ def file_of(url: str) -> str:
 
 
 def is_fetched(url: str, folder: Path) -> bool:
-    return (folder / file_of(url)).exists()
+    try:
+        with (folder / file_of(url)).open("rb") as file:
+            return may_be_image(file.read(64))
+    except FileNotFoundError:
+        return False
+
+
+def may_be_image(start: bytes) -> bool:
+    """Whether these first bytes are not nothing, a web page or JSON."""
+    return start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"", b"<", b"{")

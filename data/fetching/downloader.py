@@ -1,34 +1,43 @@
 """Many downloads at a time, politely."""
 
 import asyncio
+import os
 import random
+import re
 import threading
-import time
 import urllib.request
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from itertools import takewhile
+from contextlib import AsyncExitStack, contextmanager
+from itertools import product, takewhile
 from pathlib import Path
+from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
 from yarl import URL
 
-from . import Failure, FetchSettings, addresses, file_of
+from ..errors import CaproError
+from . import Failure, FetchSettings, addresses, file_of, may_be_image
 from .addresses import Refused
+from .headers import Header
+from .hosts import Host
 
 AGENT = "capro"
 _HEADERS = {"User-Agent": f"Mozilla/5.0 (compatible; {AGENT})", "Accept": "image/*,*/*;q=0.5"}
-_OPTING_OUT = {"noai", "noimageai", "noindex", "noimageindex"}
-"""The directives of `X-Robots-Tag` that img2dataset respects."""
-_REDIRECTS, _PASSING = {301, 302, 303, 307, 308}, {408, 425, 429, 500, 502, 503, 504}
+_OPTING_OUT = {"noai", "noimageai", "noindex", "noimageindex", "none"}
+"""The directives of `X-Robots-Tag` that img2dataset respects, and the one that stands for `noindex`."""
+_DIRECTIVES_WITH_VALUES = ("max-", "unavailable_after")
+_REDIRECTS, _PASSING = {301, 302, 303, 307, 308}, {407, 408, 425, 429, *range(500, 600)} - {501, 505}
+_TOO_FAST = Failure("the server answered 429", may_pass=True)
 _MOST_REDIRECTS = 8
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
+_FIRST_PAUSE = 0.5
 _WHOLE_IN_TIMEOUTS = 12
+_TRIES_WHEN_TOO_FAST = 3
+"""For each retry. A server that sets a pace is not failing."""
+_LONGEST_HEADER = 2**16
+_LEGAL = "%/:=&?~+!$,;'@()*[]"
 
 Report = Callable[[str, Failure | None], None]
 
@@ -44,16 +53,15 @@ def download(urls: Iterable[str], folder: Path, settings: FetchSettings, report:
             stopped.set()
 
 
-@dataclass
-class _Host:
-    turns: asyncio.Semaphore
-    paused_until: float = 0
-
-
 class _Downloader:
     def __init__(self, folder: Path, settings: FetchSettings) -> None:
         self.folder, self.settings, self.proxies = folder, settings, urllib.request.getproxies()
-        self.hosts: dict[str | None, _Host] = defaultdict(lambda: _Host(asyncio.Semaphore(settings.per_host)))
+        self.headers = [Header.of(header).filled_in() for header in settings.headers]
+        self.connections = min(settings.connections, _affordable_connections())
+        patience = _TRIES_WHEN_TOO_FAST * max(settings.retries, 1)
+        self.hosts: dict[str | None, Host] = defaultdict(lambda: Host(settings.per_host, patience))
+        self.kept_open: set[Host] = set()
+        """The few busy hosts whose connections are used again. With all, idle sockets would have no bound."""
 
     async def run(self, urls: Iterator[str], report: Report) -> None:
         async def work() -> None:
@@ -61,36 +69,50 @@ class _Downloader:
                 report(url, await self._with_retries(url))
 
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))  # for looking up names
-        resolver = aiohttp.ThreadedResolver if self.settings.allow_private else addresses.PublicResolver
         async with AsyncExitStack() as ending:
-            self.direct = await ending.enter_async_context(self._session(resolver()))
-            # The user's own proxy is usually at a private address.
-            self.proxied = await ending.enter_async_context(self._session(aiohttp.ThreadedResolver()))
-            await asyncio.gather(*(work() for _ in range(self.settings.connections)))
+            self.sessions = {
+                (is_proxied, keeps_open): await ending.enter_async_context(
+                    self._session(is_proxied, keeps_open)
+                )
+                for is_proxied, keeps_open in product((False, True), repeat=2)
+            }
+            await asyncio.gather(*(work() for _ in range(self.connections)))
 
-    def _session(self, resolver: aiohttp.ThreadedResolver) -> aiohttp.ClientSession:
-        seconds = self.settings.timeout
+    def _session(self, is_proxied: bool, keeps_open: bool) -> aiohttp.ClientSession:
+        """The user's own proxy is usually at a private address."""
+        seconds, is_free = self.settings.timeout, is_proxied or self.settings.allow_private
+        resolver = aiohttp.ThreadedResolver() if is_free else addresses.PublicResolver()
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, resolver=resolver, ttl_dns_cache=300, keepalive_timeout=2
+                limit=0, resolver=resolver, ttl_dns_cache=300, force_close=not keeps_open
             ),
             timeout=aiohttp.ClientTimeout(
                 _WHOLE_IN_TIMEOUTS * seconds, sock_connect=seconds, sock_read=seconds
             ),
             headers=_HEADERS,
             cookie_jar=aiohttp.DummyCookieJar(),
+            max_line_size=_LONGEST_HEADER,
+            max_field_size=_LONGEST_HEADER,
         )
 
     async def _with_retries(self, url: str) -> Failure | None:
-        attempt = 0
-        while (failure := await self._try(url)) and failure.may_pass and attempt < self.settings.retries:
-            await asyncio.sleep(_FIRST_PAUSE * 2**attempt * random.uniform(1, 1.5))
-            attempt += 1
+        spent, failure = 0, await self._try(url)
+        while failure and failure.may_pass and failure.was_tried:
+            if spent >= _TRIES_WHEN_TOO_FAST * self.settings.retries:
+                break
+            if failure != _TOO_FAST:
+                await asyncio.sleep(
+                    _FIRST_PAUSE * 2 ** (spent / _TRIES_WHEN_TOO_FAST) * random.uniform(1, 1.5)
+                )
+            spent += 1 if failure == _TOO_FAST else _TRIES_WHEN_TOO_FAST
+            if (again := await self._try(url)) and not again.was_tried:
+                break
+            failure = again
         return failure
 
     async def _try(self, url: str) -> Failure | None:
         try:
-            target: URL | None = URL(url)
+            target: URL | None = _as_written(url)
             for _ in range(_MOST_REDIRECTS):
                 if target is not None:
                     target = await self._request(target, self.folder / file_of(url))
@@ -99,42 +121,53 @@ class _Downloader:
             return refused.failure
         except TimeoutError:
             return Failure("the server did not answer in time", may_pass=True)
-        except (aiohttp.InvalidURL, ValueError) as error:
-            is_certificate = isinstance(error, aiohttp.ClientSSLError)
-            return Failure("its certificate is not valid" if is_certificate else "it is not a valid URL")
+        except aiohttp.ClientSSLError:  # The fault may be this machine's clock, or its company's proxy.
+            return Failure("its certificate is not valid", may_pass=True)
+        except (aiohttp.InvalidURL, ValueError):
+            return Failure("it is not a valid URL")
         except aiohttp.ClientConnectorDNSError:
             return Failure("its host's name is not known", may_pass=True)
         except aiohttp.ClientError as error:
             return Failure(f"the connection failed ({type(error).__name__})", may_pass=True)
 
+    def _proxy_for(self, url: URL) -> str | None:
+        proxy = self.proxies.get(url.scheme) or self.proxies.get("all")
+        if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+            return None
+        if proxy.lower().startswith("socks"):
+            raise CaproError(
+                "The environment names a SOCKS proxy, and capro can use only an HTTP one.\n"
+                "Put that in http_proxy and https_proxy, or unset all_proxy."
+            )
+        return proxy if "://" in proxy else f"http://{proxy}"
+
     async def _request(self, url: URL, file: Path) -> URL | None:
         """Store the reply, or return where it redirects to, which must pass the same checks."""
-        proxy = self.proxies.get(url.scheme) or self.proxies.get("all")
-        proxy = None if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}") else proxy
-        proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
+        proxy, host = self._proxy_for(url), self.hosts[url.host]
         await addresses.check(url, self.settings.allow_private, is_proxied=bool(proxy))
-        host, session = self.hosts[url.host], self.proxied if proxy else self.direct
+        headers = {name: value for only, name, value in self.headers if only in (None, url.host)}
         async with host.turns:
-            await self._wait_for(host)
-            async with session.get(url, proxy=proxy, allow_redirects=False) as reply:
-                if reply.status in _REDIRECTS and "Location" in reply.headers:
-                    return url.join(URL(reply.headers["Location"]))
-                if reply.status != 200:
-                    pause = _seconds(reply.headers.get("Retry-After", "0"))
-                    host.paused_until = max(
-                        host.paused_until, time.monotonic() + pause * (reply.status in _PASSING)
-                    )
-                    raise Refused(Failure(f"the server answered {reply.status}", reply.status in _PASSING))
-                if opts_out(reply.headers.getall("X-Robots-Tag", [])):
-                    raise Refused(Failure("its X-Robots-Tag forbids this use"))
-                await self._store(reply, file)
-                return None
+            asked_at = await host.wait()
+            with self._busy(host) as keeps_open:
+                session = self.sessions[bool(proxy), keeps_open]
+                async with session.get(url, proxy=proxy, headers=headers, allow_redirects=False) as reply:
+                    if reply.status in _REDIRECTS and "Location" in reply.headers:
+                        return _as_written(urljoin(str(url), reply.headers["Location"]))
+                    _check(reply, host, asked_at)
+                    await self._store(reply, file)
+                    return None
 
-    async def _wait_for(self, host: _Host) -> None:
-        while (pause := host.paused_until - time.monotonic()) > 0:
-            if pause > _LONGEST_PAUSE:
-                raise Refused(Failure("the server asked for a long pause", may_pass=True))
-            await asyncio.sleep(pause)
+    @contextmanager
+    def _busy(self, host: Host) -> Iterator[bool]:
+        """Yield whether the host's connection stays open afterwards."""
+        host.busy += 1
+        most = max(self.connections // self.settings.per_host, 1)
+        if 2 * host.busy >= min(self.settings.per_host, self.connections) and len(self.kept_open) < most:
+            self.kept_open.add(host)
+        try:
+            yield host in self.kept_open
+        finally:
+            host.busy -= 1
 
     async def _store(self, reply: aiohttp.ClientResponse, file: Path) -> None:
         limit = self.settings.max_megabytes * 10**6
@@ -149,29 +182,51 @@ class _Downloader:
                     if written.tell() + len(chunk) > limit:
                         raise too_large
                     written.write(chunk)
+            with partial.open("rb") as written_file:
+                if not may_be_image(written_file.read(64)):
+                    raise Refused(
+                        Failure("the server sent a web page or nothing, and no image", may_pass=True)
+                    )
             partial.replace(file)
         finally:
             partial.unlink(missing_ok=True)
 
 
+def _check(reply: aiohttp.ClientResponse, host: Host, asked_at: float) -> None:
+    if reply.status in _PASSING:
+        host.pause(reply.headers.get("Retry-After", "0"))
+    if reply.status == 429:
+        host.slow_down(asked_at)
+        raise Refused(_TOO_FAST)
+    if reply.status != 200:
+        raise Refused(Failure(f"the server answered {reply.status}", reply.status in _PASSING))
+    host.served()
+    if opts_out(reply.headers.getall("X-Robots-Tag", [])):
+        raise Refused(Failure("its X-Robots-Tag forbids this use"))
+
+
+def _as_written(url: str) -> URL:
+    """A signature covers the very bytes of the path and the query, so only illegal ones are quoted."""
+    parts = urlsplit(url)
+    site = URL(f"{parts.scheme}://{parts.netloc}")
+    rest = re.sub(r"%(?![0-9a-fA-F]{2})", "%25", parts.path + (f"?{parts.query}" if parts.query else ""))
+    return URL(f"{site}{quote(rest, _LEGAL, errors='surrogateescape')}", encoded=True) if site.host else site
+
+
+def _affordable_connections() -> int:
+    """Each takes a socket and a file, and as many sockets again may be idle."""
+    most_files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
+    return max(most_files // 4, 1) if most_files > 0 else 4096
+
+
 def opts_out(tags: Iterable[str]) -> bool:
-    """A tag is a list of directives, which may follow the name of the only agent that it is meant for."""
+    """A tag is a list of directives. Those after an agent's name and a colon are for that agent alone."""
     for tag in map(str.lower, tags):
-        agent, colon, rest = tag.partition(":")
-        is_addressed = bool(colon) and "," not in agent
-        directives = {word.strip() for word in (rest if is_addressed else tag).split(",")}
-        if (not is_addressed or agent.strip() == AGENT) and directives & _OPTING_OUT:
-            return True
+        is_ours = True
+        for part in tag.split(","):
+            name, colon, rest = (text.strip() for text in part.partition(":"))
+            if colon and " " not in name and not name.startswith(_DIRECTIVES_WITH_VALUES):
+                is_ours, name = name in (AGENT, "*"), rest
+            if is_ours and name in _OPTING_OUT:
+                return True
     return False
-
-
-def _seconds(retry_after: str) -> float:
-    """The header holds a number of seconds, or a date."""
-    try:
-        return (
-            int(retry_after)
-            if retry_after.isdecimal()
-            else parsedate_to_datetime(retry_after).timestamp() - time.time()
-        )
-    except (ValueError, OverflowError):
-        return 0

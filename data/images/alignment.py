@@ -19,6 +19,7 @@ _LEAST_OVERLAP = 0.55
 _ASPECT_SLACK, _EDGE_SLACK = 0.06, 0.005
 _PLAIN = 14
 """Levels of 255 within which a border counts as one colour."""
+_SMEAR, _WHITE = 6, 240
 _UNMARKED = 0.7
 """The share of a photo that a watermark leaves alone."""
 _DETAIL_CORRELATION, _LEAST_DETAIL = 0.9, 1.5
@@ -58,7 +59,7 @@ class Picture:
 class Relation(IntEnum):
     NONE = 0
     TWINS = 1
-    """Two crops of one photo, each of which shows something that the other lacks."""
+    """Two crops of one photo, each of which shows something that the other lacks, or is stretched."""
     COPIES = 2
     """One shows nothing that the other lacks."""
 
@@ -67,6 +68,8 @@ def relation(first: Picture, second: Picture, tolerance: float) -> Relation:
     for other in (second, second.mirrored()):
         box = _aligned(first, other)
         if box is not None and _agree(first, other, box, tolerance):
+            if _is_stretched(first, other, box):
+                return Relation.TWINS
             margins = np.concatenate([box[:2], 1 - box[:2] - box[2:]])
             is_within = margins.min() >= -_EDGE_SLACK or margins.max() <= _EDGE_SLACK
             has_frame = first.on_plain_ground or second.on_plain_ground  # whose trimming blurs the edges
@@ -76,9 +79,14 @@ def relation(first: Picture, second: Picture, tolerance: float) -> Relation:
 
 def _inside(pixels: np.ndarray, ground: np.ndarray) -> tuple[int, int, int, int]:
     """The box of what stands on the ground. Compression smears a frame's edge, hence the wide margin."""
-    differs = np.abs(pixels - ground).max(axis=2) > 2 * _PLAIN
+    gaps = np.abs(pixels - ground).max(axis=2)
+    differs = gaps > 2 * _PLAIN
     rows, columns = (np.flatnonzero(differs.mean(axis=axis) > 0.02) for axis in (1, 0))
     if min(len(rows), len(columns)) < _SIDES[0]:
+        return 0, 0, pixels.shape[1], pixels.shape[0]
+    # Around a bold badge there may be a pale or thin picture, which is no frame.
+    gaps[max(rows[0] - _SMEAR, 0) : rows[-1] + _SMEAR, max(columns[0] - _SMEAR, 0) : columns[-1] + _SMEAR] = 0
+    if (gaps > _PLAIN).mean() > 0.002:
         return 0, 0, pixels.shape[1], pixels.shape[0]
     return columns[0], rows[0], columns[-1] + 1, rows[-1] + 1
 
@@ -96,11 +104,12 @@ def _aligned(first: Picture, second: Picture) -> Box | None:
             box = box + _step(target, laid, shared) * box[[2, 3, 2, 3]]
         if _correlation(target[shared], laid[shared]) < _LEAST_CORRELATION:
             return None
-    aspects = (
-        first.image.width / first.image.height,
-        box[2] * second.image.width / (box[3] * second.image.height),
-    )
-    return box if abs(aspects[0] / aspects[1] - 1) <= _ASPECT_SLACK else None
+    return box
+
+
+def _is_stretched(first: Picture, second: Picture, box: Box) -> bool:
+    within = box[2] * second.image.width / (box[3] * second.image.height)
+    return bool(abs(first.image.width / first.image.height / within - 1) > _ASPECT_SLACK)
 
 
 def _step(target: np.ndarray, laid: np.ndarray, shared: np.ndarray) -> np.ndarray:
@@ -142,7 +151,8 @@ def _agree(first: Picture, second: Picture, box: Box, tolerance: float) -> bool:
     )
     close = (np.abs(smooth[0] - smooth[1]) * [1, 0.5, 0.5]).max(axis=2) <= tolerance
     is_strict = first.on_plain_ground and second.on_plain_ground
-    if close[shared].mean() < (1 if is_strict else _UNMARKED):
+    shows_something = shared & (np.minimum(*smooth)[..., 0] < _WHITE)  # Any two whites agree.
+    if not shows_something.any() or close[shows_something].mean() < (1 if is_strict else _UNMARKED):
         return False
     unmarked = shared & (np.abs(smoother[0] - smoother[1])[..., 0] <= tolerance / 4) & close
     one, other = ((fine - coarse)[..., 0][unmarked] for fine, coarse in zip(smooth, smoother, strict=True))

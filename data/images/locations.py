@@ -1,5 +1,6 @@
 """Where an image's bytes lie: in a file of their own, in a tar, or in a Parquet cell."""
 
+import errno
 import hashlib
 import stat
 import threading
@@ -28,6 +29,10 @@ class BadImage(Exception):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+class PassingTrouble(BadImage):
+    """The file could not be read just now, as on a network mount. That says nothing of the image."""
 
 
 class Location(NamedTuple):
@@ -73,7 +78,10 @@ class Location(NamedTuple):
                 return file.read(length)
         except (FileNotFoundError, NotADirectoryError):
             raise BadImage("missing_file") from None
-        except (OSError, ValueError, pa.ArrowException):
+        except OSError as error:
+            is_lasting = error.errno in (None, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
+            raise (BadImage if is_lasting else PassingTrouble)("unreadable") from None
+        except (ValueError, pa.ArrowException):
             raise BadImage("unreadable") from None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .. import storage
 from ..batching import batched
 from ..captions import MAX_CAPTION
 from ..classes.specs import ClassSpec, class_of_label, label_key, match_labels, split_label
@@ -121,12 +122,21 @@ def read_listing(*sources: Source) -> Listing:
     for source in sources:
         reading = survey(source)
         table = _read(reading, own)
+        _copy_remote_images(table["file"], source)
         accounts.append(Account.of(reading, table["file"]))
         if len(rows):
             table = table.set_column(0, "id", apart_from(rows["id"], table["id"], text_of(source.path.name)))
         rows = pa.concat_tables([rows, table]) if len(rows) else table
         declared |= {label_key(spec.name): spec for spec in reading.classes()}
     return Listing(rows, own.as_struct(), list(declared.values()), accounts)
+
+
+def _copy_remote_images(files: pa.ChunkedArray, source: Source) -> None:
+    """Those under a remote folder came with it."""
+    remote = files.filter(pc.match_substring(files, storage.COPIES))
+    storage.refresh_files(
+        pc.unique(remote.filter(pc.invert(pc.starts_with(remote, f"{source.path}/")))).to_pylist()
+    )
 
 
 def _read(reading: Reading, own: OwnColumns) -> pa.Table:

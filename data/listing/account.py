@@ -29,6 +29,8 @@ class Account:
     columns: dict[str, str]
     left_out: dict[str, list[str]]
     """Files and members, under the reason that they have no row."""
+    hint: str = ""
+    """What may have kept its labels from being found."""
 
     @classmethod
     def of(cls, reading: Reading, files: pa.ChunkedArray) -> "Account":
@@ -47,7 +49,8 @@ class Account:
             for why, names in notes.left_out.items()
             if names
         }
-        return cls(given.path, reading.layout, len(files), found, split, notes.columns, left_out)
+        hint = reading.source.inventory.hint() if reading.layout.startswith("folders") else ""
+        return cls(given.path, reading.layout, len(files), found, split, notes.columns, left_out, hint)
 
     def announce(self) -> None:
         """The short form of `capro inspect`."""

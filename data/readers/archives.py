@@ -1,16 +1,14 @@
 """Zips and compressed tars. They are unpacked once, and then read as the folder that they hold."""
 
-import atexit
 import hashlib
 import lzma
 import re
 import shutil
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
@@ -18,6 +16,7 @@ from ..errors import CaproError
 from ..images.decoding import image_suffixes
 from ..images.locations import MAX_BYTES
 from .base import Source
+from .scratch import temporary_folder
 
 _MOST_GROWTH, _LEAST_ROOM = 50, 2**30
 """An archive may unpack to this many times its size, or to this many bytes. Images hardly compress."""
@@ -51,13 +50,6 @@ def unpacked(source: Source, archives: Sequence[Path]) -> Path:
         finally:
             shutil.rmtree(unfinished, ignore_errors=True)
     return _past_wrappers(folder)
-
-
-@cache
-def temporary_folder() -> Path:
-    folder = tempfile.mkdtemp(prefix="capro-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
 
 
 def _unpack(archive: Path, to: Path, own_folder: str) -> None:

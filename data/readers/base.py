@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .. import storage
 from ..captions import MAX_CAPTION
 from ..classes.specs import ClassSpec
 from ..errors import CaproError
@@ -16,17 +17,20 @@ from ..settings import DataSettings
 from ..tables import column_name, labels_of, text_of
 from . import splits
 from .inventory import Inventory
+from .scratch import temporary_folder
 from .tree import Tree
 
 IMAGE_COLUMNS = (
     *("image", "file_name", "filename", "image_path", "path", "file_path", "filepath", "file", "img"),
-    *("jpg", "png", "webp"),
+    *("jpg", "png", "webp", "images"),
 )
-URL_COLUMNS = ("image_url", "img_url", "photo_url", "url", "src", "link")
+URL_COLUMNS = ("image_url", "img_url", "photo_url", "url", "src", "link", "image_urls")
 LABEL_COLUMNS = ("label", "labels", "keyword", "query", "class", "class_name", "category", "cls")
 CAPTION_COLUMNS = ("caption", "captions", "text", "title", "description", "tags", "alt", "alt_text")
 ID_COLUMNS = ("id", "image_id")
 
+_DEEPEST_FIELD = 3
+_NOT_THE_IMAGE = ("user", "owner", "author", "uploader", "album", "license", "licence", "board")
 OTHER_SPLIT = "it is in another split, which data.split can choose"
 NO_SPLIT = "it is in no split"
 
@@ -111,7 +115,13 @@ class Source:
         return not self.held_out and self.settings.unlabelled == "mine"
 
     def image_root(self, default: Path) -> Path:
-        return Path(self.settings.image_root or default)
+        root = self.settings.image_root or default
+        return storage.copy_of(storage.checked(root), self.own_folder) if storage.is_url(root) else Path(root)
+
+    @property
+    def own_folder(self) -> Path:
+        """Where it may keep the images that are not files of this machine."""
+        return self.scratch.parent if self.scratch else temporary_folder()
 
     def label_columns(self) -> list[str]:
         return self._preferring("label_column", LABEL_COLUMNS)
@@ -140,7 +150,10 @@ class Source:
         label = next((name for name in self.label_columns() if name in cells), "")
         captions = self.caption_columns()
         own = {key: value for key, value in metadata.items() if column_name(key) not in (label, *captions)}
-        return labels_of(cells.get(label)), join_caption(map(cells.get, captions)), own
+        caption = join_caption(map(cells.get, captions)) or join_caption(
+            _nested(metadata, captions, _DEEPEST_FIELD)
+        )
+        return labels_of(cells.get(label)), caption, own
 
     def wanted_split(self, found: Collection[str | None]) -> str | None:
         """Which of these to read. None stands for what is in no split."""
@@ -177,9 +190,26 @@ class Reading(NamedTuple):
     """What was given, if `source` was unpacked from it."""
 
 
+def _nested(fields: dict[str, Any], names: Collection[str], depth: int) -> Iterator[Any]:
+    """The texts under these names within the inner objects. A user's or an album's are not the image's."""
+    for key, inner in fields.items() if depth else ():
+        if isinstance(inner, dict) and column_name(key) not in _NOT_THE_IMAGE:
+            yield from (x for name, x in inner.items() if column_name(name) in names)
+            yield from _nested(inner, names, depth - 1)
+
+
 def join_caption(cells: Iterable[Any]) -> str:
-    texts = (text_of(cell[:MAX_CAPTION] if isinstance(cell, str) else cell) for cell in cells)
+    plain = (_text_within(cell) if isinstance(cell, dict) else cell for cell in cells)
+    texts = (text_of(cell[:MAX_CAPTION] if isinstance(cell, str) else cell) for cell in plain)
     return ". ".join(dict.fromkeys(text for text in texts if text.strip()))
+
+
+def _text_within(cell: dict[str, Any]) -> str:
+    """Flickr writes {"_content": "a title"}, and others a text for each language."""
+    texts = {key: text for key, text in cell.items() if isinstance(text, str)}
+    return next(
+        (texts[key] for key in ("_content", "text", "en") if key in texts), next(iter(texts.values()), "")
+    )
 
 
 def is_url(text: str) -> bool:

@@ -1,8 +1,10 @@
 """Images in class folders, in one flat folder, or a single image."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 
+from ..classes.specs import label_key
 from ..images.locations import Location
 from . import sidecars
 from .base import NO_SPLIT, OTHER_SPLIT, Reading, Sample, Source
@@ -31,9 +33,17 @@ def samples(source: Source, wanted: Callable[[Folder], bool] = lambda folder: Tr
             stems = [str(image), str(image.parent / image.stem)] if inventory.has_sidecars else []
             labels, caption, own = sidecars.describe(source, stems, _file)
             name = "/".join((*folder, image.name))
-            yield Sample(
-                name, Location(str(image)), tree.labels(folder, labels), caption or image.stem, own=own
-            )
+            labels = tree.labels(folder, labels)
+            if source.known.isdisjoint(map(label_key, labels)) and not tree.labelled:
+                labels = _class_in_name(image.stem, source.known) or labels
+            yield Sample(name, Location(str(image)), labels, caption or image.stem, own=own)
+
+
+def _class_in_name(stem: str, known: frozenset[str]) -> list[str]:
+    """The longest class that the name starts with, as in `cat.12` and `great_dane_7`."""
+    starts = (stem[: end.end()] for end in re.finditer(r"[^\W\d_]+|\d+", stem))
+    spellings = (spelling for start in starts for spelling in (start.replace("-", " "), start))
+    return [name for name in spellings if label_key(name) in known][-1:]
 
 
 def _file(path: str) -> Location | None:

@@ -42,7 +42,8 @@ def _choose(source: Source) -> Reading:
         wanted = (
             "images, archives or tables of images" if layout == "auto" else f"data of the layout '{layout}'"
         )
-        raise CaproError(f"{source.path} holds no {wanted}. Check the path, or set data.image_column.")
+        cure = source.inventory.hint() or " Check the path, or set data.image_column."
+        raise CaproError(f"{source.path} holds no {wanted}.{cure}")
     found = _of_wanted_split(found, source)
     return found[0] if len(found) == 1 else _best(found)
 

@@ -1,6 +1,7 @@
 """Tables of images: one file, or those in a folder, which covers Hugging Face's two layouts."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from pathlib import Path
 from ..classes.specs import ClassSpec, class_of_label, label_key
 from ..errors import CaproError
 from ..images.locations import Location
-from ..tables import Table
+from ..tables import Table, text_of
 from . import folders, row_splits, splits, table_rows
 from .base import Reading, Sample, Source
 from .columns import IMAGE_VECTOR
@@ -36,10 +37,10 @@ def samples_of(files: Sequence[Path], source: Source) -> Iterator[Sample]:
 def _tables_of_images(source: Source) -> list[Table]:
     """A folder may hold other tables too, such as the classes or an empty log."""
     found, damaged = [], {}
-    for file in source.inventory.tables:
+    for file in (file for file in source.inventory.tables if "submission" not in file.name.lower()):
         try:
             table = table_rows.open_table(file, source)
-            if table.find([*source.image_columns(), IMAGE_VECTOR]):
+            if table.find([IMAGE_VECTOR]) or table_rows.image_column(table, source):
                 found.append(table)
         except CaproError as error:
             damaged[file] = error
@@ -49,7 +50,28 @@ def _tables_of_images(source: Source) -> list[Table]:
         if is_a_shard or not (found or source.inventory.folders or source.inventory.tars):
             raise fault
         source.notes.left_out["it is a table that is empty or cannot be read"].append(str(file))
-    return found
+    return _without_repeats(found, source)
+
+
+def _without_repeats(tables: list[Table], source: Source) -> list[Table]:
+    """Of one table that was saved in several formats, the one with most columns."""
+
+    def images(table: Table) -> list[str]:
+        column = table_rows.image_column(table, source)
+        return (
+            sorted(text_of(row[column]) for _, row in table.rows([column])) if column else [str(table.path)]
+        )
+
+    namesakes = defaultdict(list)
+    for table in sorted(tables, key=lambda table: -len(table.columns)):
+        namesakes[table.path.parent, _stem(table.path).casefold()].append(table)
+    repeats = {
+        other.path
+        for first, *others in namesakes.values()
+        for other in others
+        if other.path.suffixes[-1:] != first.path.suffixes[-1:] and images(other) == images(first)
+    }
+    return [table for table in tables if table.path not in repeats]
 
 
 def _one_kind(labelled: list[Table], tables: list[Table], source: Source) -> list[Table]:

@@ -58,7 +58,8 @@ class Tree:
         }
         if any(matches.values()):
             class_level = max(others, key=matches.__getitem__)
-            return cls(split_level, split_names, class_level, known, matches[class_level])
+            labelled = sum(n for folder, n in folders.items() if not known.isdisjoint(map(label_key, folder)))
+            return cls(split_level, split_names, class_level, known, labelled)
         guessed = (
             None if is_mined else next((level for level in others if not _is_wrapper(level, levels)), None)
         )
@@ -78,7 +79,12 @@ class Tree:
     def label(self, folder: Folder) -> str | None:
         if self.is_beside_classes and self.split_level is not None and self.split(folder):
             return _at(folder, self.split_level + 1)
-        return _at(folder, self.class_level)
+        name = _at(folder, self.class_level)
+        if label_key(name or "") in self.known:
+            return name
+        # Where several scrapes were put together, the classes lie at several depths.
+        others = (other for level, other in enumerate(folder) if level != self.split_level)
+        return next((other for other in others if label_key(other) in self.known), name)
 
     def labels(self, folder: Folder, beside: list[str]) -> list[str]:
         """The folder's class, unless that is none and the image's own sidecar names one."""

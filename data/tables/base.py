@@ -1,8 +1,11 @@
 """What every kind of table has in common: columns by name, and cells as text."""
 
+import ast
 import difflib
+import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +21,8 @@ HEADER_WITHIN = 50
 
 Row = dict[str, Any]
 
+_OBJECT = re.compile(r"\s*\[?\s*\{.{,10000}$", re.DOTALL)
+_CHOICE_KEYS = ("choices", "labels", "label", "name")
 _QUOTED = r"'([^']*)'" + r'|"([^"]*)"'
 _LIST = re.compile(r"\[.*\]|\{.*\}|\(\s*['\"].*\)", re.DOTALL)
 
@@ -49,10 +54,24 @@ def parts_of(cell: Any) -> list[str]:
 
 def labels_of(cell: Any) -> list[str]:
     """The same, but text such as `['a', 'b']`, which is how programs write a list into a CSV, is a list."""
+    if (choices := _choices_in(cell)) is not None:
+        return parts_of(choices)
     if not (isinstance(cell, str) and _LIST.fullmatch(cell := cell.strip())):
         return parts_of(cell)
     quoted = ["".join(either) for either in re.findall(_QUOTED, cell)]
     return parts_of([_unescaped(text) for text in quoted] or cell[1:-1].split(","))
+
+
+def _choices_in(cell: Any) -> list[Any] | None:
+    """Label Studio writes several as {"choices": ["a", "b"]}, alone or in a list."""
+    if isinstance(cell, str) and _OBJECT.match(cell):
+        try:
+            cell = ast.literal_eval(cell.strip()) if "{'" in cell else json.loads(cell)
+        except (ValueError, SyntaxError, RecursionError):
+            return None
+    objects = [part for part in (cell if isinstance(cell, list) else [cell]) if isinstance(part, dict)]
+    lists = [part[key] for part in objects for key in _CHOICE_KEYS if key in part]
+    return [label for found in lists for label in parts_of(found)] if lists else None
 
 
 def _unescaped(text: str) -> str:
@@ -71,9 +90,18 @@ class Table:
     def columns(self) -> list[str]:
         return [column_name(heading) for heading in self.headings]
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Of each column, the first with its name."""
+        return {name: place for place, name in reversed(list(enumerate(self.columns)))}
+
+    @cached_property
+    def _times(self) -> Counter[str]:
+        return Counter(self.columns)
+
     def plain_columns(self) -> list[str]:
         """Those with a name of their own, whose cells are neither bytes nor vectors."""
-        return [name for name in self.columns if name and self.columns.count(name) == 1]
+        return [name for name in self.columns if name and self._times[name] == 1]
 
     def rows(self, columns: Collection[str]) -> Iterator[tuple[int, Row]]:
         """Each row with its place: the line of a text file, the 0-based row of a Parquet file."""
@@ -85,8 +113,8 @@ class Table:
 
     def find(self, names: Collection[str]) -> str | None:
         """The first of these columns that the table has."""
-        found = next((name for name in map(column_name, names) if name in self.columns), None)
-        if found and self.columns.count(found) > 1:
+        found = next((name for name in map(column_name, names) if name in self.places), None)
+        if found and self._times[found] > 1:
             raise CaproError(f"{self.path} has two columns called '{found}'. Rename or remove one.")
         return found
 

@@ -39,7 +39,7 @@ class DelimitedTable(Table):
         return cls(path, headings, encoding, separator, number)
 
     def rows(self, columns: Collection[str]) -> Iterator[tuple[int, Row]]:
-        places, width = {name: self.columns.index(name) for name in columns}, len(self.columns)
+        places, width = {name: self.places[name] for name in columns}, len(self.columns)
         for line, cells in self._records():
             if "".join(cells[width:]).strip():
                 raise CaproError(

@@ -33,7 +33,7 @@ class MemoryTable(Table):
         return cls(Path("the table"), cells.column_names, cells)
 
     def rows(self, columns: Collection[str]) -> Iterator[tuple[int, Row]]:
-        chosen = [self.cells[self.columns.index(name)].to_pylist() for name in columns]
+        chosen = [self.cells[self.places[name]].to_pylist() for name in columns]
         for number, cells in enumerate(zip(*chosen, strict=True)):
             yield number, dict(zip(columns, cells, strict=True))
 

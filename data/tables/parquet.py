@@ -26,7 +26,7 @@ class ParquetTable(Table):
         return cls(path, schema.names, schema)
 
     def field(self, column: str) -> pa.Field:
-        return self.schema.field(self.columns.index(column))
+        return self.schema.field(self.places[column])
 
     def plain_columns(self) -> list[str]:
         return [name for name in super().plain_columns() if _is_plain(self.field(name))]

@@ -46,7 +46,7 @@ class WorkbookTable(Table):
         return best
 
     def rows(self, columns: Collection[str]) -> Iterator[tuple[int, Row]]:
-        places = {name: self.columns.index(name) for name in columns}
+        places = {name: self.places[name] for name in columns}
         with closing(_workbook(self.path)) as workbook:
             for number, cells in _filled_rows(workbook[self.sheet]):
                 if number > self.header_line:

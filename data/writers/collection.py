@@ -1,6 +1,7 @@
 """What a writer is given."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +14,7 @@ SHARD = 10_000
 
 class Item(NamedTuple):
     key: str
-    """A number: no user's text becomes a file's or a member's name."""
+    """The start of its content hash, or a safe form of its original name."""
     suffix: str
     data: bytes
     id: str
@@ -26,10 +27,17 @@ class Item(NamedTuple):
     """The user's own columns."""
     judgement: dict[str, Any]
     """Its `verdict`, `reason`, `explanation` and `web_labels`."""
+    link_to: str | None = None
+    """A file with the same bytes, to link to in place of a copy."""
 
     @property
     def file_name(self) -> str:
         return f"{self.key}.{self.suffix}"
+
+    @property
+    def path(self) -> str:
+        """In one of 4,096 folders, so that none is huge."""
+        return f"{hashlib.sha256(self.key.encode()).hexdigest()[:3]}/{self.file_name}"
 
 
 @dataclass(frozen=True)
@@ -45,9 +53,11 @@ class Collection:
     """The commonest among the images of all the splits."""
     split: str | None
     """None if the set is not split."""
+    folders: Mapping[str, str]
+    """For each class."""
 
     def describe(self, item: Item) -> dict[str, Any]:
-        labels = {"labels": item.labels, "added_labels": item.added_labels}
+        labels = {"labels": item.labels, "added_labels": "|".join(item.added_labels)}
         label = labels if self.multi_label else {"label": item.labels[0]}
         return {"id": item.id, **label, "caption": item.caption or "", "score": item.score, **item.own}
 
@@ -59,6 +69,9 @@ class Collection:
         return -(-self.count // SHARD)
 
 
-def put(path: Path, data: bytes) -> None:
+def put(path: Path, item: Item) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
+    if item.link_to:
+        path.symlink_to(item.link_to)
+    else:
+        path.write_bytes(item.data)

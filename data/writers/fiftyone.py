@@ -27,8 +27,8 @@ def write(collection: Collection, to: Path) -> None:
     with (to / "samples.json").open("w", encoding="utf-8") as file:
         file.write('{"samples": [')
         for number, item in enumerate(collection.items):
-            name = f"data/{item.key[:-4]}/{item.file_name}"
-            put(to / name, item.data)
+            name = f"data/{item.path}"
+            put(to / name, item)
             sample = _sample(collection, item, name) | {
                 own[key]: _plain(value) for key, value in item.own.items()
             }

@@ -2,9 +2,8 @@
 
 import io
 import json
-import re
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,35 +15,14 @@ from ..spreadsheets import write_csv
 from .collection import Collection, Item, put
 
 _ROW_GROUP = 100
-_SPLIT_WORD = re.compile(
-    r"(?<![^-._ 0-9])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?)(?![^-._ 0-9])"
-)
-"""In a folder's name, `datasets` takes this for a split, and then loads that folder alone."""
-
-
-def folder_names(classes: Sequence[str]) -> dict[str, str]:
-    """A plain, distinct folder name for each class, on any file system."""
-    names: dict[str, str] = {}
-    taken = {"metadata.jsonl", "readme.md", "con", "nul", "prn", "aux"}
-    for name in classes:
-        safe = (
-            re.sub(r"[^\w .,'()+-]", "_", name).strip(" ._").encode()[:200].decode(errors="ignore") or "class"
-        )
-        safe = _SPLIT_WORD.sub(r"(\1)", safe)
-        while safe.casefold() in taken:
-            safe += "_"
-        taken.add(safe.casefold())
-        names[name] = safe
-    return names
 
 
 def imagefolder(collection: Collection, to: Path) -> None:
     """An image with several labels lies under its first; metadata.jsonl has them all."""
-    folders = folder_names(collection.classes)
     with (to / "metadata.jsonl").open("w", encoding="utf-8") as metadata:
         for item in collection.items:
-            name = f"{folders[item.labels[0]]}/{item.file_name}"
-            put(to / name, item.data)
+            name = f"{collection.folders[item.labels[0]]}/{item.file_name}"
+            put(to / name, item)
             metadata.write(json.dumps({"file_name": name, **collection.describe(item)}, default=str) + "\n")
 
 
@@ -84,7 +62,7 @@ def parquet(collection: Collection, to: Path) -> None:
         {
             "image": pa.struct({"bytes": pa.binary(), "path": pa.string()}),
             column: kind,
-            **({"added_labels": pa.list_(pa.string())} if collection.multi_label else {}),
+            **({"added_labels": pa.string()} if collection.multi_label else {}),
             "id": pa.string(),
             "caption": pa.string(),
             "score": pa.float32(),
@@ -113,8 +91,8 @@ def parquet(collection: Collection, to: Path) -> None:
 def csv(collection: Collection, to: Path) -> None:
     def rows() -> Iterator[list[object]]:
         for item in collection.items:
-            name = f"images/{item.key[:-4]}/{item.file_name}"
-            put(to / name, item.data)
+            name = f"images/{item.path}"
+            put(to / name, item)
             added = ["|".join(item.added_labels)] * collection.multi_label
             yield [item.id, name, "|".join(item.labels), item.caption, item.score, *added, *item.own.values()]
 

@@ -109,17 +109,38 @@ def show(name: str, run: RunFolder, config: Config = None, flags: Flags = None) 
 
 def export(
     run: RunFolder,
-    to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    to: Annotated[str, typer.Option(metavar="DIR", help="A new or empty folder, or an fsspec URL.")],
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.imagefolder,
     split: Annotated[
         str | None, typer.Option(metavar="0.8,0.1,0.1", help="Train, validation and test.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the split.")] = 0,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep its groups in one split.")
+    ] = None,
+    max_per_class: Annotated[int | None, typer.Option(metavar="N", help="The best, with variety.")] = None,
+    balance: Annotated[
+        bool, typer.Option("--balance", help="As many of each class as of the smallest.")
+    ] = False,
+    link: Annotated[bool, typer.Option("--link", help="Link to the images, and copy none.")] = False,
+    keep_names: Annotated[bool, typer.Option("--keep-names", help="Keep the files' own names.")] = False,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
     """Write the kept and relabelled images, with a data card."""
-    count = api.export(run, to=to, format=form.value, split=split, seed=seed, **given(config, flags))
+    count = api.export(
+        run,
+        to=to,
+        format=form.value,
+        split=split,
+        seed=seed,
+        group_by=group_by,
+        max_per_class=max_per_class,
+        balance=balance,
+        link=link,
+        keep_names=keep_names,
+        **given(config, flags),
+    )
     out.print(f"Exported {count:,} images to {to}")
 
 

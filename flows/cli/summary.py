@@ -8,12 +8,16 @@ from ...data.errors import some
 from ...pipeline import tables
 from ...pipeline.display.console import out
 from ...pipeline.run import REPORT, Run
+from ...stages.dedupe import poor
 from ...stages.feedback.findings import UNAUDITED, Findings
 from ...stages.judge.doubts import DOUBTS
+from ...stages.judge.outcomes import is_kept
 from ...stages.verdict import keywords
 from ...stages.verdict.classes import by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
 from . import printing
+
+_MANY_POOR = 0.05
 
 
 def show(folder: Path) -> None:
@@ -42,6 +46,7 @@ def show(folder: Path) -> None:
     if multi_label:
         out.print(f"Labels added that the tags had missed: {sum(row['added'] for row in classes):,}")
     _show_keywords(run)
+    _show_poor_pictures(run)
     if terms := run.read(tables.UNLIKE_TERMS).sort_by([("removed", "descending")]).to_pylist():
         lines = [[row["term"], row["removed"]] for row in terms]
         printing.table(["unlike", "images removed"], lines[: printing.MOST_ROWS])
@@ -74,6 +79,20 @@ def _show_keywords(run: Run) -> None:
         ]
         printing.table(["keyword", "images", "kept", "yield"], lines[: printing.MOST_ROWS])
         out.print(f"Scrape more of the keywords with a high yield. All are in {run.file(tables.KEYWORDS)}.")
+
+
+def _show_poor_pictures(run: Run) -> None:
+    kept = run.read(tables.ROWS, poor.COLUMNS).filter(
+        is_kept(run.read(tables.MANIFEST, ["verdict"])["verdict"])
+    )
+    for flaw, has_it in poor.flaws(kept, poor.USUAL).items():
+        if has_it.sum() > _MANY_POOR * len(kept):
+            setting = poor.SETTING_OF[flaw]
+            out.print(
+                f"{has_it.mean():.0%} of the kept pictures are poor ({flaw.replace('_', ' ')}). "
+                f"To drop them: --set quality.{setting}={getattr(poor.USUAL, setting)}",
+                style="yellow",
+            )
 
 
 def _line(name: str, classes: list[dict[str, Any]], with_added: bool) -> list[Any]:

@@ -1,29 +1,33 @@
 """Taking a run's kept and relabelled images elsewhere."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...data import storage
 from ...data.errors import CaproError, did_you_mean
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
 from ...data.privacy import public, public_ids
 from ...data.writers import WRITERS, splits
 from ...data.writers.collection import Collection, Item
+from ...data.writers.columns import loadable
+from ...data.writers.names import class_folders, safe_names
 from ...data.writers.portable import portable
 from ...pipeline import artifacts, tables
 from ...pipeline.display.console import progress
 from ...pipeline.display.roots import roots_of
-from ...pipeline.folders import check_free, whole_folder
+from ...pipeline.folders import CARD, destination
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
 from ...stages.numerics.vectors import evenly
-from . import splitting
+from . import choosing, splitting
 from .card import data_card
 
 _JUDGEMENT = ("verdict", "reason", "explanation", "web_labels")
@@ -34,33 +38,94 @@ _TABLES_READ = (
 _SUFFIX_SAMPLE = 50
 
 
-def export_run(
-    pipeline: Pipeline, to: Path, form: str, split: str | Sequence[float] | None, seed: int
-) -> int:
-    run, to = pipeline.job.run, to.expanduser().resolve()
-    if form not in WRITERS:
-        raise CaproError(
-            f"The format '{form}' is not one of {', '.join(WRITERS)}.{did_you_mean(form, WRITERS)}"
-        )
-    shares = None if split is None else splits.shares_of(split)
-    check_free(to)
-    with run.lock() if os.access(run.path, os.W_OK) else nullcontext():
-        pipeline.require(_TABLES_READ)
-        roots = roots_of(run)
-        rows, own = _rows(run, roots, with_dropped=form == "fiftyone")
-        parts = splitting.divide(run, rows, shares, seed) if shares else {"": np.arange(len(rows))}
-        card = data_card(run, roots, form, {name: rows["labels"].take(at) for name, at in parts.items()})
-        classes = run.read(tables.CLASSES, ["name", "multi_label"])
+@dataclass(frozen=True)
+class Options:
+    form: str
+    split: str | Sequence[float] | None = None
+    seed: int = 0
+    group_by: str | None = None
+    max_per_class: int | None = None
+    balance: bool = False
+    link: bool = False
+    keep_names: bool = False
 
-    names, multi_label = classes["name"].to_pylist(), classes["multi_label"][0].as_py()
-    whole = Collection(iter(()), len(rows), names, multi_label, own.schema, _commonest_suffix(rows), None)
-    with whole_folder(to) as written, progress("exporting", len(rows)) as advance:
-        for name, at in parts.items():
-            (written / name).mkdir(exist_ok=True)
-            items = _items(rows.take(at), own.take(at) if own.num_columns else own, at, roots, advance)
-            WRITERS[form](replace(whole, items=items, count=len(at), split=name or None), written / name)
-        (written / "README.md").write_text(card, encoding="utf-8")
+    def check(self, to: str | Path) -> None:
+        form, has_files = self.form, self.form not in ("webdataset", "parquet")
+        faults = {
+            f"The format '{form}' is not one of {', '.join(WRITERS)}.{did_you_mean(form, WRITERS)}": (
+                form not in WRITERS
+            ),
+            "Groups are kept together within splits, so give a split too.": self.group_by
+            and self.split is None,
+            "The most images of a class must be at least 1.": self.max_per_class is not None
+            and self.max_per_class < 1,
+            "Links need a folder of this machine, and a format that has a file for each image.": (
+                self.link and (storage.is_url(to) or not has_files)
+            ),
+        }
+        if fault := next((words for words, holds in faults.items() if holds), None):
+            raise CaproError(fault)
+
+
+def export_run(pipeline: Pipeline, to: str | Path, options: Options) -> int:
+    options.check(to)
+    run, form = pipeline.job.run, options.form
+    shares = None if options.split is None else splits.shares_of(options.split)
+    with destination(to) as written:
+        with run.lock() if os.access(run.path, os.W_OK) else nullcontext():
+            pipeline.require(_TABLES_READ)
+            roots, (rows, own) = roots_of(run), _chosen_rows(run, options)
+            parts = {"": np.arange(len(rows))}
+            if shares:
+                parts = splitting.divide(run, rows, shares, options.seed, options.group_by)
+            labels = {name: rows["labels"].take(at) for name, at in parts.items()}
+            card, classes = (
+                data_card(run, roots, form, labels),
+                run.read(tables.CLASSES, ["name", "multi_label"]),
+            )
+        names, multi_label = classes["name"].to_pylist(), classes["multi_label"][0].as_py()
+        own = loadable(own, parts.values(), is_json=form in ("imagefolder", "webdataset"))
+        rows, folders = rows.append_column("key", _keys(rows, options)), _folders(names, labels.values())
+        whole = Collection(
+            iter(()), 0, names, multi_label, own.schema, _commonest_suffix(rows), None, folders
+        )
+        with progress("exporting", len(rows)) as advance:
+            for name, at in parts.items():
+                (written / name).mkdir(exist_ok=True)
+                items = _items(
+                    rows.take(at), own.take(at) if own.num_columns else own, roots, options.link, advance
+                )
+                WRITERS[form](replace(whole, items=items, count=len(at), split=name or None), written / name)
+        (written / CARD).write_text(card, encoding="utf-8")
     return len(rows)
+
+
+def _chosen_rows(run: Run, options: Options) -> tuple[pa.Table, pa.Table]:
+    is_capped = options.max_per_class or options.balance
+    rows, own = _rows(run, roots_of(run), with_dropped=options.form == "fiftyone" and not is_capped)
+    if not is_capped:
+        return rows, own
+    stays = choosing.capped(run, rows, options.max_per_class, options.balance)
+    return rows.filter(stays), own.filter(stays) if own.num_columns else own
+
+
+def _keys(rows: pa.Table, options: Options) -> pa.Array:
+    """By default from the picture alone, so that a path holds the same one in every export."""
+    if options.keep_names:
+        names = (PurePosixPath(urlsplit(id_).path if "://" in id_ else x).stem for id_, x in _origins(rows))
+    else:
+        names = (content[:16] for content in rows["content"].to_pylist())
+    return pa.array(safe_names(names, punctuation="_ ,'()+-" + "." * (options.form != "webdataset")))
+
+
+def _origins(rows: pa.Table) -> Iterator[tuple[str, str]]:
+    for id_, location in zip(rows["public_id"].to_pylist(), locations_of(rows), strict=True):
+        yield id_, location.member or location.file
+
+
+def _folders(names: list[str], labels: Iterable[pa.ChunkedArray]) -> dict[str, str]:
+    present = [set(pc.list_flatten(pc.list_slice(lists, 0, 1)).unique().to_pylist()) for lists in labels]
+    return class_folders({name: sum(name not in found for found in present) for name in names})
 
 
 def _rows(run: Run, roots: Sequence[Path], with_dropped: bool) -> tuple[pa.Table, pa.Table]:
@@ -101,16 +166,16 @@ def _read(location: Location, content: str) -> bytes:
 
 
 def _items(
-    rows: pa.Table, own: pa.Table, numbers: np.ndarray, roots: Sequence[Path], advance: Callable[[int], None]
+    rows: pa.Table, own: pa.Table, roots: Sequence[Path], link: bool, advance: Callable[[int], None]
 ) -> Iterator[Item]:
     """All that a writer learns of an image, without what is private."""
     own_cells = artifacts.each_row(own)
-    for number, row, location in zip(numbers, artifacts.each_row(rows), locations_of(rows), strict=True):
-        data, suffix = portable(_read(location, row["content"]))
+    for row, location in zip(artifacts.each_row(rows), locations_of(rows), strict=True):
+        data, suffix = portable(original := _read(location, row["content"]))
         score = None if row["score"] is None else round(row["score"], 4)
         judgement = {name: public(row[name], roots) for name in _JUDGEMENT}
         yield Item(
-            f"{number:08d}",
+            row["key"],
             suffix,
             data,
             row["public_id"],
@@ -120,5 +185,6 @@ def _items(
             score,
             public(next(own_cells, {}), roots),
             judgement,
+            location.file if link and location.member is None and data == original else None,
         )
         advance(1)

@@ -2,16 +2,17 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...data.errors import some
+from ...data.errors import CaproError, did_you_mean, some
+from ...data.tables import column_name, text_of
 from ...data.writers import splits
 from ...pipeline import artifacts, tables
+from ...pipeline.files import digest
 from ...pipeline.run import Run
 from ...stages.dedupe import resized
 from ...stages.numerics import copies
@@ -21,16 +22,19 @@ _REMEMBERED = pa.schema([("content", pa.string()), ("split", pa.int8())])
 log = logging.getLogger(__name__)
 
 
-def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict[str, np.ndarray]:
+def divide(
+    run: Run, rows: pa.Table, shares: Sequence[float], seed: int, group_by: str | None = None
+) -> dict[str, np.ndarray]:
     """The places of each split's rows, for the splits that get any."""
     images = run.read(tables.ROWS, ["id", "content", "phash", "colours"])
     images = images.filter(images["content"].is_valid()).combine_chunks()
-    group_of_image = _groups(run, images)
+    group_of_image = _groups(run, images, group_by)
     exported, first, group = np.unique(
         group_of_image[artifacts.positions(rows["id"], images["id"])], return_index=True, return_inverse=True
     )
 
-    file = run.splits / f"{'-'.join(f'{share:g}' for share in shares)}-seed-{seed}.parquet"
+    grouping = f"-by-{digest(column_name(group_by))}" if group_by else ""
+    file = run.splits / f"{'-'.join(f'{share:g}' for share in shares)}-seed-{seed}{grouping}.parquet"
     remembered = artifacts.read_table(file) if file.exists() else _REMEMBERED.empty_table()
     known = np.array(artifacts.rows_for(images["content"], remembered, "content")["split"].fill_null(-1))
     split_of_group = _earlier(group_of_image, known)
@@ -43,7 +47,7 @@ def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict
     earlier = split_of_group[exported[order]]
     split_of_group[exported[order]] = splits.assign(label[speaker][order], size[order], earlier, shares)
 
-    if os.access(run.path, os.W_OK):
+    try:
         now = pa.table([images["content"], np.int8(split_of_group[group_of_image])], schema=_REMEMBERED)
         artifacts.write_table(
             file,
@@ -51,7 +55,7 @@ def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict
                 pa.concat_tables([now.filter(pc.field("split") >= 0), remembered]), "content"
             ),
         )
-    else:
+    except OSError:
         log.warning(f"{run.path} cannot be written, so these splits are not remembered for a grown scrape.")
     split = split_of_group[exported][group]
     parts = {name: np.flatnonzero(split == place) for place, name in enumerate(splits.NAMES) if shares[place]}
@@ -59,7 +63,7 @@ def divide(run: Run, rows: pa.Table, shares: Sequence[float], seed: int) -> dict
     return {name: at for name, at in parts.items() if len(at)}
 
 
-def _groups(run: Run, images: pa.Table) -> np.ndarray:
+def _groups(run: Run, images: pa.Table, group_by: str | None) -> np.ndarray:
     """A number for each image, shared with its copies, and with the near ones that `dedupe` let stand."""
     known = [run.read(tables.DROPPED, ["id", "duplicate_of"]), run.read(tables.TWINS)]
     tied = np.hstack([[artifacts.positions(ids, images["id"]) for ids in table.columns] for table in known]).T
@@ -68,7 +72,19 @@ def _groups(run: Run, images: pa.Table) -> np.ndarray:
     )
     hashed = np.flatnonzero(images["phash"].is_valid())
     near = hashed[resized.proposed(images.take(hashed).combine_chunks())]
-    return copies.components(len(images), np.concatenate([tied[(tied >= 0).all(axis=1)], same_file, near]))
+    links = [tied, same_file, near, *([_sharing(run, images, group_by)] if group_by else [])]
+    return copies.components(len(images), np.concatenate([x[(x >= 0).all(axis=1)] for x in links]))
+
+
+def _sharing(run: Run, images: pa.Table, column: str) -> np.ndarray:
+    """Each image, and the first with the same cell in the user's column. An empty cell ties nothing."""
+    manifest = run.read(tables.MANIFEST)
+    own = {column_name(name): name for name in manifest.column_names[len(tables.MANIFEST.columns) :]}
+    if (name := own.get(f"source_{column_name(column)}") or own.get(column_name(column))) is None:
+        raise CaproError(f"The data has no column '{column}' to group by.{did_you_mean(column, own)}")
+    cells = artifacts.rows_for(images["id"], manifest.select(["id", name]))[name].to_pylist()
+    texts = pa.chunked_array([[text_of(cell).strip() or None for cell in cells]], pa.string())
+    return np.column_stack([np.arange(len(images)), artifacts.positions(texts, texts)])
 
 
 def _earlier(group: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ class View(BaseModel):
     group: int | None = None
     suggestion: str = ""
     """Of rows without a label, those that look like this class."""
+    flaw: Literal["", "blank", "low_resolution", "odd_shape", "dark", "blurred"] = ""
     text: str = Field("", max_length=500)
     search: Literal["words", "description"] = "words"
     order: Literal["highest", "lowest", "borderline"] = "highest"
@@ -97,6 +98,8 @@ def _filters(snapshot: Snapshot, found: pa.Table, view: View) -> dict[str, np.nd
         passing["status"] = np.array(pc.not_equal(found["status"], "suggested"), bool)
     if view.group is not None and view.label:
         passing["group"] = grouping.of_class(snapshot.cleaning, view.label).of_rows(rows) == view.group
+    if view.flaw:
+        passing["flaw"] = snapshot.cleaning.flaws[view.flaw][rows]
     if view.text and view.search == "words":
         passing["text"] = searching.by_words(snapshot.cleaning, rows, view.text)
     return passing
@@ -165,7 +168,9 @@ def facets(run: Run, snapshot: Snapshot, view: View) -> dict[str, Any]:
     def counts(column: str) -> dict[str, int]:
         return artifacts.tally(found[column].filter(_passing(filters, but=column)))
 
+    rows = np.array(found["row"])[_passing(filters, but="flaw")]
     return {
+        "flaws": {flaw: int(has_it[rows].sum()) for flaw, has_it in snapshot.cleaning.flaws.items()},
         "statuses": counts("status"),
         "reasons": list(counts("explanation").items())[:_MOST_REASONS],
         "suggestions": [entry for entry in counts("suggestion").items() if entry[0]],

@@ -14,11 +14,12 @@ from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts, matrices, tables
 from ...pipeline.run import Run
 from ...stages import prototypes
+from ...stages.dedupe import poor
 from ...stages.evidence import stored
 from ...stages.feedback.store import Store
 
 _TABLES: dict[tables.Table, list[str] | None] = {
-    tables.ROWS: ["id", "image", "caption", "content", "labels", *LOCATION_COLUMNS],
+    tables.ROWS: ["id", "image", "caption", "content", "labels", *poor.COLUMNS, *LOCATION_COLUMNS],
     tables.CLASSES: ["name", "multi_label"],
     tables.MEANINGS: ["synset", "definition", "unlike"],
     tables.CANDIDATES: ["id", "labels"],
@@ -45,6 +46,7 @@ class Cleaning:
         self.image_of_row = artifacts.positions(self.rows["id"], self._tables[tables.LOOKS]["id"])
         """The row of `looks`, or -1."""
         self.has_sight = len(self._tables[tables.SIGHT_VECTORS]) > 0
+        self.flaws = poor.flaws(self.rows, poor.USUAL)
         self._ids = pd.Index(self.rows["id"].to_pandas())
 
     @staticmethod

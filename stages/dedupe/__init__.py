@@ -1,4 +1,4 @@
-"""Drop copies, placeholder pictures and validation images, before they can distort the graph."""
+"""Drop copies, poor pictures, placeholders and validation images, before they can distort the graph."""
 
 import logging
 from collections import defaultdict
@@ -8,17 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from ...data.errors import CaproError
+from ...data.errors import CaproError, some
 from ...data.images.locations import LOCATION_COLUMNS
 from ...data.settings import Section
 from ...pipeline import artifacts, matrices, tables
 from ...pipeline.stage import Context, Counts, Stage
 from ..numerics import copies
 from ..numerics.vectors import blocks
-from . import altered, resized
+from . import altered, poor, resized, turned
 
-_COLUMNS = ["id", "problem", "content", "width", "height", "phash", "colours", *LOCATION_COLUMNS]
+_COLUMNS = ["id", "problem", "content", *poor.COLUMNS, "phash", "colours", *LOCATION_COLUMNS]
 _MANY = 5
+_FLAWED, _GREY, _BLURRED = 1000, 100, 0.75
+"""What a copy loses for a flaw and for being grey, and the share of the sharpness that a blur leaves."""
 
 log = logging.getLogger(__name__)
 
@@ -51,23 +53,26 @@ def _compute(context: Context) -> Counts:
         {name: images["id"].take(at) for name, at in zip(tables.TWINS.columns, twins.T, strict=True)},
     )
 
-    # The largest copy stays, but a validation image comes before any.
-    pixels = np.array(images["width"].fill_null(0), np.float64) * np.array(images["height"].fill_null(0))
-    pixels[len(rows) :] = np.inf
-    stays, group = copies.first_by(group, pixels)[: len(rows)], group[: len(rows)]
+    flaws = poor.flaws(images, context.settings(poor.QualitySettings))
+    merit = _merits(images, group) - _FLAWED * np.any(list(flaws.values()), axis=0)
+    merit[len(rows) :] = np.inf  # A validation image comes before any.
+    stays, group = copies.first_by(group, merit)[: len(rows)], group[: len(rows)]
+    is_whole = ~flaws["blank"][: len(rows)]
     rules = {
         "placeholder": _is_placeholder(group, rows["labels"]),
-        "in_validation": stays >= len(rows),
-        "duplicate": stays != np.arange(len(rows)),
+        "in_validation": (stays >= len(rows)) & is_whole,
+        "duplicate": (stays != np.arange(len(rows))) & is_whole,
+        **{name: has_it[: len(rows)] for name, has_it in flaws.items()},
     }
     reason = np.select(list(rules.values()), range(len(rules)), -1)
     kept = reason < 0
-    _check(context, group, kept, rules["placeholder"])
+    _check(context, group, kept, rules)
+    is_copy = ~rules["placeholder"] & (rules["in_validation"] | rules["duplicate"])
 
     dropped = {
         "id": rows["id"].filter(~kept),
         "reason": pa.array(rules).take(reason[~kept]),
-        "duplicate_of": images["id"].take(pa.array(stays, mask=rules["placeholder"]).filter(~kept)),
+        "duplicate_of": images["id"].take(pa.array(stays, mask=~is_copy).filter(~kept)),
     }
     context.write(tables.DROPPED, dropped)
     labels = _pooled_labels(
@@ -77,18 +82,34 @@ def _compute(context: Context) -> Counts:
     return {"distinct": int(kept.sum()), **artifacts.tally(dropped["reason"])}
 
 
+def _merits(images: pa.Table, group: np.ndarray) -> np.ndarray:
+    """A coloured copy stays before a grey one, a sharp before a blurred, and then the largest."""
+    width, height, sharpness = (np.array(images[name].fill_null(0), np.float64) for name in poor.COLUMNS[:3])
+    is_grey, has_pixels = np.zeros(len(images), bool), np.flatnonzero(images["colours"].is_valid())
+    if len(has_pixels):
+        colours = resized.colours_of(images.select(["colours"]).take(has_pixels).combine_chunks())
+        is_grey[has_pixels] = np.ptp(colours.reshape(-1, 16, 3), axis=2).max(axis=1) <= 1
+    largest = copies.first_by(group, width * height + sharpness / 2)
+    # A small copy seems sharp for its size, so a picture is compared only with the largest.
+    is_blurred = sharpness < _BLURRED * sharpness[largest]
+    return np.log1p(width * height) - 0.5 * is_blurred - _GREY * is_grey
+
+
 def _is_placeholder(group: np.ndarray, labels: pa.ChunkedArray) -> np.ndarray:
     keyword = pc.dictionary_encode(pc.binary_join(labels, "|").combine_chunks()).indices
     keywords = np.bincount(np.unique(np.column_stack([group, keyword]), axis=0)[:, 0])
     return copies.is_placeholder(np.bincount(group), keywords)[group]
 
 
-def _check(context: Context, group: np.ndarray, kept: np.ndarray, is_placeholder: np.ndarray) -> None:
+def _check(context: Context, group: np.ndarray, kept: np.ndarray, rules: dict[str, np.ndarray]) -> None:
     data, pictures = context.job.inputs.data, len(np.unique(group))
     sameness = "is the same picture" if pictures == 1 else f"is one of the same {pictures:,} pictures"
     blocked = f"{data}: every file {sameness}, as when a site blocks a downloader. Check the download."
-    if is_placeholder.all():
+    if rules["placeholder"].all():
         raise CaproError(blocked)
+    if not kept.any() and not rules["in_validation"].all():
+        names = [f"quality.{setting}" for flaw, setting in poor.SETTING_OF.items() if rules[flaw].any()]
+        raise CaproError(f"{data}: no picture passes {some(names)}. Check the pictures, or ease that limit.")
     if not kept.any():
         raise CaproError(
             f"{data}: every image also stands in the validation set. Give one that is apart from the data."
@@ -135,6 +156,8 @@ def _groups(images: pa.Table, labels: pa.ChunkedArray, context: Context) -> tupl
     found, twins = altered.pairs(
         images.take(rows[: len(vectors)]), vectors, settings.tolerance, cache, runtime
     )
+    others = turned.pairs(images.take(rows).combine_chunks(), settings.tolerance, runtime)
+    twins = np.concatenate([twins, others])
     # The alteration may be what tells two classes apart, as a mirror does for arrows.
     alike = _share_their_labels(group[rows[found]], group[:scraped], labels)
     twins = np.concatenate([twins, found[~alike]])
@@ -167,7 +190,7 @@ def _vectors(context: Context, scraped: pa.ChunkedArray, held_out: pa.ChunkedArr
 STAGE = Stage(
     "dedupe",
     _compute,
-    settings=[DedupeSettings],
+    settings=[DedupeSettings, poor.QualitySettings],
     reads={
         tables.ROWS: [*_COLUMNS, "labels"],
         tables.VALIDATION_ROWS: _COLUMNS,
@@ -175,5 +198,5 @@ STAGE = Stage(
         tables.VALIDATION_VECTORS: ["id", "vector"],
     },
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
-    version=4,
+    version=5,
 )

@@ -21,7 +21,7 @@ from ..numerics.vectors import blocks, sample
 _NEIGHBORS = 2
 _LEAST_COSINE = 0.65
 _RECALL, _RECALL_SAMPLE = 0.9, 1000
-_VERSION = 2
+_VERSION = 3
 _COMPARED = pa.schema([("key", pa.string()), ("relation", pa.int8())])
 
 

@@ -21,9 +21,13 @@ def proposed(images: pa.Table) -> np.ndarray:
     """P x 2 rows of `images` with close hashes and colours. Each of its columns is in one chunk."""
     if len(images) < 2:
         return np.empty((0, 2), np.int64)
+    return copies.propose(np.array(images["phash"]), colours_of(images))
+
+
+def colours_of(images: pa.Table) -> np.ndarray:
+    """N x 48, from a column that is in one chunk."""
     colours = np.frombuffer(images["colours"].chunk(0).buffers()[1], np.uint8)
-    colours = colours[: len(images) * fingerprints.COLOUR_BYTES].reshape(len(images), -1)
-    return copies.propose(np.array(images["phash"]), colours)
+    return colours[: len(images) * fingerprints.COLOUR_BYTES].reshape(len(images), -1)
 
 
 def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Store the user's files as tables: every row, whether its image opens, and the classes."""
 
+import logging
 import shutil
 from dataclasses import asdict
 
@@ -12,12 +13,14 @@ from ...data.settings import DataSettings
 from ...pipeline import artifacts, downloads, inputs, tables
 from ...pipeline.files import digest_named, stamp
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import scrape
+from .. import encoding, scrape
 from ..encode_captions import LANGUAGE
 from . import probing
 
 UNLABELLED = ("no_label", "unknown_label")
 MOST_UNLABELLED = 10_000
+
+log = logging.getLogger(__name__)
 
 
 def _compute(context: Context) -> Counts:
@@ -43,6 +46,9 @@ def _compute(context: Context) -> Counts:
     _remove_unused_archives(job, files)
     held = {name: pc.count(rows[name]).as_py() for name in ("file", "image_vector", "text_vector")}
     counts: Counts = {f"{name}s": count for name, count in held.items() if count}
+    if troubled := artifacts.tally(rows["cause"]).get(probing.TROUBLE):
+        log.warning(f"{troubled:,} images could not be read just now. The next cleaning tries them again.")
+        counts["to_try_again"] = troubled
     if found.caption_language:
         counts[LANGUAGE] = found.caption_language
     return {"rows": len(rows), "classes": len(found.classes), "opened": opened, **counts, **problems}
@@ -81,7 +87,8 @@ def _probed(rows: pa.Table, files: pa.Table, job: Job) -> tuple[pa.Table, int]:
     readable = pc.and_(wanted, probes["problem"].is_null())
     content = pc.if_else(readable, pc.coalesce(probes["content"], rows["image_vector"]), None)
     columns = dict(zip(probes.column_names, probes.columns, strict=True))
-    return _replace(rows, **columns | {"problem": problem, "content": content}), opened
+    cause = pc.coalesce(rows["cause"], probes["cause"])
+    return _replace(rows, **columns | {"problem": problem, "content": content, "cause": cause}), opened
 
 
 def _replace(table: pa.Table, **columns: pa.ChunkedArray) -> pa.Table:
@@ -125,8 +132,8 @@ STAGE = Stage(
     settings=[DataSettings],
     reads={tables.FAILURES: ["url", "cause"]},
     outside=scrape.fingerprints,
-    outdated=_touched_image,
+    outdated=lambda job: encoding.unfinished(job, "ingest") or _touched_image(job),
     superseded=lambda job: inputs.why_changed(job.run),
     prepare=prepare,
-    version=5,
+    version=6,
 )

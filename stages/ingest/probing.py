@@ -9,17 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.errors import CaproError
-from ...data.images import fingerprints
+from ...data.images import fingerprints, quality
 from ...data.images.decoding import decode
-from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
+from ...data.images.locations import (
+    LOCATION_COLUMNS,
+    BadImage,
+    Location,
+    PassingTrouble,
+    content_hash,
+    locations_of,
+)
 from ...pipeline import artifacts, tables
-from ...pipeline.files import stamp
+from ...pipeline.files import digest, stamp
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.store import Store
 from ..numerics.vectors import sample
 
 _PROBES = pa.schema([("key", pa.string()), ("problem", pa.string()), *tables.PROBED])
 _TRIAL = 100
+TROUBLE = "or its disk failed just now, so the next cleaning tries again"
 
 
 def stamps(files: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -41,11 +49,17 @@ def probe(
         rows["image"], artifacts.rows_for(rows["file"], files, "file")["stamp"], "@"
     )
     keys = pc.if_else(wanted, keys, None)
-    store = Store(cache)
+    store = Store(cache / digest(_PROBES.names))
     work = rows.select(LOCATION_COLUMNS).append_column("key", keys)
     opened = store.fill("checking images", work, _probe_shard, 4 * runtime.shard_size, runtime)
     found = pa.concat_tables([_PROBES.empty_table(), *(part for _, part in store.read(keys))])
-    return artifacts.rows_for(keys, found, "key").drop_columns("key"), opened
+    probes = artifacts.rows_for(keys, found, "key")
+    is_troubled = pc.and_(keys.is_valid(), probes["key"].is_null())
+    problem = pc.if_else(is_troubled, "unreadable", probes["problem"])
+    cause = pc.if_else(is_troubled, TROUBLE, None)
+    return probes.drop_columns(["key", "problem"]).append_column("problem", problem).append_column(
+        "cause", cause
+    ), opened
 
 
 def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
@@ -55,7 +69,8 @@ def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
     trial = candidates.take(sample(len(candidates), _TRIAL))
     problems = {place: problem_of(location) for place, location in enumerate(locations_of(trial))}
     failed = [place for place, problem in problems.items() if problem]
-    if len(failed) > limit * len(trial):
+    share_of_files = len(candidates) / max(len(candidates) + pc.count(rows["url"]).as_py(), 1)
+    if len(failed) * share_of_files > limit * len(trial):
         reasons, counts = np.unique([problems[place] for place in failed], return_counts=True)
         reason = reasons[counts.argmax()]
         example = trial["image"][next(place for place in failed if problems[place] == reason)]
@@ -71,18 +86,21 @@ def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
 
 
 def problem_of(location: Location) -> str | None:
-    return _probe(location)["problem"]
+    return _probe(location).get("problem", "unreadable")
 
 
 def _probe_shard(shard: pa.Table) -> pa.Table:
     probes = zip(shard["key"].to_pylist(), map(_probe, locations_of(shard)), strict=True)
-    return pa.Table.from_pylist([{"key": key, **found} for key, found in probes], _PROBES)
+    return pa.Table.from_pylist([{"key": key, **found} for key, found in probes if found], _PROBES)
 
 
 def _probe(location: Location) -> dict[str, Any]:
+    """Nothing, if it should be tried again."""
     try:
         data = location.read()
         image, width, height = decode(data, fingerprints.DECODE_SIZE)
+    except PassingTrouble:
+        return {}
     except BadImage as bad:
         return {"problem": bad.reason}
     return {
@@ -92,4 +110,5 @@ def _probe(location: Location) -> dict[str, Any]:
         "height": height,
         "phash": fingerprints.perceptual_hash(image),
         "colours": fingerprints.colours(image),
+        **quality.measure(image),
     }

@@ -49,7 +49,7 @@ def lessons(case: Case, truth: Pairs) -> Iterator[Lesson]:
 
 
 def _variants(case: Case, truth: Pairs) -> Iterator[tuple[Case, Pairs]]:
-    """The set itself, with no tag missing, nearly clean, mostly wrong, with labels swapped or classes pooled."""
+    """The set itself, and fully tagged, nearly clean, mostly wrong, partly swapped, and pooled."""
     pairs, random = case.pairs, np.random.default_rng(0)
     is_right = truth.find(pairs.image, pairs.label) >= 0
     right, wrong = (random.permutation(np.flatnonzero(side)) for side in (is_right, ~is_right))

@@ -26,7 +26,7 @@ _RISKED_SHARE, _RISKED_PER_PICK = 0.018, 3
 _SHORTLIST = 10_000
 _WHOLE_CLASS = 0.9
 _PLAINLY_RIGHT = 0.9
-"""An image with this score leaves with its kind only if the person has dropped such an image too."""
+"""An image with this score leaves with its kind only if most of those that the person dropped had it too."""
 _FEWEST_OF_A_KIND, _KIND_RATIO = 5, 4
 """A kind is unwanted once this many are dropped, surely at this many times the rate of the other images."""
 
@@ -60,8 +60,8 @@ class Picks:
         is_kept = self.scores >= self.threshold
         is_doubted = self.scores < _PLAINLY_RIGHT
         for kind in unwanted_kinds(kinds, is_kept, places, belongs):
-            are_all_doubted = is_doubted[places[kinds[places] == kind]].all()
-            scores[(kinds == kind) & is_kept & (is_doubted | ~are_all_doubted)] = 1 - SETTINGS.surest
+            were_doubted = is_doubted[places[(kinds[places] == kind) & is_kept[places]]].mean() > 0.5
+            scores[(kinds == kind) & is_kept & (is_doubted | ~were_doubted)] = 1 - SETTINGS.surest
         return scores
 
     def _without_whole_classes(

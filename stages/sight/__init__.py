@@ -11,6 +11,7 @@ from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts, tables
 from ...pipeline.encoders.hub import find_model
 from ...pipeline.stage import Context, Counts, Job, Stage
+from .. import encoding
 from ..judge.inputs import Pairs
 from ..judge.sampling import to_look_at
 from ..numerics.vectors import blocks
@@ -44,7 +45,11 @@ def _compute(context: Context) -> Counts:
         raise CaproError("No image can be read any more. Check the files, and run the same command again.")
     parts = (vectors[readable[block]] for block in blocks(len(readable)))
     context.write_parts(tables.SIGHT_VECTORS, artifacts.vector_tables(chosen["id"].take(readable), parts))
-    return {"images": len(rows), "seen": len(readable), "encoded": viewer.encoded}
+    counts, left = (
+        {"images": len(rows), "seen": len(readable), "encoded": viewer.encoded},
+        len(chosen) - len(readable),
+    )
+    return counts | ({"to_try_again": left} if left else {})
 
 
 def _abstain(context: Context) -> Counts:
@@ -78,5 +83,6 @@ STAGE = Stage(
         tables.CANDIDATES: ["id", "labels"],
     },
     outside=model_revision,
+    outdated=lambda job: encoding.unfinished(job, "sight"),
     version=2,
 )

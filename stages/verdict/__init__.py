@@ -11,6 +11,7 @@ from ...data.classes.specs import ClassSpec
 from ...pipeline import artifacts, tables
 from ...pipeline.files import digest_file
 from ...pipeline.stage import Context, Counts, Job, Stage
+from ..dedupe import poor
 from ..evidence import judge_revision, stored
 from ..evidence.stored import Read
 from ..feedback import resolving
@@ -23,7 +24,18 @@ from ..judge.verdicts import Verdicts, decide
 from . import classes, keywords, manifest
 
 _OBJECTED = [Outcome.DROP_OTHER_SUBJECT, Outcome.DROP_OTHER_FORM, Outcome.DROP_LOOK_ALIKE]
-_ROWS = ["id", "image", "caption", "web_labels", "labels", "keywords", "problem", "cause", "own"]
+_ROWS = [
+    "id",
+    "image",
+    "caption",
+    "web_labels",
+    "labels",
+    "keywords",
+    "problem",
+    "cause",
+    "own",
+    *poor.COLUMNS,
+]
 
 log = logging.getLogger(__name__)
 

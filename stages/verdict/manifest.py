@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...data.images.quality import MEASURES
 from ...data.listing.own_columns import named_apart
 from ...pipeline import artifacts, tables
 from ..judge.outcomes import GUESSES, is_kept
@@ -36,6 +37,11 @@ REASONS = {
     "duplicate": "a copy of another row, which stays",
     "placeholder": "one picture that stands many times across classes",
     "in_validation": "it also stands in the validation set",
+    "blank": "it is all of one colour",
+    "low_resolution": "it is smaller than quality.min_side",
+    "odd_shape": "it is longer than quality.max_aspect",
+    "dark": "it is darker than quality.min_brightness",
+    "blurred": "it is less sharp than quality.min_sharpness",
     "no_label": "its label is empty",
     "unknown_label": "its label is not in the classes table",
     "missing_file": "there is no such image",
@@ -73,6 +79,9 @@ def summarise(rows: pa.Table, copies: pa.Table, labels: pa.Table) -> pa.Table:
             "duplicate_of": pc.if_else(leading["id"].is_valid(), None, copy["duplicate_of"]),
             "explanation": pc.coalesce(leading["explanation"], with_cause, meanings(reason)),
             "added_labels": classes_where(np.array(pc.equal(labels["reason"], "added"), bool)),
+            "image_width": rows["width"],
+            "image_height": rows["height"],
+            **{name: rows[name] for name in MEASURES},
             **named_apart(rows["own"], [*tables.MANIFEST.columns, *_IN_EXPORTS]),
         }
     )

@@ -25,22 +25,24 @@ class Site(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.replies, self.asked = f"http://127.0.0.1:{self.server_port}", {}, []
         self.delay, self.busy, self.busiest = 0, set(), 0
+        self.headers, self.bodies, self.refuses = {}, {}, lambda: False
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server
         site.asked.append((self.path, time.monotonic()))
+        site.headers[self.path] = self.headers
         site.busy.add(self)
         site.busiest = max(site.busiest, len(site.busy))
         time.sleep(site.delay)
         site.busy.discard(self)
         status, headers = (site.replies.get(self.path) or [(200, {})]).pop(0)
-        self.send_response(status)
+        self.send_response(429 if site.refuses() else status)
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(encoded(picture(list(self.path.encode()))))
+        self.wfile.write(site.bodies.get(self.path, encoded(picture(list(self.path.encode())))))
 
     def log_message(self, *arguments):
         pass
@@ -130,6 +132,68 @@ def test_the_proxy_of_the_environment_is_used(site, tmp_path, monkeypatch):
 def test_a_robots_tag_for_another_agent_does_not_count():
     tags = ["otherbot: noai", "nofollow", "capro: noindex", "noimageai, unavailable_after: 2030"]
     assert [opts_out([tag]) for tag in tags] == [False, False, True, True]
+    assert opts_out(["max-image-preview:large, noai"]) and opts_out(["None"])
+    assert not opts_out(["max-image-preview: none", "otherbot: nofollow, noai"])
+
+
+def failures(folder, urls, **settings):
+    found = {}
+    download(urls, folder, FetchSettings(allow_private=True, **settings), found.__setitem__)
+    return [found[url] for url in urls]
+
+
+def test_trouble_that_may_pass_is_not_stored_for_good(site, tmp_path):
+    site.replies = {f"/{status}": [(status, {})] for status in (407, 520, 522)}
+    site.bodies = {"/empty": b"", "/page": b"\n<!doctype html><title>Blocked</title>"}
+    urls = [site.url + path for path in [*site.replies, *site.bodies]]
+    assert all(x.may_pass for x in failures(tmp_path, urls, retries=0)) and not list(tmp_path.glob("*/*"))
+
+
+def test_a_host_that_sets_a_pace_loses_no_image(site, tmp_path):
+    served = []
+
+    def refuses():
+        is_too_fast = sum(time.monotonic() - when < 0.1 for when in served) >= 5
+        served.extend([] if is_too_fast else [time.monotonic()])
+        return is_too_fast
+
+    site.refuses = refuses
+    assert not any(failures(tmp_path, [f"{site.url}/{n}" for n in range(80)]))
+
+
+def test_an_endless_pause_costs_the_other_urls_no_round(site, tmp_path):
+    site.replies["/0"] = [(503, {"Retry-After": "9" * 400})]
+    found = failures(tmp_path, [f"{site.url}/{n}" for n in range(3)], per_host=1)
+    assert [(x.may_pass, x.was_tried) for x in found] == [(True, True), (True, False), (True, False)]
+
+
+def test_a_signed_url_is_sent_as_it_was_written(site, tmp_path):
+    signed = "/w_3%2Ch_2/a%3Ab?type=image%2Fjpeg&by=a%40b"
+    site.replies = {signed: [(302, {"Location": f"/b{signed}", "Policy": "a" * 10_000})]}
+    assert causes(tmp_path, [site.url + signed, f"{site.url}/100% é"]) == [None, None]
+    assert {path for path, _ in site.asked} == {signed, f"/b{signed}", "/100%25%20%C3%A9"}
+
+
+def test_only_a_busy_host_keeps_its_connections_open(site, tmp_path):
+    causes(tmp_path, [f"{site.url}/a"])
+    assert site.headers["/a"]["Connection"] == "close"
+
+
+def test_a_secret_header_is_not_stored_and_stays_with_its_host(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hush")
+    site.replies["/a"] = [(302, {"Location": f"http://localhost:{site.server_port}/b"})]
+    causes(tmp_path, [f"{site.url}/a"], headers="User-Agent: mine|127.0.0.1 Authorization: Bearer $TOKEN")
+    sent = [(headers["User-Agent"], headers["Authorization"]) for headers in site.headers.values()]
+    assert sent == [("mine", "Bearer hush"), ("mine", None)]
+    with pytest.raises(capro.CaproError, match="is a secret") as refusal:
+        capro.inspect(tmp_path, settings={"fetch.headers": "Cookie: hush"})
+    assert "hush" not in str(refusal.value)
+
+
+def test_a_socks_proxy_is_refused_by_name(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("all_proxy", site.url.replace("http", "socks5"))
+    with pytest.raises(capro.CaproError, match="SOCKS"):
+        causes(tmp_path, [f"{site.url}/a"])
 
 
 def test_a_table_of_urls_is_cleaned_and_only_passing_failures_are_tried_again(site, tmp_path):

@@ -62,14 +62,15 @@ class Classifier(nn.Module):
         self, model: str | Path | Card, backbone: Backbone | None = None, heads: Heads | None = None
     ) -> None:
         super().__init__()
-        card = model if isinstance(model, Card) else ModelFolder(Path(model)).finished_card()
+        model = model if isinstance(model, Card) else Path(model).expanduser()
+        card = model if isinstance(model, Card) else ModelFolder(model).finished_card()
         self.card, self.backbone = card, backbone
         self.classes = [spec.name for spec in card.classes]
         frozen = card.settings["mode"] == "frozen"
         self.heads = heads or Heads(card.width, len(self.classes), card.multi_label, frozen)
         self.novelty = Novelty(card.width, len(self.classes))
         if not isinstance(model, Card):
-            self._load(ModelFolder(Path(model)))
+            self._load(ModelFolder(model))
 
     @property
     def transform(self) -> Transform:

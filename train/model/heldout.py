@@ -19,7 +19,7 @@ from ...data.images.locations import Location, locations_of
 from ...data.listing import Listing, read_listing
 from ...data.listing.vectors import brought_vectors
 from ...data.readers import Source
-from ...data.readers.archives import temporary_folder
+from ...data.readers.scratch import temporary_folder
 from ...data.settings import DataSettings
 from ...pipeline import artifacts, downloads
 from ...pipeline.display.console import progress

@@ -51,6 +51,14 @@ export function reasonChips(facets, view, change) {
   });
 }
 
+export function flawChips(facets, view, change) {
+  const present = Object.entries(facets.flaws).filter(([flaw, number]) => number > 0 || view.flaw === flaw);
+  return present.map(([flaw, number]) => {
+    const isOn = view.flaw === flaw;
+    return chip(flaw.replace("_", " "), number, isOn, () => change({ flaw: isOn ? "" : flaw }), "review");
+  });
+}
+
 export function suggestionChips(facets, view, change) {
   const choice = ([name, number]) => {
     const isOn = view.suggestion === name;

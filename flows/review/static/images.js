@@ -4,12 +4,12 @@ import { linkTo, note } from "./address.js";
 import { get, post } from "./api.js";
 import { actionButtons, actionKeys, openDetails } from "./details.js";
 import { STATUS, button, count, counted, failure, fill, h, loading, onKeys, picture, toast } from "./dom.js";
-import { groupChips, reasonChips, searchBar, statusChips, suggestionChips } from "./filters.js";
+import { flawChips, groupChips, reasonChips, searchBar, statusChips, suggestionChips } from "./filters.js";
 import { fix, pictured } from "./fixing.js";
 import { Grid } from "./grid.js";
 import { doubtsOf, expected } from "./overview.js";
 
-const WHOLE = { label: null, status: "", explanation: "", suggestion: "", group: null, text: "", search: "words", order: "highest" };
+const WHOLE = { label: null, status: "", explanation: "", suggestion: "", flaw: "", group: null, text: "", search: "words", order: "highest" };
 
 function heading(run, label) {
   if (label === null) return h("h1", {}, "The whole run");
@@ -90,7 +90,7 @@ class ImagesScreen {
       fill(this.head, heading(run, view.label));
       fill(this.statuses, statusChips(facets, view, change));
       fill(this.groups, groupChips(facets, view, change), suggestionChips(facets, view, change));
-      fill(this.reasons, reasonChips(facets, view, change));
+      fill(this.reasons, reasonChips(facets, view, change), flawChips(facets, view, change));
       const scrolled = scrollY;
       this.grid = new Grid(view, first, (card, place) => this.drawCard(card, place));
       fill(this.results, first.total ? this.grid.element : h("p.state", {}, "No image matches."));

@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.listing.ids import occurrence
-from ..pipeline import artifacts, tables
-from ..pipeline.run import Run
+from ...data.listing.ids import occurrence
+from ...pipeline import artifacts, tables
+from ...pipeline.run import Run
 
 SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("id", "change", "before", "after", "labels_before", "labels_after")]
