@@ -182,7 +182,8 @@ def poor(data: Path, work: Path) -> None:
     def figures(flaw: str, flagged: np.ndarray, score: np.ndarray) -> str:
         counted = rows["flaw"].isin([flaw, ""]).to_numpy()
         truth = (rows["flaw"] == flaw)[counted]
-        return f"{f1_score(truth, np.array(flagged)[counted]):.3f} / {roc_auc_score(truth, -np.array(score)[counted]):.3f}"
+        f1 = f1_score(truth, np.array(flagged)[counted])
+        return f"{f1:.3f} / {roc_auc_score(truth, -np.array(score)[counted]):.3f}"
 
     lines = [
         [
