@@ -59,14 +59,16 @@ def describe(
     return _changes(session.describe(session.edits(name, definition, unlike)))
 
 
-def export_classes(run: PathLike, *, to: PathLike) -> Path:
+def export_classes(
+    run: PathLike, *, to: PathLike, config: PathLike | None = None, settings: Settings | None = None
+) -> Path:
     """Write what the classes now mean into a new file, which serves as the next scrape's classes table."""
     from ..pipeline import tables
     from ..pipeline.files import atomic
     from ..stages.classes import specs_of
     from ..stages.feedback.edits import write_classes
 
-    file, session = Path(to).expanduser(), judged_session(run, None, None)
+    file, session = Path(to).expanduser(), judged_session(run, config, settings)
     if file.exists():
         raise CaproError(f"{file} exists. Give a new file.")
     with session.settled(), atomic(file) as partial:

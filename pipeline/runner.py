@@ -51,7 +51,7 @@ class Pipeline:
         wanted = set(self.stages) if target is None else {self.stage(target).name}
         for stage in reversed(self.stages.values()):
             if stage.name in wanted:
-                wanted.update(set(stage.needs) - set(stage.spares(self.job)))
+                wanted.update(set(stage.needs) - set(stage.spares(self.job)), stage.follows)
         return [stage for stage in self.stages.values() if stage.name in wanted]
 
     def status(self, target: str | None = None) -> list[StageStatus]:

@@ -49,6 +49,8 @@ class Stage:
     """The columns that it reads, by table. It is given no others, so its key misses nothing."""
     spares: Callable[[Job], Sequence[str]] = lambda job: ()
     """Stages among those that it reads which, with this job's settings, need not run before it."""
+    follows: Sequence[str] = ()
+    """Stages that must have run before it, though it reads nothing of theirs."""
     outside: Callable[[Job], dict[str, Any]] = lambda job: {}
     """Digests of what it reads outside the run, such as a model, each under a phrase for `capro status`."""
     outdated: Callable[[Job], str | None] = lambda job: None

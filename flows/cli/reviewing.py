@@ -76,10 +76,13 @@ def describe(
 
 
 def export_classes(
-    run: RunFolder, to: Annotated[Path, typer.Option(metavar="FILE", help="A new CSV file.")]
+    run: RunFolder,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="A new CSV file.")],
+    config: Config = None,
+    flags: Flags = None,
 ) -> None:
     """Write what the classes now mean, as a classes table for the next scrape."""
-    out.print(f"Wrote {review_api.export_classes(run, to=to)}")
+    out.print(f"Wrote {review_api.export_classes(run, to=to, **given(config, flags))}")
 
 
 def undo(run: RunFolder, config: Config = None, flags: Flags = None) -> None:

@@ -198,5 +198,6 @@ STAGE = Stage(
         tables.VALIDATION_VECTORS: ["id", "vector"],
     },
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
+    follows=["classes"],  # A model can be trained from here on, and must know which table the run read.
     version=5,
 )

@@ -45,7 +45,7 @@ def export(to, form, splits=(None,), card=CARD_TITLE):
     judgement = {"verdict": "keep", "reason": "anchor", "explanation": "", "web_labels": []}
     for split in splits:
         items = [
-            Item(f"{n:08d}", "jpg", data, name, "words", [NAMES[n % 2]], 0.5, {}, judgement)
+            Item(f"{n:08d}", "jpg", data, name, "words", [NAMES[n % 2]], [], 0.5, {}, judgement)
             for n, (name, data) in enumerate(FILES.items())
         ]
         (folder := to / (split or "")).mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Choosing what is exported and how it is named, and exports that other tools used to misread."""
 
 import shutil
+from unittest.mock import Mock
 
 import datasets
 import numpy as np
@@ -69,10 +70,15 @@ def test_torchvision_numbers_a_class_alike_in_every_split(run, tmp_path):
 
 def test_a_failed_export_onto_a_mounted_folder_leaves_nothing(run, tmp_path, monkeypatch):
     (to := tmp_path / "mounted").mkdir()
-    moves = iter([shutil.move])
+    move = shutil.move
+
+    def move_only_once(*places):
+        monkeypatch.setattr(shutil, "move", Mock(side_effect=OSError("The mount is gone.")))
+        move(*places)
+
     monkeypatch.setattr("os.path.ismount", lambda path: True)
-    monkeypatch.setattr(shutil, "move", lambda *places: next(moves)(*places))
-    with pytest.raises(StopIteration):
+    monkeypatch.setattr(shutil, "move", move_only_once)
+    with pytest.raises(OSError, match="is gone"):
         capro.export(run, to=to, format="imagefolder")
     assert not list(to.iterdir())
 

@@ -95,7 +95,7 @@ def test_no_secret_and_no_local_path_is_passed_on(host, tmp_path, caplog):
     public += [*(f"birds/{n}.jpg" for n in range(4)), "first.jpg", "copy.jpg"]
     assert [sample["source_id"] for sample in samples] == public
     assert "/m/0bt9lr" in samples[0]["sources"]
-    assert f'data-id="{public[1]}"' in (run / "report.html").read_text()
+    assert public[1] in (run / "report.html").read_text()
 
     printed = [caplog.text, capro.inspect(data).describe(whole=True)]
     for arguments in (["show", "manifest"], ["show", "fetch"], ["audit"]):

@@ -59,6 +59,7 @@ def test_an_edited_class_reruns_only_what_reads_it(run):
     assert capro.clean(run=run) == [
         "fetch",
         "ingest",
+        "classes",
         "prototypes",
         "mine",
         "match",

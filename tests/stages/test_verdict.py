@@ -105,7 +105,7 @@ def test_a_rival_does_not_override_the_distance(tmp_path):
 def test_an_unlike_for_the_whole_run_reaches_every_class_but_its_namesake(tmp_path):
     found = clean_vectors(tmp_path, shop_rows(), SHOP, settings={"classes.unlike": "T-shirt | Iris"})
     assert kept_share(found, SHIRT) > 0.9 and kept_share(found, TEE) < 0.05
-    unlike = pd.read_parquet(tmp_path / "run/stages/ingest/classes.parquet")["unlike"].map(list)
+    unlike = pd.read_parquet(tmp_path / "run/stages/classes/classes.parquet")["unlike"].map(list)
     assert unlike.tolist() == [["T-shirt", "Iris"], ["T-shirt", "Iris"], ["T-shirt"]]
 
 

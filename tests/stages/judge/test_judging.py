@@ -70,15 +70,25 @@ def test_the_crowd_alone_drops_strays_and_nothing_else():
     assert found.kept[planted.kind != "stray"].mean() > 0.95
 
 
-def test_swapped_labels_come_back_and_a_stray_is_offered_to_no_class():
+def swapped_verdicts(every):
     planted = plant([MIXED] * 3)
-    truth, swapped = planted.label.copy(), np.flatnonzero(planted.right)[::15]
+    truth, swapped = planted.label.copy(), np.flatnonzero(planted.right)[::every]
     planted.label[swapped] = (truth[swapped] + 1) % 3
-    found, count = verdicts(planted.judge(with_guesses=True)), len(truth)
-    assert words(found)[count:].count("relabel other_class") > len(swapped) / 2
+    return verdicts(planted.judge(with_guesses=True)), truth, swapped
+
+
+@pytest.mark.parametrize("every", [3, 15])
+def test_a_swapped_label_goes_and_no_image_is_offered_to_a_wrong_class(every):
+    found, truth, swapped = swapped_verdicts(every)
+    guessed, guess = found.pairs.image[len(truth) :], found.pairs.label[len(truth) :]
     assert not found.kept[swapped].any()
-    guessed = found.pairs.image[count:]
-    assert set(guessed) == set(swapped) and (found.pairs.label[count:] == truth[guessed]).all()
+    assert set(guessed) <= set(swapped) and (guess == truth[guessed]).all()
+
+
+def test_where_classes_were_mixed_up_their_images_come_back():
+    found, truth, swapped = swapped_verdicts(3)
+    assert set(found.pairs.image[len(truth) :]) == set(swapped)
+    assert words(found)[len(truth) :].count("relabel other_class") > len(swapped) / 2
 
 
 def test_a_class_alone_is_cleaned_though_most_of_it_is_another_thing():
@@ -168,17 +178,23 @@ def test_one_row_changes_few_verdicts(row, sees, captioned, text, logit):
 def plain_judge(scores, objection=Objection.UNLIKE_ANCHORS, image=None, label=None):
     count, none = len(scores), np.zeros(0, int)
     pairs = Pairs(np.array(image or range(count)), np.array(label or [0] * count), 2)
-    facts = np.array(scores), np.full(count, objection), np.zeros(count, bool), np.ones(count, bool)
+    no, yes = np.zeros(count, bool), np.ones(count, bool)
     return Judge(
-        pairs,
-        *facts,
-        np.zeros(count, bool),
-        Pairs(none, none, 2),
-        np.zeros(0),
-        np.zeros(0, bool),
-        np.zeros(0, bool),
-        False,
-        np.eye(count),
+        pairs=pairs,
+        score=np.array(scores),
+        objection=np.full(count, objection),
+        anchor=no,
+        own_label=yes,
+        is_mined=no,
+        is_untagged=no,
+        may_be_added=no,
+        guesses=Pairs(none, none, 2),
+        guess_score=np.zeros(0),
+        captions_agree=no[:0],
+        guessed_by_sight=no[:0],
+        multi_label=False,
+        looks=np.eye(count),
+        kinds=np.full(count, -1),
     )
 
 

@@ -105,7 +105,7 @@ def test_learning_finds_the_feature_that_tells_and_gives_no_weight_to_one_that_m
     telling = 3 * random.normal(size=5000)
     right = random.random(5000) < expit(1 + telling)
     features = {"crowd.odds": telling, "likeness.lead": -1.0 * right}
-    model = learning.learn([learning.Lesson(features, np.ones(5000, bool), right, 10)])
+    model = learning.learn([learning.Lesson(features, np.ones(5000, bool), right, 10, np.zeros(5000, int))])
     assert model.weights["subject"] == pytest.approx(
         {"bias": 1, "crowd.odds": 1, "likeness.lead": 0}, abs=0.2
     )
