@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV = .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.ready
+TOOLS = $(VENV)/.tools
+INSTALL = $(BIN)/uv pip install --compile-bytecode --python
 FAISS = $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 
 # Set here, so that only the command line changes them, and not a variable of the environment.
@@ -34,13 +36,18 @@ help: ## Show this list
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 	@echo '  SET takes several settings: SET="images.size=126 match.top_k=30". RUN is $(RUN) unless given.'
 
-setup: $(READY) ## Make .venv and fetch WordNet; the other targets do this when they need it
+setup: $(READY) ## Install what a cleaning needs into .venv; the other targets do this when they need it
 
 $(READY): pyproject.toml
-	@echo "Installing into $(VENV). The first time, this takes a few minutes."
+	@echo "Installing into $(VENV). The first time, this downloads several GB."
 	@$(PYTHON) -m venv $(VENV)
-	@$(BIN)/pip install -e ".[$(FAISS),dev]" >$(VENV)/install.log 2>&1 || { tail -20 $(VENV)/install.log; exit 1; }
+	@$(BIN)/pip install -q --disable-pip-version-check uv
+	@$(INSTALL) $(VENV) -e ".[$(FAISS)]"
 	@$(BIN)/capro senses crane >/dev/null
+	@touch $@
+
+$(TOOLS): $(READY)
+	@$(INSTALL) $(VENV) -e ".[$(FAISS),dev]"
 	@touch $@
 
 clean-data: $(READY) ## Clean a scrape: [DATA= MORE= CLASSES= VAL= CORRECTIONS= RUN= CONFIG= SET=]; no DATA: a demo set
@@ -72,16 +79,16 @@ test: lint $(VENV)/img2dataset/.ready ## Run ruff, mypy and pytest: [ARGS=]
 
 test-lowest: $(VENV)/img2dataset/.ready ## Run the tests on the lowest versions that pyproject.toml allows: [ARGS=]
 	$(BIN)/uv venv -q --allow-existing --seed --python $(BIN)/python $(VENV)/lowest
-	$(BIN)/uv pip install -q --compile-bytecode --python $(VENV)/lowest --resolution lowest-direct -e ".[$(FAISS),dev]"
+	$(INSTALL) $(VENV)/lowest -q --resolution lowest-direct -e ".[$(FAISS),dev]"
 	@ln -sfn ../img2dataset $(VENV)/lowest/img2dataset
 	$(VENV)/lowest/bin/pytest $(TOGETHER) $(ARGS)
 
-gpu-check: $(READY) ## Run the GPU tests and benchmarks. Once the models have been fetched, it needs no network
+gpu-check: $(TOOLS) ## Run the GPU tests and benchmarks. Once the models have been fetched, it needs no network
 	$(BIN)/pytest -m gpu
 	$(BIN)/python benchmarks/gpu.py
 
 # mypy knows a package by its folder's name, so it is given a link called capro.
-lint: $(READY)
+lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@mkdir -p $(VENV)/mypy && ln -sfn $(call quote,$(CURDIR)) $(VENV)/mypy/capro
@@ -89,8 +96,8 @@ lint: $(READY)
 
 # The readers are tested on its real output. Its pins clash with ours, so it lives apart.
 $(VENV)/img2dataset/.ready: | $(READY)
-	@$(PYTHON) -m venv $(@D)
-	@$(@D)/bin/pip install img2dataset >$(@D)/install.log 2>&1 || { tail -20 $(@D)/install.log; exit 1; }
+	@$(BIN)/uv venv -q --allow-existing --seed --python $(BIN)/python $(@D)
+	@$(INSTALL) $(@D) -q img2dataset
 	@touch $@
 
 fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weights that did not see it: [ARGS=]
@@ -107,5 +114,5 @@ bench-corrections: ## Measure the gain from answers, the audit, and the time of 
 bench-inputs: $(VENV)/img2dataset/.ready ## Measure fetching, buckets, copies, poor pictures and an unlabelled pool: [ARGS=]
 bench-speed: ## Measure speed and memory beside bare baselines: [ARGS=]
 bench-scale: ## Measure each stage on a million made-up rows: [ARGS=]
-$(BENCHMARKS): $(READY)
+$(BENCHMARKS): $(TOOLS)
 	@$(BIN)/python benchmarks/$(@:bench-%=%).py $(ARGS)

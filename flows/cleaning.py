@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,13 +11,13 @@ from typing import Any
 
 from ..data.errors import CaproError
 from ..pipeline import formats
-from ..pipeline.display.console import working
+from ..pipeline.display import activity
 from ..pipeline.files import remove_partial_files
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
-from ..stages import STAGES, dedupe, sources, verdict
+from ..stages import STAGES, dedupe, ingest, sources, verdict
 from ..stages.feedback import rejudging, ties
 from ..stages.feedback.forms import Batch, Line
 from ..stages.feedback.upkeep import keep_up
@@ -52,7 +54,8 @@ def update(
     run, given = Run.at(folder), choose(config, settings)
     check_names(given, SECTIONS)
     check_destination(run, [*places, *filter(None, (classes, val))])
-    with run.lock():
+    with run.lock(), ExitStack() as checking:
+        checking.enter_context(activity.working("checking the inputs"))
         chosen = remembered_with(run, given)
         job = Job(run, choose_inputs(run, places, classes, val), sections(chosen))
         job.settings(VerdictSettings).check()
@@ -79,6 +82,7 @@ def update(
         stages = _from_first_stale(pipeline, target, forced) if batch else stages
         if stages and stages[0].name != "report":
             growth.remember(run)
+        checking.close()
         return _run(pipeline, stages, forced, waiting) if stages else []
 
 
@@ -119,16 +123,22 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waitin
         for stage in stages:
             if stage is stages[0] or stage.name == forced or pipeline.why_stale(stage):
                 call(stage.name, partial(execute, stage))
+            if stage is ingest.STAGE:  # Only now is it known which models are needed.
+                _warm_up(helper, pipeline.job, stages)
             if waiting and stage is dedupe.STAGE:
                 session_on(pipeline.job.run).store_batch(waiting, is_standing=True)
 
-    if pipeline.job.runtime.prefect:
-        with working("starting Prefect"):
+    run, efforts = pipeline.job.run, {stage.name: stage.effort for stage in stages}
+    with (
+        activity.job("The cleaning", efforts, run.progress_file("cleaning")),
+        ThreadPoolExecutor(1) as helper,
+    ):
+        if pipeline.job.runtime.prefect:
             from .prefect_flow import run_as_flow
 
-        run_as_flow(pipeline.job.run.path, run_stages)
-    else:
-        run_stages(lambda name, work: work())
+            run_as_flow(run.path, run_stages)
+        else:
+            run_stages(lambda name, work: work())
     if stages[-1].name in ("verdict", "report"):
         if rejudging.is_due(pipeline):  # Edits and answers may have come in meanwhile.
             rejudging.rejudge(pipeline)
@@ -137,6 +147,13 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waitin
         growth.report(pipeline.job.run)
     notices.renew(pipeline.job.run)
     return ran
+
+
+def _warm_up(helper: Executor, job: Job, stages: Sequence[Stage]) -> None:
+    """A model that fails to load fails again in its own stage, which reports it."""
+    for stage in stages:
+        if stage.warm_up and not job.run.record(stage.name):
+            helper.submit(stage.warm_up, job)
 
 
 def _shown(value: object) -> str:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..data.fetching import Failure, FetchSettings, is_fetched
 from . import artifacts
-from .display.console import progress
+from .display.activity import progress
 from .files import remove_partial_files
 from .tables import FAILURES
 

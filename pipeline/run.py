@@ -121,6 +121,12 @@ class Run:
             raise CaproError(f"'{name}' cannot name a model. Use letters, digits, '.', '-' and '_'.")
         return self.models / name
 
+    def progress_file(self, job: str) -> Path:
+        return self.path / f".{job}.progress"
+
+    def progress_files(self) -> list[Path]:
+        return sorted(self.path.glob(".*.progress"))
+
     def lock(self, patience: float = 5) -> AbstractContextManager[None]:
         """By default it waits long enough for an answer to be applied, and not for a cleaning."""
         return locked(self.path / ".run.lock", f"The run {self.path}", patience)

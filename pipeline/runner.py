@@ -12,7 +12,8 @@ from typing import Any
 
 from ..data.errors import CaproError, did_you_mean, some
 from . import formats, store
-from .display.console import collected_warnings, working
+from .display.activity import working
+from .display.console import collected_warnings
 from .files import digest
 from .records import RECORD, FileRecord, Record
 from .stage import Context, Job, Stage

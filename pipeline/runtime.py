@@ -2,16 +2,20 @@
 
 import logging
 import os
+import re
 import shutil
 import subprocess
 import warnings
+from collections.abc import Sequence
 from functools import cache
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, field_validator
 
 from ..data.errors import CaproError
 from ..data.settings import Section
 from .workers import worker_place, worker_threads
+
+_MOST_WORKERS = 64
 
 log = logging.getLogger(__name__)
 
@@ -21,49 +25,81 @@ class RuntimeSettings(Section):
 
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """`cpu`, `cuda`, `cuda:1` or `mps`. `auto` takes a CUDA GPU when there is one."""
+    devices: tuple[NonNegativeInt, ...] = ()
+    """The numbers of the GPUs to use, as in `0,2`. By default all of this machine's."""
     batch_size: int = Field(32, ge=1)
     """Images in one pass through the encoder."""
     shard_size: int = Field(256, ge=1)
     """Images in one unit of work, which is the most that an interruption costs a worker."""
     workers: int | None = Field(None, ge=1)
-    """Threads or processes that decode images. By default one a core, up to 16."""
+    """Threads or processes that decode images. By default one a core, up to 64."""
     scheduler: str | None = None
-    """The address of a `dask.distributed` scheduler. By default the work stays in this process."""
+    """The address of a `dask.distributed` scheduler. By default the work stays on this machine."""
     half_precision: bool = True
     """Encode and look at images in bfloat16 where the hardware has it."""
     prefect: bool = True
-    """Run the stages as a Prefect flow. Without it they run directly, and start sooner."""
+    """Run the stages as a Prefect flow, if a Prefect server is configured."""
+
+    @field_validator("devices", mode="before")
+    @classmethod
+    def _from_flag(cls, value: object) -> object:
+        return re.findall(r"[^\s,|\[\]]+", str(value)) if isinstance(value, str | int) else value
+
+    def idle(self) -> dict[str, str]:
+        return {} if self.device in ("auto", "cuda") else {"devices": f"runtime.device is {self.device}"}
+
+    def own_device(self) -> str:
+        return pick_device(self.device, self.devices)
+
+    def gpus(self) -> list[int]:
+        """Those over which the work is spread."""
+        import torch
+
+        kind, _, number = self.own_device().partition(":")
+        if kind != "cuda":
+            return []
+        return [int(number)] if ":" in self.device else list(self.devices or range(torch.cuda.device_count()))
 
     def worker_count(self) -> int:
-        return self.workers or min(os.cpu_count() or 1, 16)
+        from loky import cpu_count  # which heeds a container's limit
+
+        return self.workers or min(cpu_count(), _MOST_WORKERS)
 
 
-def pick_device(wanted: str) -> str:
-    """The device to compute on. A Dask worker is also given its own cores, or its own GPU."""
+def pick_device(wanted: str, among: Sequence[int] = ()) -> str:
+    """The device to compute on. Each worker, and each rank of a training, takes another of the GPUs."""
     import torch
 
-    if wanted == "auto":
-        wanted = "cuda" if _has_usable_gpu() else "cpu"
-    kind, _, number = wanted.partition(":")
-    count = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}[kind]
-    if int(number or 0) >= count:
-        raise CaproError(f"runtime.device: this machine has no '{wanted}'. Use runtime.device=auto.")
+    there = range(torch.cuda.device_count())
+    if absent := [number for number in among if number not in there]:
+        raise CaproError(
+            f"runtime.devices: this machine has no GPU {absent[0]}. Use runtime.devices=default."
+        )
     if threads := worker_threads():
         torch.set_num_threads(threads)
-        if wanted == "cuda":
-            return f"cuda:{worker_place() % count}"
-    return wanted
+    gpus = among or there
+    place = worker_place() if threads and gpus else int(os.environ.get("LOCAL_RANK", 0))
+    own_gpu = f"cuda:{gpus[place % len(gpus)] if gpus else 0}"
+    if wanted == "auto":
+        return own_gpu if _is_usable(own_gpu) else "cpu"
+    kind, _, number = wanted.partition(":")
+    if (
+        int(number or 0)
+        >= {"cpu": 1, "cuda": len(there), "mps": int(torch.backends.mps.is_available())}[kind]
+    ):
+        raise CaproError(f"runtime.device: this machine has no '{wanted}'. Use runtime.device=auto.")
+    return own_gpu if wanted == "cuda" else wanted
 
 
 @cache
-def _has_usable_gpu() -> bool:
+def _is_usable(gpu: str) -> bool:
     """It says so if the machine has a GPU that this build of torch cannot use."""
     import torch
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         cause = (
-            _why_no_kernel()
+            _why_no_kernel(gpu)
             if torch.cuda.is_available()
             else f"torch {torch.__version__} finds no CUDA device"
         )
@@ -77,12 +113,12 @@ def _has_usable_gpu() -> bool:
     return cause is None
 
 
-def _why_no_kernel() -> str | None:
+def _why_no_kernel(gpu: str) -> str | None:
     """A card that is too old passes for available until it is used."""
     import torch
 
     try:
-        torch.ones(1, device="cuda").add(1).item()
+        torch.ones(1, device=gpu).add(1).item()
     except (RuntimeError, AssertionError) as error:
         return str(error).strip().splitlines()[0]
     return None

@@ -1,15 +1,16 @@
-"""Work cut into shards and run on Dask, in this process or on a cluster."""
+"""Work cut into shards and run on Dask, in threads, in processes or on a cluster."""
 
 import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import ExitStack, suppress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from ..data.errors import CaproError
-from .display.console import progress
+from . import workers
+from .display.activity import progress
 from .runtime import RuntimeSettings
 
 T = TypeVar("T")
@@ -17,13 +18,21 @@ T = TypeVar("T")
 _loaded: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = {}
 _loading = threading.Lock()
 _CLUSTER_ROUNDS = 3
+_WORTH_PROCESSES = {"cores": 1500, "gpus": 10_000}
+"""Fewer images are done before processes have started, and have loaded their models."""
+_GPU_BYTES_PER_PROCESS = 3 * 2**30
+
+Spread = Literal["threads", "cores", "gpus"]
+"""Work that holds the interpreter's lock needs a process on each core. A model needs them only on GPUs."""
 
 log = logging.getLogger(__name__)
 
 
 def once_per_process(load: Callable[..., T], *arguments: Any) -> T:
     """`load(*arguments)`, kept until the arguments change, so that a worker loads a model once."""
-    with _loading:
+    if (found := _loaded.get(load)) and found[0] == arguments:  # without waiting for another model
+        return found[1]
+    with _loading:  # The libraries that load models are not safe in two threads at once.
         if load not in _loaded or _loaded[load][0] != arguments:
             _loaded.pop(load, None)
             _loaded[load] = arguments, load(*arguments)
@@ -40,10 +49,11 @@ def run_shards(
     sizes: Sequence[int],
     runtime: RuntimeSettings,
     tidy: Callable[[], None] = lambda: None,
+    spread: Spread = "threads",
 ) -> list[T]:
     """The result of each task. `sizes` say how far each moves the progress bar.
 
-    `tidy` runs after them in every process that may have taken one.
+    `tidy` runs after them in this process, or in every worker of a cluster.
     """
     if not tasks:
         return []
@@ -59,7 +69,28 @@ def run_shards(
         shards = [dask.delayed(_Shard(task), name=name)() for task in tasks]
         size_of = {shard.key: size for shard, size in zip(shards, sizes, strict=True)}
         with Callback(posttask=lambda key, *_: advance(size_of.get(key, 0))):
-            return list(dask.compute(*shards, scheduler="threads", num_workers=runtime.worker_count()))
+            count = min(_processes_for(spread, sum(sizes), runtime), len(tasks))
+            scheduler = workers.processes(count) if count > 1 else "threads"
+            try:
+                return list(dask.compute(*shards, scheduler=scheduler, num_workers=runtime.worker_count()))
+            except BrokenExecutor:
+                raise CaproError(
+                    f"A worker died while {what}, perhaps for lack of memory.\n"
+                    "Lower runtime.workers, and the same command goes on from here."
+                ) from None
+
+
+def _processes_for(spread: Spread, images: int, runtime: RuntimeSettings) -> int:
+    """Several share each GPU, so that some decode while another's batch runs."""
+    if spread == "threads" or images < _WORTH_PROCESSES[spread]:
+        return 0
+    if spread == "cores":
+        return runtime.worker_count()
+    import torch
+
+    memory = [torch.cuda.get_device_properties(number).total_memory for number in runtime.gpus()]
+    room = len(memory) * max(min(memory, default=0) // _GPU_BYTES_PER_PROCESS, 1)
+    return min(max(runtime.worker_count(), len(memory)), room)
 
 
 class _Shard:

@@ -59,6 +59,10 @@ class Stage:
     """A change of the user's after which its last result must not be used."""
     prepare: Callable[[Job], Any] = lambda job: None
     """Checks the user's input before anything slow starts. The result is `Context.prepared`."""
+    warm_up: Callable[[Job], object] | None = None
+    """Loads its model. In a first cleaning that is done while earlier stages run."""
+    effort: float = 1
+    """Its usual time beside that of other stages, from which the time left is estimated."""
     version: int = 1
     """Raise this when the same inputs should give another result."""
 

@@ -1,6 +1,7 @@
 """Results kept by key in shard files, so that a stopped or enlarged run computes only what is new."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,9 @@ import pyarrow.parquet as pq
 from . import artifacts
 from .files import digest_lines, digest_named, remove_partial_files
 from .runtime import RuntimeSettings
-from .shards import run_shards
+from .shards import Spread, run_shards
+
+_FEWEST_ROUNDS, _SMALLEST_SHARD = 3, 48
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,7 @@ class Store:
         compute: Callable[[pa.Table], pa.Table],
         shard_size: int,
         runtime: RuntimeSettings,
+        spread: Spread = "threads",
     ) -> int:
         """Compute the rows of `work` whose keys are new, and return how many those were.
 
@@ -40,11 +44,12 @@ class Store:
         self._remove_damaged(work["key"])
         work = work.filter(pc.invert(pc.is_in(work["key"], value_set=self._keys()[0])))
         # `take` copies: a slice would send the whole table to a worker.
+        shard_size = _even(len(work), shard_size, runtime.worker_count())
         starts = range(0, len(work), shard_size)
         work = work.combine_chunks()
         shards = [work.take(np.arange(start, min(start + shard_size, len(work)))) for start in starts]
         tasks = [partial(_compute_shard, self.folder, compute, shard) for shard in shards]
-        run_shards(what, tasks, [len(shard) for shard in shards], runtime)
+        run_shards(what, tasks, [len(shard) for shard in shards], runtime, spread=spread)
         return len(work)
 
     def read(self, keys: pa.ChunkedArray) -> Iterator[tuple[np.ndarray, pa.Table]]:
@@ -61,6 +66,10 @@ class Store:
                     some = slice(first, min(first + artifacts.ROW_GROUP, high))
                     yield places[some], table.take(found[some] - start)
             start += count
+
+    def everything(self) -> Iterator[pa.Table]:
+        self._remove_damaged(self._keys()[0])
+        return (artifacts.read_table(file) for file, _ in self._keys()[1])
 
     def _remove_damaged(self, wanted: pa.ChunkedArray) -> None:
         """Only the files that hold a wanted key are checked, and each only once."""
@@ -85,6 +94,12 @@ class Store:
                 chunks += keys.chunks
                 files.append((file, len(keys)))
         return pa.chunked_array(chunks, pa.string()), files
+
+
+def _even(rows: int, most: int, workers: int) -> int:
+    """The size of shards at which the workers end together, and progress shows before they do."""
+    rounds = max(math.ceil(rows / (most * workers)), _FEWEST_ROUNDS)
+    return min(most, max(math.ceil(rows / (rounds * workers)), _SMALLEST_SHARD))
 
 
 def empty(cache: Path) -> None:

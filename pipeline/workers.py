@@ -1,14 +1,35 @@
-"""What a Dask worker may use of its machine: its own threads, and its own GPU."""
+"""Worker processes, and what each may use of its machine: its own threads, and its own GPU."""
 
 import getpass
 import itertools
+import os
+import signal
 import sys
 import tempfile
+from concurrent.futures import Executor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+_IS_WORKER = "CAPRO_WORKER"
+_IDLE_SECONDS = 10
+"""After so long without work a process ends, which frees its GPU, and leaves no orphan behind."""
+
+
+def processes(count: int) -> Executor:
+    """They are reached through pipes, so no port is open. Unlike Python's own, they do not rerun a script."""
+    from loky import get_reusable_executor
+
+    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    return get_reusable_executor(
+        count, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts, env=one_thread | {_IS_WORKER: "1"}
+    )
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def worker_threads() -> int | None:
@@ -16,6 +37,8 @@ def worker_threads() -> int | None:
 
     `dask worker` holds libraries to one thread each. Tasks here take turns at a model, which needs them all.
     """
+    if _IS_WORKER in os.environ:
+        return 1
     if not sys.modules.get("distributed"):
         return None
     from distributed import get_worker

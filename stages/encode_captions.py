@@ -60,7 +60,7 @@ def _language(job: Job) -> str | None:
 def _encoder(model: ModelRef, runtime: RuntimeSettings) -> "TextEncoder":
     from ..pipeline.encoders.texts import TextEncoder
 
-    return once_per_process(TextEncoder, model, runtime.device)
+    return once_per_process(TextEncoder, model, runtime.own_device())
 
 
 def _compute(context: Context) -> Counts:
@@ -79,7 +79,7 @@ def _compute(context: Context) -> Counts:
     store = Store(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision]))
     by_length = work.sort_by("length")  # so that a batch needs little padding
     encode = partial(_encode_shard, model, runtime)
-    encoded = store.fill("encoding captions", by_length, encode, 4 * runtime.shard_size, runtime)
+    encoded = store.fill("encoding captions", by_length, encode, 4 * runtime.shard_size, runtime, "gpus")
     context.write_parts(tables.CAPTION_VECTORS, encoding.stored(context, store, rows["id"], work["key"]))
     return {"captions": len(work) - work["key"].null_count, "encoded": encoded}
 
@@ -105,4 +105,5 @@ STAGE = Stage(
     settings=[CaptionSettings],
     reads={tables.ROWS: ["id", "caption", "text_vector"]},
     outside=model_revision,
+    effort=3,
 )

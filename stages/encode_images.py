@@ -63,7 +63,7 @@ def _encode(context: Context, rows: pa.Table, table: tables.Table) -> int:
     store = Store(context.job.run.cache(STAGE.name) / key)
     work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
     encode = partial(_encode_shard, model, settings.size, runtime)
-    encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime)
+    encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime, "gpus")
     context.write_parts(table, encoding.stored(context, store, rows["id"], rows["content"]))
     return encoded
 
@@ -71,7 +71,7 @@ def _encode(context: Context, rows: pa.Table, table: tables.Table) -> int:
 def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
     from ..pipeline.encoders.images import load_image_encoder
 
-    encoder = once_per_process(load_image_encoder, model, size, runtime.device, runtime.half_precision)
+    encoder = once_per_process(load_image_encoder, model, size, runtime.own_device(), runtime.half_precision)
     rows = zip(locations_of(shard), shard["key"].to_pylist(), strict=True)
     images = [partial(encoding.read_unchanged, *row) for row in rows]
     vectors, problems = encoder.encode(images, runtime.batch_size)
@@ -101,4 +101,5 @@ STAGE = Stage(
     },
     outside=_models,
     outdated=lambda job: encoding.unfinished(job, "encode-images"),
+    effort=30,
 )

@@ -14,9 +14,9 @@ from pydantic import Field
 from ..data.errors import CaproError
 from ..data.settings import Section
 from ..pipeline import artifacts, tables
-from ..pipeline.display.console import progress
+from ..pipeline.display.activity import progress
 from ..pipeline.files import atomic
-from ..pipeline.runtime import pick_device
+from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process, run_shards, unload
 from ..pipeline.stage import Context, Counts, Stage
 from ..pipeline.threads import side_by_side
@@ -51,13 +51,13 @@ def _compute(context: Context) -> Counts:
     if not len(ids):
         raise CaproError(f"{context.job.inputs.data}: no image has a vector. Check its files and columns.")
     k = min(max(4 * settings.k, settings.k1), len(ids) - 1)
-    approximate = _is_approximate(settings, len(ids), runtime.device)
+    approximate = _is_approximate(settings, len(ids), runtime)
     with tempfile.TemporaryDirectory(dir=context.out) as scratch:  # in the run, where workers can read it
         folder = Path(scratch)
         np.save(folder / "vectors.npy", context.vectors(tables.IMAGE_VECTORS, ids))
         breadth, counts = _write_index(folder, k, settings.recall) if approximate else (None, {})
         shards = list(blocks(len(ids), 16 * runtime.shard_size))
-        tasks = [partial(_search_shard, folder, runtime.device, breadth, shard, k) for shard in shards]
+        tasks = [partial(_search_shard, folder, runtime, breadth, shard, k) for shard in shards]
         sizes = [shard.stop - shard.start for shard in shards]
         run_shards("finding neighbours", tasks, sizes, runtime, tidy=partial(unload, _Searcher))
         parts = side_by_side(partial(_part, folder, ids.combine_chunks()), shards)
@@ -65,9 +65,9 @@ def _compute(context: Context) -> Counts:
     return {"images": len(ids), "each": k, "search": "approximate" if approximate else "exact", **counts}
 
 
-def _is_approximate(settings: NeighborSettings, count: int, device: str) -> bool:
+def _is_approximate(settings: NeighborSettings, count: int, runtime: RuntimeSettings) -> bool:
     if settings.search == "auto":
-        return search.wants_index(count, pick_device(device))
+        return search.wants_index(count, runtime.own_device())
     if settings.search == "approximate" and not search.has_faiss():
         raise CaproError("neighbors.search=approximate needs faiss (pip install faiss-cpu), and not macOS.")
     return settings.search == "approximate" and count > _TOO_FEW_TO_INDEX
@@ -95,7 +95,7 @@ def _write_index(folder: Path, k: int, wanted: float) -> tuple[Breadth, Counts]:
 
 
 class _Searcher:
-    def __init__(self, folder: Path, device: str, breadth: Breadth) -> None:
+    def __init__(self, folder: Path, runtime: RuntimeSettings, breadth: Breadth) -> None:
         self.vectors = _vectors(folder)
         self.turn = threading.Lock()  # One search already fills the cores.
         self.search: search.Search
@@ -106,11 +106,11 @@ class _Searcher:
 
             self.search = IndexSearch(faiss.read_index(str(folder / "index.faiss")), self.vectors, *breadth)
         else:
-            self.search = search.exact_search(self.vectors, pick_device(device))
+            self.search = search.exact_search(self.vectors, runtime.own_device())
 
 
-def _search_shard(folder: Path, device: str, breadth: Breadth, shard: slice, k: int) -> None:
-    searcher = once_per_process(_Searcher, folder, device, breadth)
+def _search_shard(folder: Path, runtime: RuntimeSettings, breadth: Breadth, shard: slice, k: int) -> None:
+    searcher = once_per_process(_Searcher, folder, runtime, breadth)
     if (threads := worker_threads()) and search.has_faiss():
         import faiss
 

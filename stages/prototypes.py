@@ -62,4 +62,5 @@ STAGE = Stage(
     settings=[CaptionSettings, PrototypeSettings],
     reads={tables.MEANINGS: ["name", "synset", "definition", "unlike"]},
     outside=model_revision,
+    warm_up=text_encoder,
 )

@@ -5,7 +5,7 @@ from ..data.classes.specs import known_labels
 from ..data.readers import Source
 from ..data.settings import DataSettings
 from ..pipeline import tables
-from ..pipeline.display.console import working
+from ..pipeline.display.activity import working
 from ..pipeline.stage import Job
 
 

@@ -18,6 +18,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Two workers share the cores, with the
     torch.set_num_threads(1)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_shared_cache(tmp_path_factory):
+    os.environ["CAPRO_CACHE"] = str(tmp_path_factory.mktemp("shared-cache"))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A worker takes a whole file, or all that needs the real image-text model, which goes first."""

@@ -1,4 +1,4 @@
-"""The processes of a `torchrun`, or the one process without it."""
+"""The processes that train together, or the one that trains alone."""
 
 import os
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from ..pipeline.runtime import pick_device
+from .ranks import MEETING_PLACE
 
 T = TypeVar("T")
 
@@ -59,16 +59,21 @@ class World:
 
 
 @contextmanager
-def joined(wanted_device: str) -> Iterator[World]:
-    device = torch.device(pick_device(wanted_device))
+def joined(own_device: str) -> Iterator[World]:
+    device = torch.device(own_device)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # or else pinning memory opens a context on GPU 0
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield World(device)
         return
-    if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
     # The others wait while the leader validates or reads a large set.
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
+    dist.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo",
+        init_method=os.environ.get(MEETING_PLACE, "env://"),
+        timeout=timedelta(hours=2),
+        world_size=int(os.environ["WORLD_SIZE"]),
+        rank=int(os.environ["RANK"]),
+    )
     try:
         yield World(device, dist.get_rank(), dist.get_world_size())
     finally:

@@ -1,21 +1,19 @@
 """Whether one picture is another that was mirrored, cropped, framed or watermarked.
 
-The two are laid over each other by Gauss-Newton steps on a scale and a shift in each direction (Lucas and
-Kanade, 1981), from coarse to fine. Then they must agree in their fine detail, as two shots of a scene do not.
+The two are laid over each other, from coarse to fine. Then they must agree in their fine detail, as two shots
+of a scene do not.
 """
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
+from . import fitting
+
 _SIDES = (16, 32, 64)
 _STEPS = (8, 4, 3)
-_LEAST_CORRELATION = 0.7
-"""Most pairs fail this at the smallest side, which is cheap."""
-_LEAST_OVERLAP = 0.55
 _ASPECT_SLACK, _EDGE_SLACK = 0.06, 0.005
 _PLAIN = 14
 """Levels of 255 within which a border counts as one colour."""
@@ -51,9 +49,12 @@ class Picture:
     def at(self, side: int) -> Image.Image:
         return self.image.resize((side, side), Image.Resampling.BILINEAR)
 
-    @cached_property
-    def greys(self) -> list[Image.Image]:
-        return [self.at(side).filter(ImageFilter.GaussianBlur(0.6)).convert("F") for side in _SIDES]
+    def grey(self, side: int) -> np.ndarray:
+        return np.asarray(self.at(side).filter(ImageFilter.GaussianBlur(0.6)).convert("L"))
+
+    def sketch(self) -> bytes:
+        """All that `may_be_related` needs of it."""
+        return self.grey(_SIDES[0]).tobytes()
 
 
 class Relation(IntEnum):
@@ -62,6 +63,16 @@ class Relation(IntEnum):
     """Two crops of one photo, each of which shows something that the other lacks, or is stretched."""
     COPIES = 2
     """One shows nothing that the other lacks."""
+
+
+def may_be_related(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For P pairs of sketches, as rows of bytes. Most pairs fail this first part of `relation`."""
+    fixed, moving = (x.reshape(-1, _SIDES[0], _SIDES[0]).astype(np.float32) for x in (first, second))
+    boxes = np.tile(fitting.WHOLE, (len(fixed), 1))
+    plain, mirrored = (
+        fitting.fit(fixed, x, boxes, _STEPS[0])[1] for x in (moving, moving[:, :, ::-1].copy())
+    )
+    return plain | mirrored
 
 
 def relation(first: Picture, second: Picture, tolerance: float) -> Relation:
@@ -93,42 +104,18 @@ def _inside(pixels: np.ndarray, ground: np.ndarray) -> tuple[int, int, int, int]
 
 def _aligned(first: Picture, second: Picture) -> Box | None:
     """Where the first lies within the second, if they fit at all."""
-    box = np.array([0.0, 0.0, 1.0, 1.0])
-    for fixed, moving, steps in zip(first.greys, second.greys, _STEPS, strict=True):
-        target = np.asarray(fixed)
-        for _ in range(steps):
-            shared = _overlap(box, fixed.width)
-            if shared.mean() < _LEAST_OVERLAP or box[2] * box[3] * shared.mean() < _LEAST_OVERLAP:
-                return None
-            laid = np.asarray(_laid(moving, box))
-            box = box + _step(target, laid, shared) * box[[2, 3, 2, 3]]
-        if _correlation(target[shared], laid[shared]) < _LEAST_CORRELATION:
+    boxes = fitting.WHOLE[None]
+    for side, steps in zip(_SIDES, _STEPS, strict=True):
+        fixed, moving = (picture.grey(side)[None].astype(np.float32) for picture in (first, second))
+        boxes, fits = fitting.fit(fixed, moving, boxes, steps)
+        if not fits[0]:
             return None
-    return box
+    return boxes[0].astype(float)
 
 
 def _is_stretched(first: Picture, second: Picture, box: Box) -> bool:
     within = box[2] * second.image.width / (box[3] * second.image.height)
     return bool(abs(first.image.width / first.image.height / within - 1) > _ASPECT_SLACK)
-
-
-def _step(target: np.ndarray, laid: np.ndarray, shared: np.ndarray) -> np.ndarray:
-    """The change of the box that best explains the difference. Large ones, as a watermark's, count little."""
-    side = len(target)
-    down, across = np.gradient((target + laid) / 2, 1 / side)
-    centres = (np.arange(side) + 0.5) / side
-    slopes = np.stack([across, down, across * centres, down * centres[:, None]], axis=-1)[shared]
-    errors = (target - laid)[shared]
-    weighted = slopes / (1 + (errors / (2 * np.median(np.abs(errors)) + 2)) ** 2)[:, None]
-    return np.linalg.solve(weighted.T @ slopes + np.eye(4), weighted.T @ errors)
-
-
-def _overlap(box: Box, side: int) -> np.ndarray:
-    """The first picture's pixels that lie within the second, away from the edges."""
-    centres = (np.arange(side) + 0.5) / side
-    across, down = (np.abs(box[axis] + box[axis + 2] * centres - 0.5) < 0.5 - 1 / side for axis in (0, 1))
-    inner = np.abs(centres - 0.5) < 0.5 - 1 / side
-    return np.outer(down & inner, across & inner)
 
 
 def _laid(image: Image.Image, box: Box) -> Image.Image:
@@ -141,7 +128,7 @@ def _laid(image: Image.Image, box: Box) -> Image.Image:
 def _agree(first: Picture, second: Picture, box: Box, tolerance: float) -> bool:
     """Two products on white may differ by just a small print, so there no watermark is forgiven."""
     side = _SIDES[-1]
-    shared, pair = _overlap(box, side), (first.at(side), _laid(second.at(side), box))
+    shared, pair = fitting.overlap(box[None], side)[0], (first.at(side), _laid(second.at(side), box))
     smooth, smoother = (
         [
             np.asarray(image.filter(ImageFilter.GaussianBlur(radius)).convert("YCbCr"), np.float32)

@@ -9,6 +9,7 @@ import typer
 
 from ...data.classes import wordnet
 from ...pipeline import tables
+from ...pipeline.display import activity
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import choose, merge, parse_flags
@@ -89,7 +90,9 @@ def stage(
 
 
 def status(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
-    """Say which stages are fresh, why the others are not, and what the latest audit found."""
+    """Say what is running, which stages are fresh, why the others are not, and what the last audit found."""
+    for line in filter(None, map(activity.running, Run.existing(run).progress_files())):
+        out.print(f"Running now: {line}", style="bold")
     for found in api.status(run, **given(config, flags)):
         out.print(f"{found.name:<16} {'fresh' if found.fresh else f'stale: {found.why_stale}'}")
     if audited := Findings(Run.at(run)).describe():

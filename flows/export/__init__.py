@@ -21,7 +21,7 @@ from ...data.writers.columns import loadable
 from ...data.writers.names import class_folders, safe_names
 from ...data.writers.portable import portable
 from ...pipeline import artifacts, tables
-from ...pipeline.display.console import progress
+from ...pipeline.display.activity import progress
 from ...pipeline.display.roots import roots_of
 from ...pipeline.folders import CARD, destination
 from ...pipeline.run import Run

@@ -1,24 +1,15 @@
-"""What the user sees while work goes on: progress, warnings, and no noise from libraries."""
+"""What the user sees: messages, warnings and errors, and no noise from libraries."""
 
 import errno
 import io
 import logging
 import os
 import sys
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    SpinnerColumn,
-    TextColumn,
-    TimeRemainingColumn,
-)
 
 from ...data.errors import CaproError
 from ...data.privacy import without_secrets
@@ -29,47 +20,6 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 log = logging.getLogger("capro")
 
 INTERRUPTED = 130
-_LINE_EVERY = 10
-"""Seconds between lines of progress where there is no terminal to draw a bar on."""
-
-
-@contextmanager
-def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that moves a progress bar on."""
-    bar = Progress(
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        console=err,
-        transient=True,
-        disable=not (err.is_terminal and log.isEnabledFor(logging.INFO)),
-    )
-    task, last_line = bar.add_task(what, total=total), time.monotonic()
-
-    def advance(amount: int) -> None:
-        nonlocal last_line
-        bar.advance(task, amount)
-        if not err.is_terminal and time.monotonic() - last_line > _LINE_EVERY:
-            last_line, done = time.monotonic(), int(bar.tasks[0].completed)
-            log.info(f"  {what}: {done:,} of {total:,} ({done / total:.0%})")
-
-    if bar.disable:
-        yield advance
-    else:
-        with bar:
-            yield advance
-
-
-@contextmanager
-def working(what: str) -> Iterator[None]:
-    """Show a spinner, for work of unknown length."""
-    if err.is_terminal and log.isEnabledFor(logging.INFO):
-        with err.status(what):
-            yield
-    else:
-        yield
 
 
 class _Collector(logging.Handler):

@@ -36,7 +36,17 @@ class Transform:
         return 0, 1, 2
 
     def __call__(self, image: Image.Image) -> Tensor:
-        return self.normalise(ImageOps.fit(image, (self.size, self.size), Image.Resampling.BICUBIC))
+        return self.normalise(self.view(image))
+
+    def view(self, image: Image.Image) -> Image.Image:
+        """What the encoder sees of a picture."""
+        return ImageOps.fit(image, (self.size, self.size), Image.Resampling.BICUBIC)
+
+    def normalise_batch(self, pixels: Tensor) -> Tensor:
+        """From B x 3 x H x W views in RGB, between 0 and 1, on any device."""
+        pixels = pixels if self.channels == (0, 1, 2) else pixels.flip(1)
+        mean, std = torch.tensor([self.mean, self.std]).to(pixels.device, non_blocking=True)[..., None, None]
+        return (pixels - mean) / std
 
     def normalise(self, image: Image.Image) -> Tensor:
         """Only the colours, for a view that is cut to size already."""
@@ -75,6 +85,10 @@ class LibraryTransform(Transform):
 
     def __call__(self, image: Image.Image) -> Tensor:
         return self.process(image)
+
+    def view(self, image: Image.Image) -> Image.Image:
+        colours = self.process(image).permute(1, 2, 0).numpy() * self.std + self.mean
+        return Image.fromarray((255 * colours[..., self.channels]).round().clip(0, 255).astype(np.uint8))
 
 
 def timm_feeding(network: Any, size: int) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from ...data.errors import CaproError
 from ..runtime import pick_device
 from .backbones import refuse_missing
 from .hub import ModelRef
+from .kernels import pack_linear_layers
 from .number_format import fastest_format
 from .passes import Passes
 
@@ -41,6 +42,8 @@ class ImageTextEncoder:
             refuse_missing(loading["missing_keys"])
             self.scale = float(network.logit_scale.detach().exp())
             self.network = network.to(self.device, fastest_format(self.device, half_precision)).eval()
+            if self.device.type == "cpu" and self.network.dtype == torch.bfloat16:
+                pack_linear_layers(self.network)
             self.encode_images([Image.new("RGB", (32, 32))])
         except MemoryError:
             raise

@@ -12,6 +12,7 @@ from ...data.images.locations import BadImage
 from ..runtime import pick_device
 from .backbones import Backbone, load_backbone
 from .hub import ModelRef
+from .kernels import pack_linear_layers
 from .number_format import fastest_format, keep_first_layer_exact, products_in
 from .passes import Passes
 
@@ -56,6 +57,8 @@ class ImageEncoder:
         )
         expected = self._forward(pixels)
         keep_first_layer_exact(self.backbone, self.device)
+        if self.device.type == "cpu" and fastest_format(self.device) == number_format:
+            pack_linear_layers(self.backbone)
         self.number_format = number_format
         if not torch.cosine_similarity(self._forward(pixels), expected).min() >= _LEAST_COSINE:
             self.number_format = torch.float32

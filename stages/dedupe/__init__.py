@@ -200,4 +200,5 @@ STAGE = Stage(
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
     follows=["classes"],  # A model can be trained from here on, and must know which table the run read.
     version=5,
+    effort=5,
 )

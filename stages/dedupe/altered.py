@@ -1,5 +1,6 @@
 """Mirrored, cropped, framed and watermarked copies: image vectors propose pairs, and the pixels decide."""
 
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from ...data.images import alignment, fingerprints
 from ...data.images.decoding import load
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
 from ...pipeline import artifacts
-from ...pipeline.display.console import progress
+from ...pipeline.display.activity import progress
 from ...pipeline.files import digest
-from ...pipeline.runtime import RuntimeSettings, pick_device
+from ...pipeline.runtime import RuntimeSettings
+from ...pipeline.shards import run_shards
 from ...pipeline.store import Store
 from ..numerics import search
 from ..numerics.vectors import blocks, sample
@@ -21,7 +23,10 @@ from ..numerics.vectors import blocks, sample
 _NEIGHBORS = 2
 _LEAST_COSINE = 0.65
 _RECALL, _RECALL_SAMPLE = 0.9, 1000
-_VERSION = 3
+_VERSION = 4
+_SKETCHED = pa.schema([("key", pa.string()), ("sketch", pa.binary())])
+_PAIRS_AT_ONCE = 256
+"""So few stay in a core's cache."""
 _COMPARED = pa.schema([("key", pa.string()), ("relation", pa.int8())])
 
 
@@ -29,13 +34,16 @@ def pairs(
     images: pa.Table, vectors: np.ndarray, tolerance: float, cache: Path, runtime: RuntimeSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """The copies and the twins, each as P x 2 rows of `images`. Only neighbours by `vectors` are compared."""
-    proposed = _proposed(vectors, pick_device(runtime.device))
+    proposed = _proposed(vectors, runtime.own_device())
+    proposed = proposed[_worth_comparing(images, proposed, cache, runtime)]
     first, second = (images.take(rows) for rows in proposed.T)
     keys = pc.binary_join_element_wise(first["content"], second["content"], " ")
     work = {f"{n}{name}": rows[name] for n, rows in enumerate((first, second)) for name in LOCATION_COLUMNS}
     store = Store(cache / digest([_VERSION, tolerance]))
     compare = partial(_compare, tolerance)
-    store.fill("comparing neighbours", pa.table(work | {"key": keys}), compare, runtime.shard_size, runtime)
+    store.fill(
+        "comparing neighbours", pa.table(work | {"key": keys}), compare, runtime.shard_size, runtime, "cores"
+    )
     compared = pa.concat_tables([_COMPARED.empty_table(), *(part for _, part in store.read(keys))])
     relation = np.array(artifacts.rows_for(keys, compared, "key")["relation"].fill_null(0))
     return proposed[relation == alignment.Relation.COPIES], proposed[relation == alignment.Relation.TWINS]
@@ -65,6 +73,41 @@ def _searcher(vectors: np.ndarray, count: int, device: str) -> search.Search:
     for block in blocks(len(vectors), 65_536):
         index.add(vectors[block])
     return widened(index, vectors, sample(len(vectors), _RECALL_SAMPLE), count, _RECALL)[0]
+
+
+def _worth_comparing(
+    images: pa.Table, proposed: np.ndarray, cache: Path, runtime: RuntimeSettings
+) -> np.ndarray:
+    """By small sketches, for which each image is decoded once, however many pairs it is in."""
+    rows, places = np.unique(proposed, return_inverse=True)
+    work = images.select(LOCATION_COLUMNS).append_column("key", images["content"]).take(rows)
+    store = Store(cache / digest([_VERSION, "sketches"]))
+    store.fill("sketching images", work, _sketch, runtime.shard_size, runtime, "cores")
+    stored = pa.concat_tables([_SKETCHED.empty_table(), *(part for _, part in store.read(work["key"]))])
+    if not len(stored):
+        return np.zeros(len(proposed), bool)
+    parts = (b"".join(chunk.to_pylist()) for chunk in stored["sketch"].chunks)
+    sketches = np.frombuffer(b"".join(parts), np.uint8).reshape(len(stored), -1)
+    at = artifacts.positions(work["key"], stored["key"])[places].reshape(-1, 2)
+    shards = [at[block] for block in blocks(len(at), 16 * _PAIRS_AT_ONCE)]
+    tasks = [partial(_screen, sketches[shard]) for shard in shards]
+    found = run_shards("screening neighbours", tasks, list(map(len, shards)), runtime, spread="cores")
+    return np.concatenate(found) & (at >= 0).all(axis=1)
+
+
+def _sketch(shard: pa.Table) -> pa.Table:
+    rows = []
+    for key, location in zip(shard["key"].to_pylist(), locations_of(shard), strict=True):
+        with suppress(BadImage):  # It is left out of the store, and so tried again next time.
+            picture = alignment.Picture.of(load(location, fingerprints.DECODE_SIZE))
+            rows.append({"key": key, "sketch": picture.sketch()})
+    return pa.Table.from_pylist(rows, _SKETCHED)
+
+
+def _screen(sketches: np.ndarray) -> np.ndarray:
+    """For P x 2 sketches."""
+    parts = (sketches[block] for block in blocks(len(sketches), _PAIRS_AT_ONCE))
+    return np.concatenate([alignment.may_be_related(part[:, 0], part[:, 1]) for part in parts])
 
 
 def _compare(tolerance: float, shard: pa.Table) -> pa.Table:

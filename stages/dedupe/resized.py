@@ -37,7 +37,9 @@ def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.nd
     likely = likely[np.abs(aspect[likely[:, 0]] - aspect[likely[:, 1]]) <= _ASPECT_SLACK]
     shards = [likely[block] for block in blocks(len(likely), runtime.shard_size)]
     tasks = [partial(_differences, images.select(LOCATION_COLUMNS).take(shard.ravel())) for shard in shards]
-    found = run_shards("comparing likely copies", tasks, [len(shard) for shard in shards], runtime)
+    found = run_shards(
+        "comparing likely copies", tasks, [len(shard) for shard in shards], runtime, spread="cores"
+    )
     return likely[np.concatenate([np.empty(0), *found]) <= tolerance]
 
 

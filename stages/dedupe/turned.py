@@ -25,7 +25,7 @@ def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.nd
     likely = _proposed(colours_of(images).reshape(-1, 4, 4, 3))
     shards = [likely[block] for block in blocks(len(likely), runtime.shard_size)]
     tasks = [partial(_differences, images.select(LOCATION_COLUMNS).take(shard.ravel())) for shard in shards]
-    found = run_shards("comparing turned copies", tasks, list(map(len, shards)), runtime)
+    found = run_shards("comparing turned copies", tasks, list(map(len, shards)), runtime, spread="cores")
     return likely[np.concatenate([np.empty(0), *found]) <= tolerance]
 
 

@@ -10,7 +10,7 @@ from ...data.classes import vocabulary
 from ...data.errors import CaproError, some
 from ...data.settings import Section
 from ...pipeline import tables
-from ...pipeline.display.console import progress
+from ...pipeline.display.activity import progress
 from ...pipeline.files import digest, digest_file
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import graphs, judge, match, sight
@@ -126,4 +126,5 @@ STAGE = Stage(
     },
     outside=_outside,
     version=3,
+    effort=15,
 )

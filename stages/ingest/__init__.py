@@ -136,4 +136,5 @@ STAGE = Stage(
     superseded=lambda job: inputs.why_changed(job.run),
     prepare=prepare,
     version=6,
+    effort=3,
 )

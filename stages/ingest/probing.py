@@ -51,7 +51,7 @@ def probe(
     keys = pc.if_else(wanted, keys, None)
     store = Store(cache / digest(_PROBES.names))
     work = rows.select(LOCATION_COLUMNS).append_column("key", keys)
-    opened = store.fill("checking images", work, _probe_shard, 4 * runtime.shard_size, runtime)
+    opened = store.fill("checking images", work, _probe_shard, 4 * runtime.shard_size, runtime, "cores")
     found = pa.concat_tables([_PROBES.empty_table(), *(part for _, part in store.read(keys))])
     probes = artifacts.rows_for(keys, found, "key")
     is_troubled = pc.and_(keys.is_valid(), probes["key"].is_null())

@@ -12,7 +12,7 @@ from ...data.images.locations import LOCATION_COLUMNS
 from ...data.privacy import public_ids
 from ...data.settings import Section
 from ...pipeline import artifacts, tables
-from ...pipeline.display.console import progress
+from ...pipeline.display.activity import progress
 from ...pipeline.display.pages import write_page
 from ...pipeline.display.roots import roots_of
 from ...pipeline.files import digest

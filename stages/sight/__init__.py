@@ -16,7 +16,7 @@ from ..judge.inputs import Pairs
 from ..judge.sampling import to_look_at
 from ..numerics.vectors import blocks
 from .settings import SightSettings
-from .viewer import Viewer
+from .viewer import Viewer, encoder
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +73,12 @@ def model_revision(job: Job) -> dict[str, Any]:
         raise CaproError(f"{error}\nTo clean without it, use --set sight.model=none.") from None
 
 
+def _load_model(job: Job) -> None:
+    settings = job.settings(SightSettings)
+    if model_revision(job) and not job.runtime.scheduler:
+        encoder(find_model(settings.model), settings.side, job.runtime)
+
+
 STAGE = Stage(
     "sight",
     _compute,
@@ -84,5 +90,7 @@ STAGE = Stage(
     },
     outside=model_revision,
     outdated=lambda job: encoding.unfinished(job, "sight"),
+    warm_up=_load_model,
     version=2,
+    effort=25,
 )

@@ -1,7 +1,7 @@
 """The image-text model's vectors, each computed once and then read from the run's cache."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from ...pipeline.encoders.hub import ModelRef, find_model
 from ...pipeline.files import digest
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import once_per_process
+from ...pipeline.shared_cache import SharedVectors
 from ...pipeline.store import Store
 from .. import encoding
 from .settings import SightSettings
@@ -34,7 +35,6 @@ class Viewer:
         self.model, self.size, self.runtime = find_model(settings.model), settings.side, runtime
         self._images = Store(cache / digest(["images", self.model.revision, self.size]))
         self._texts = Store(cache / digest(["texts", self.model.revision]))
-        self._known: dict[str, np.ndarray] = {}
         self.encoded = 0
         """How many images were new."""
 
@@ -43,24 +43,33 @@ class Viewer:
         work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
         encode = partial(_encode_images, self.model, self.size, self.runtime)
         shard_size = self.runtime.shard_size
-        self.encoded += self._images.fill("looking at images", work, encode, shard_size, self.runtime)
+        self.encoded += self._images.fill("looking at images", work, encode, shard_size, self.runtime, "gpus")
         return _stored(self._images, work["key"])
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """A vector for each text, as long as the model's logit scale."""
-        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            keys = pa.array([content_hash(text.lower().encode()) for text in new], pa.string())
-            work = pa.table({"key": keys, "text": pa.array(new, pa.string())})
+        keys = [content_hash(text.lower().encode()) for text in texts]
+        if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in self._known}:
+            work = pa.table({"key": list(new), "text": list(new.values())})
             encode = partial(_encode_texts, self.model, self.size, self.runtime)
             self._texts.fill("reading descriptions", work, encode, self.runtime.shard_size, self.runtime)
             self._known.update(zip(new, _stored(self._texts, work["key"]), strict=True))
-        return np.stack([self._known[text] for text in texts])
+        return np.stack([self._known[key] for key in keys])
+
+    @cached_property
+    def _known(self) -> dict[str, np.ndarray]:
+        """The run keeps its own copy of each, so its verdicts never depend on the cache that runs share."""
+        return {
+            key: vector
+            for part in self._texts.everything()
+            for key, vector in zip(part["key"].to_pylist(), artifacts.to_matrix(part["vector"]), strict=True)
+        }
 
 
 def encoder(model: ModelRef, size: int | None, runtime: RuntimeSettings) -> "ImageTextEncoder":
     from ...pipeline.encoders.image_text import ImageTextEncoder
 
-    return once_per_process(ImageTextEncoder, model, size, runtime.device, runtime.half_precision)
+    return once_per_process(ImageTextEncoder, model, size, runtime.own_device(), runtime.half_precision)
 
 
 def _stored(store: Store, keys: pa.ChunkedArray) -> np.ndarray:
@@ -91,5 +100,14 @@ def _encode_images(model: ModelRef, size: int | None, runtime: RuntimeSettings, 
 
 
 def _encode_texts(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
-    loaded = encoder(model, size, runtime)
-    return encoding.keyed(shard["key"], loaded.scale * loaded.encode_texts(shard["text"].to_pylist()))
+    shared = SharedVectors(f"texts/{digest([model.revision, runtime.half_precision])}")
+    text_of = dict(zip(shard["key"].to_pylist(), shard["text"].to_pylist(), strict=True))
+    vectors = {key: vector for key in text_of if (vector := shared.get(key)) is not None}
+    if new := [key for key in text_of if key not in vectors]:
+        loaded = encoder(model, size, runtime)
+        for key, vector in zip(
+            new, loaded.scale * loaded.encode_texts([text_of[key] for key in new]), strict=True
+        ):
+            shared.put(key, vector)
+            vectors[key] = vector
+    return encoding.keyed(shard["key"], np.stack([vectors[key] for key in text_of]))

@@ -20,28 +20,6 @@ from helpers import QUICK, encoded, manifest, picture, put, write_classes
 
 PASSWORD, SIGNATURE = "swordfish", "sealofapproval"
 
-_PREFECT = """
-import pathlib, time, httpx, pytest
-from capro.flows.prefect_flow import PREFECT_API_URL, run_as_flow
-from prefect.client.orchestration import get_client
-from websockets.exceptions import WebSocketException
-from websockets.sync.client import connect
-
-def body(call):
-    call("a-stage", lambda: None)
-    url = PREFECT_API_URL.value()
-    assert httpx.post(f"{url}/flow_runs/filter", trust_env=False).status_code == 401
-    with pytest.raises(WebSocketException):
-        with connect(f"ws{url[4:]}/events/out", subprotocols=["prefect"], proxy=None) as events:
-            events.send('{"type": "auth", "token": null}')
-            events.recv(60)
-    with get_client(sync_client=True) as client:
-        while not client.read_task_runs():  # They reach the server as events.
-            time.sleep(0.2)
-
-run_as_flow(pathlib.Path("run"), body)
-"""
-
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
@@ -106,7 +84,14 @@ def test_no_secret_and_no_local_path_is_passed_on(host, tmp_path, caplog):
     assert public[1] in printed[-1] and str(files[0]) in printed[-1]
 
 
-def test_the_temporary_prefect_server_takes_the_tasks_and_refuses_a_request_without_its_secret(tmp_path):
+def test_without_a_prefect_server_a_cleaning_listens_on_no_port(homonym_run, tmp_path):
+    script = f"""
+import sys, capro
+# urllib3 binds to ::1 for a moment, to see whether there is IPv6.
+sys.addaudithook(lambda event, given: event == "socket.bind" and given[1][0] != "::1" and print(given))
+assert capro.run_stage("verdict", run={str(homonym_run)!r}, force=True, settings={{"runtime.prefect": True}})
+"""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     environment["PREFECT_HOME"] = str(tmp_path)
-    subprocess.run([sys.executable, "-c", _PREFECT], cwd=tmp_path, env=environment, check=True, timeout=150)
+    done = subprocess.run([sys.executable, "-c", script], env=environment, check=True, capture_output=True)
+    assert done.stdout == b""

@@ -81,7 +81,7 @@ def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, 
         from capro.pipeline.runtime import pick_device
 
         with (
-            mock.patch("capro.pipeline.runtime._has_usable_gpu"),
+            mock.patch("capro.pipeline.runtime._is_usable"),
             mock.patch("torch.cuda.device_count", lambda: 2),
         ):
             return pick_device("auto"), pick_device("cuda:1"), torch.get_num_threads()

@@ -220,5 +220,5 @@ def test_a_gpu_that_torch_cannot_use_is_named_with_the_cure(monkeypatch, caplog)
     monkeypatch.setattr(
         torch.cuda, "is_available", lambda: warnings.warn("The driver is too old", stacklevel=1)
     )
-    assert not runtime._has_usable_gpu.__wrapped__()
+    assert not runtime._is_usable.__wrapped__("cuda:0")
     assert "The driver is too old" in caplog.text and "pip install" in caplog.text

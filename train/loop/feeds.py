@@ -1,18 +1,19 @@
 """Batches of inputs: stored vectors for frozen training, or views of the images for fine-tuning."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 import torch
-from PIL import Image
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from ...data.images.decoding import load
 from ...data.images.locations import BadImage, locations_of
 from ...pipeline.encoders.feeding import Transform
+from ...pipeline.threads import side_by_side
+from . import augmenting
 
 Inputs = tuple[Tensor, Tensor, Tensor]
 """The queries, the keys, and which rows could be read."""
@@ -37,58 +38,50 @@ class VectorFeed:
             yield vectors, vectors, vectors.any(dim=1)
 
 
+@dataclass(frozen=True)
 class ImageFeed:
-    def __init__(
-        self, locations: pa.Table, transform: Transform, workers: int, pin_memory: bool, may_flip: bool = True
-    ) -> None:
-        self.locations, self.transform = locations, transform
-        self.workers, self.pin_memory, self.may_flip = workers, pin_memory, may_flip
+    """Threads decode and crop, so no shared memory is needed. The views reach the device as bytes."""
+
+    locations: pa.Table
+    transform: Transform
+    workers: int
+    device: torch.device
+    may_flip: bool = True
 
     def batches(
         self, rows: Sequence[np.ndarray], seed: int | None = None, keys: bool = False
     ) -> Iterator[Inputs]:
-        batches = _ImageBatches(self, rows, seed, keys)
-        yield from DataLoader(
-            batches,
-            batch_size=None,
-            num_workers=min(self.workers, len(rows) - 1) if rows else 0,
-            pin_memory=self.pin_memory,
-            generator=torch.Generator(),  # so that it draws nothing from the trainer's
+        seeds = [None if seed is None else seed + number for number in range(len(rows))]
+        made = side_by_side(
+            lambda given: self.views(*given, keys), zip(rows, seeds, strict=True), self.workers
         )
+        for own_seed, (views, readable) in zip(seeds, made, strict=True):
+            pixels = on_device(views, self.device).permute(0, 1, 4, 2, 3) / 255
+            strong = torch.empty(0)
+            if keys:
+                strong = augmenting.recoloured(pixels[1], torch.Generator().manual_seed(own_seed or 0))
+                strong = self.transform.normalise_batch(strong)
+            yield self.transform.normalise_batch(pixels[0]), strong, readable
+
+    def views(self, rows: np.ndarray, seed: int | None, keys: bool) -> tuple[Tensor, Tensor]:
+        """The queries and perhaps the keys, as 1 or 2 x B x S x S x 3 bytes, and which rows could be read."""
+        side, random = self.transform.size, np.random.default_rng(seed)
+        views, readable = np.zeros((1 + keys, len(rows), side, side, 3), np.uint8), np.ones(len(rows), bool)
+        for place, location in enumerate(locations_of(self.locations.take(rows))):
+            try:
+                image = load(location, self.transform.decode_size if seed is None else side)
+            except BadImage:
+                readable[place] = False
+                continue
+            for view, least in zip(views, (augmenting.MILD, augmenting.STRONG), strict=False):
+                if seed is None:
+                    view[place] = self.transform.view(image)
+                else:
+                    view[place] = augmenting.random_crop(image, side, least, self.may_flip, random)
+        return torch.from_numpy(views), torch.from_numpy(readable)
 
 
-class _ImageBatches(Dataset[Inputs]):
-    def __init__(self, feed: ImageFeed, rows: Sequence[np.ndarray], seed: int | None, keys: bool) -> None:
-        from torchvision.transforms import v2
-
-        self.feed, self.rows, self.seed, self.keys = feed, rows, seed, keys
-        size, flip = feed.transform.size, v2.RandomHorizontalFlip(0.5 if feed.may_flip else 0)
-        self.mild = v2.Compose([v2.RandomResizedCrop(size, scale=(0.8, 1)), flip])
-        jitter = [v2.ColorJitter(0.4, 0.4, 0.4, 0.1), v2.RandomGrayscale(0.2)]
-        self.strong = v2.Compose([v2.RandomResizedCrop(size, scale=(0.2, 1)), *jitter, flip])
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, number: int) -> Inputs:
-        transform = self.feed.transform
-        queries, keys, readable = [], [], []
-        with torch.random.fork_rng(devices=[]):  # Seeded by batch, so that any worker makes the same views.
-            torch.default_generator.manual_seed((self.seed or 0) + number)
-            for location in locations_of(self.feed.locations.take(self.rows[number])):
-                try:
-                    image = load(location, transform.decode_size)
-                    readable.append(True)
-                except BadImage:
-                    image = Image.new("RGB", (transform.size, transform.size))
-                    readable.append(False)
-                queries.append(
-                    transform(image) if self.seed is None else transform.normalise(self.mild(image))
-                )
-                if self.keys:
-                    keys.append(transform.normalise(self.strong(image)))
-        return _stack(queries), _stack(keys) if keys else torch.empty(0), torch.tensor(readable)
-
-
-def _stack(images: list[Tensor]) -> Tensor:
-    return torch.stack(images).contiguous(memory_format=torch.channels_last)
+def on_device(tensor: Tensor, device: torch.device) -> Tensor:
+    if device.type == "cuda" and tensor.is_cpu:  # A copy from pageable memory would wait for the GPU.
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

@@ -49,7 +49,7 @@ def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen)
         from ..distributed import joined
         from .fitting import Fitting
 
-        with joined(runtime.device) as world:
+        with joined(runtime.own_device()) as world:
             fitting = Fitting(run, card, val or _remembered_validation(run), runtime, world)
             world.collect(None)  # All have read the old card before the leader replaces it.
             if leads:

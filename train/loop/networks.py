@@ -11,6 +11,7 @@ from ...data.errors import CaproError
 from ...pipeline import matrices, tables
 from ...pipeline.encoders.backbones import Backbone, load_backbone
 from ...pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model
+from ...pipeline.encoders.number_format import fastest_format
 from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import once_per_process
@@ -60,8 +61,7 @@ def fine_tuned(
         _inherit_heads(heads, ModelFolder(Path(name)), data)
     network = Network(backbone.to(memory_format=torch.channels_last), heads)
     if device.type == "cuda" and settings.mixed_precision:
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        network.half_precision = torch.bfloat16 if native else torch.float16
+        network.half_precision = torch.bfloat16 if fastest_format(device) == torch.bfloat16 else torch.float16
     return network, backbone
 
 
@@ -87,6 +87,4 @@ def image_feed(
     device: torch.device,
     may_flip: bool = True,
 ) -> Feed:
-    on_gpu = device.type == "cuda"  # On a CPU, workers would only take cores from the network.
-    workers = runtime.worker_count() if on_gpu or runtime.workers else 0
-    return ImageFeed(locations, backbone.transform, workers, on_gpu, may_flip)
+    return ImageFeed(locations, backbone.transform, runtime.worker_count(), device, may_flip)

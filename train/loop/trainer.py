@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from ...data.errors import CaproError
-from ...pipeline.display.console import progress
+from ...pipeline.display.activity import progress
 from ..distributed import World
 from ..method import prototypes
 from ..method.step import Batch, Learner
 from ..model.network import PROJECTION_WIDTH, Network
 from ..settings import Epoch, TrainSettings, make_plan
 from .dataset import TrainingSet
-from .feeds import Feed, Inputs
+from .feeds import Feed, Inputs, on_device
 from .labels import ANCHOR, Labels
 from .optimizer import PhaseOptimizer
 
@@ -176,9 +176,7 @@ class Trainer:
         return PhaseOptimizer(self.network, self.settings, epoch, self.plan.steps)
 
     def _to_device(self, tensor: Tensor) -> Tensor:
-        if self.world.device.type == "cuda" and not tensor.is_pinned():
-            tensor = tensor.pin_memory()  # A copy from pageable memory would wait for the GPU.
-        return tensor.to(self.world.device, non_blocking=self.world.device.type == "cuda")
+        return on_device(tensor, self.world.device)
 
     def state(self) -> dict[str, Tensor]:
         """All that is needed to go on from here."""

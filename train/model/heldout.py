@@ -22,7 +22,7 @@ from ...data.readers import Source
 from ...data.readers.scratch import temporary_folder
 from ...data.settings import DataSettings
 from ...pipeline import artifacts, downloads
-from ...pipeline.display.console import progress
+from ...pipeline.display.activity import progress
 from ...pipeline.encoders.backbones import Backbone
 from ...pipeline.encoders.images import ImageEncoder
 from ...pipeline.runtime import RuntimeSettings
@@ -107,7 +107,7 @@ class HeldOut:
             log.warning(message)
 
     def _encoded(self, backbone: Backbone, runtime: RuntimeSettings) -> Iterator[Encoded]:
-        encoder, workers = ImageEncoder(backbone, runtime.device), runtime.worker_count()
+        encoder, workers = ImageEncoder(backbone, runtime.own_device()), runtime.worker_count()
 
         def encode(shard: Sequence[Location]) -> Encoded:
             return encoder.encode([location.read for location in shard], runtime.batch_size)

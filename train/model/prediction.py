@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from ...data.errors import CaproError
 from ...data.listing.multi_label import has_several_labels
 from ...pipeline import artifacts, matrices
-from ...pipeline.runtime import RuntimeSettings, pick_device
+from ...pipeline.runtime import RuntimeSettings
 from . import metrics
 from .classifier import SCHEMA, Classifier
 from .heldout import HeldOut
@@ -21,7 +21,7 @@ _GROUP_SCORES = 2**23
 
 def predict(model: Classifier, data: HeldOut, runtime: RuntimeSettings) -> Iterator[pa.Table]:
     ids = data.listing.rows["id"]
-    model.to(pick_device(runtime.device))
+    model.to(runtime.own_device())
     for vectors, problems in data.vectors(model.backbone, model.card.width, runtime):
         yield model.table(ids[: len(problems)], vectors, problems)
         ids = ids[len(problems) :]
@@ -47,7 +47,7 @@ def check_destination(path: Path) -> None:
 def evaluate(model: Classifier, data: HeldOut, runtime: RuntimeSettings) -> dict[str, float]:
     """Images that cannot be read are counted, and left out. Accuracy is on those that are `in_a_class`."""
     truth, readable = data.truth(model.card.classes), []
-    model.to(pick_device(runtime.device))
+    model.to(runtime.own_device())
 
     def shards() -> Iterator[np.ndarray]:
         for vectors, problems in data.vectors(model.backbone, model.card.width, runtime):
