@@ -51,6 +51,7 @@ class Benchmark:
         self,
         variant: str = "",
         settings: Mapping[str, Any] | None = None,
+        until: str = "verdict",
         **files: Path,
     ) -> Path:
         """Bring one of this set's runs up to date. All runs share their vectors."""
@@ -66,7 +67,7 @@ class Benchmark:
             cache.mkdir(exist_ok=True)
             (run / "cache").rename(run / ".own-cache")
             (run / "cache").symlink_to(cache.resolve())
-        capro.clean(until="verdict", **options)
+        capro.clean(until=until, **options)
         return run
 
     @property
@@ -102,6 +103,11 @@ class Benchmark:
 
     def read(self, name: str) -> pd.DataFrame:
         return pd.read_csv(self.folder / name, dtype=str, keep_default_na=False)
+
+    def rows(self) -> pd.DataFrame:
+        """Those of train.csv, with paths that hold from any folder."""
+        rows = self.read("train.csv")
+        return rows.assign(image=[str(self.folder.resolve() / image) for image in rows["image"]])
 
     def are_right(self, pairs: pd.DataFrame) -> np.ndarray:
         """By the truth, for each row's `id` and `label`."""

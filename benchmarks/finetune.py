@@ -23,8 +23,7 @@ CLEAN_ROWS, CLEAN_SIZE = 300, 70
 
 def cleaned_sample(benchmark: Benchmark, count: int, settings: dict[str, Any]) -> Path:
     """The run of that many random rows of the set."""
-    rows = benchmark.read("train.csv").sample(count, random_state=0)
-    rows["image"] = [str(benchmark.folder.resolve() / image) for image in rows["image"]]
+    rows = benchmark.rows().sample(count, random_state=0)
     benchmark.work.mkdir(parents=True, exist_ok=True)
     rows.to_csv(table := benchmark.work / f"{benchmark.folder.name}-{count}.csv", index=False)
     return benchmark.clean(f"-{count}", BLIND | settings, data=table)

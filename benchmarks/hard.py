@@ -16,14 +16,9 @@ OTHER_SIGHT: dict[str, dict[str, object]] = {
 BROAD = {"trees": "tree", "guitars": "musical instrument", "snacks": "food", "breeds": "animal"}
 
 
-def rows_of(benchmark: Benchmark) -> pd.DataFrame:
-    rows = benchmark.read("train.csv")
-    return rows.assign(image=[str(benchmark.folder.resolve() / image) for image in rows["image"]])
-
-
 def swaps(benchmark: Benchmark) -> list[object]:
     """A tenth of the right images get the next class's label."""
-    rows, names = rows_of(benchmark), list(benchmark.read("classes.csv")["name"])
+    rows, names = benchmark.rows(), list(benchmark.read("classes.csv")["name"])
     swapped = rows[benchmark.are_right(rows)].sample(frac=SWAPPED_SHARE, random_state=1)
     rows.loc[swapped.index, "label"] = swapped["label"].map(dict(zip(names, np.roll(names, 1), strict=True)))
     rows.to_csv(file := benchmark.work / f"{benchmark.folder.name}-swapped.csv", index=False)
@@ -49,7 +44,7 @@ def broad_classes(data: Path, work: Path) -> Iterator[list[object]]:
     """The right images of each of four sets as one class, which has many kinds."""
     sets = {noun: Benchmark(data / name, work) for name, noun in BROAD.items()}
     parts = [
-        rows_of(each)[each.are_right(each.read("train.csv"))].sample(150, random_state=0)
+        each.rows()[each.are_right(each.read("train.csv"))].sample(150, random_state=0)
         for each in sets.values()
     ]
     rows = pd.concat([part[["image"]].assign(label=noun) for noun, part in zip(sets, parts, strict=True)])

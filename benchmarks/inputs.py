@@ -108,8 +108,7 @@ def watermarked(image: Image.Image, random: np.random.Generator) -> Image.Image:
 
 def copies(data: Path, work: Path) -> None:
     benchmark, random = Benchmark(data / "clean", work), np.random.default_rng(0)
-    rows = benchmark.read("train.csv")[["id", "image", "label"]]
-    rows["image"] = [str(benchmark.folder.resolve() / image) for image in rows["image"]]
+    rows = benchmark.rows()[["id", "image", "label"]]
     kinds: list[Alteration] = [mirrored, cropped, framed, watermarked]
     planted = rows.sample(PLANTED * len(kinds), random_state=0).assign(alter=kinds * PLANTED)
     planted["copy"] = [f"{row.alter.__name__}-{row.id}" for row in planted.itertuples()]
@@ -140,8 +139,7 @@ def pairs_of(run: Path) -> list[set[str]]:
 
 def pool(data: Path, work: Path) -> None:
     benchmark = Benchmark(data / "breeds", work)
-    rows = benchmark.read("train.csv").drop(columns="label")
-    rows["image"] = [str(benchmark.folder.resolve() / image) for image in rows["image"]]
+    rows = benchmark.rows().drop(columns="label")
     rows.to_csv(table := work / "pool.csv", index=False)
     run = benchmark.clean("-pool", {"data.unlabelled": "mine"}, data=table)
     kept = pd.read_parquet(run / "labels.parquet").query("verdict == 'relabel'")

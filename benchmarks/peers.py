@@ -1,56 +1,85 @@
-"""Other ways to choose labels, on capro's own vectors, each with a logistic probe as its classifier."""
+"""Other ways to choose labels, on capro's own vectors."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from cleanlab.filter import find_label_issues
 from common import Benchmark
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 
-import capro
 from capro.data.classes.vocabulary import FORMS, SCENES
-from capro.data.settings import DataSettings
-from capro.pipeline.artifacts import read_table
+from capro.pipeline import tables
+from capro.pipeline.run import Run
 from capro.pipeline.runtime import RuntimeSettings
-from capro.stages.numerics.vectors import unit
 from capro.stages.sight.settings import SightSettings
 from capro.stages.sight.viewer import Viewer
-from capro.train.model.heldout import HeldOut
 
 
 class Peers:
-    """Labels are N x C, true where an image has a class. Without a `model` there is no test set."""
+    """Labels are N x C, true where an image has a class."""
 
-    def __init__(self, benchmark: Benchmark, run: Path, model: Path | None) -> None:
-        self.benchmark, self.run, self.model = benchmark, run, model
-        self.train = benchmark.read("train.csv")
+    def __init__(self, benchmark: Benchmark, run: Path) -> None:
+        self.benchmark, self.run = benchmark, Run.at(run)
+        self.train, self.multi_label = benchmark.read("train.csv"), benchmark.is_multi_label
         self.names = benchmark.read("classes.csv")["name"].to_numpy(str)
-        self.web = self._labels(self.train)
-        self.multi_label = self.web.sum(axis=1).max() > 1
-        stored = pd.read_parquet(run / "stages/encode-images/vectors.parquet").set_index("id")
+        self.web = self._labels(self.train["label"].str.split("|"))
+        self.classes = (
+            self.run.read(tables.MEANINGS).to_pandas().set_index("name").loc[self.names].reset_index()
+        )
+        stored = self.run.read(tables.IMAGE_VECTORS).to_pandas().set_index("id")
         self.vectors = np.stack(stored.loc[self.train["id"], "vector"])
 
-    def scores(self) -> Iterator[tuple[str, dict[str, float]]]:
-        truth = self.benchmark.read("truth.csv").set_index("id").loc[self.train["id"]]
-        choices = {"web labels": self.web, "cleanlab": self._by_cleanlab()}
-        if not self.multi_label:
-            choices["SigLIP alone"] = self._by_siglip()
-        choices["true labels"] = self._labels(truth)
-        test = self._test_vectors(self.model) if self.model else None
-        for method, labels in choices.items():
-            predictions = None if test is None else self._predictions(labels, test)
-            found = self.benchmark.score(self._manifest(labels), predictions)
-            yield (
-                method,
-                {name: found[name] for name in found.keys() - {"anchor_precision", "calibration_error"}},
-            )
+    @cached_property
+    def choices(self) -> dict[str, np.ndarray]:
+        truth = self.benchmark.read("truth.csv").set_index("id").loc[self.train["id"], "label"]
+        found = {"web labels": self.web, "cleanlab": self._by_cleanlab()}
+        found |= {} if self.multi_label else {"SigLIP alone": self._by_siglip()}
+        return found | {"true labels": self._labels(truth.str.split("|"))}
 
-    def _labels(self, table: pd.DataFrame) -> np.ndarray:
-        return np.array([np.isin(self.names, cell.split("|")) for cell in table["label"]])
+    @property
+    def kept_by_capro(self) -> np.ndarray:
+        return self._labels(
+            self.run.read(tables.MANIFEST).to_pandas().set_index("id").loc[self.train["id"], "labels"]
+        )
+
+    def viewer(self, size: int | None = None) -> Viewer:
+        return Viewer(SightSettings(size=size), self.run.cache("sight"), RuntimeSettings())
+
+    def seen(self, rows: pa.Table | None = None, size: int | None = None) -> np.ndarray:
+        """SigLIP's vectors, by default of the training images."""
+        return self.viewer(size).images(self.run.read(tables.ROWS) if rows is None else rows)
+
+    def class_texts(self) -> np.ndarray:
+        """The text of a class is its definition, or else its name."""
+        return self.viewer().texts(
+            [f"a photo of {text}" for text in self.classes["definition"].fillna(self.classes["name"])]
+        )
+
+    def probe_scores(self, vectors: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+        kept, scores = labels.any(axis=1), np.zeros((len(test), len(self.names)))
+        probe = self._probe().fit(vectors[kept], self._target(labels[kept]))
+        scores[:, probe.classes_] = probe.predict_proba(test)
+        return scores
+
+    def manifest(self, labels: np.ndarray) -> Path:
+        columns = {
+            "id": self.train["id"],
+            "web_labels": self.train["label"].str.split("|"),
+            "labels": [list(self.names[row]) for row in labels],
+            "anchor_for": [[]] * len(labels),
+            "verdict": "keep",
+            "score": 1.0,
+        }
+        pd.DataFrame(columns).to_parquet(file := self.run.path / "peer-manifest.parquet")
+        return file
+
+    def _labels(self, lists: pd.Series) -> np.ndarray:
+        return np.array([np.isin(self.names, list(labels)) for labels in lists])
 
     def _probe(self) -> LogisticRegression | OneVsRestClassifier:
         model = LogisticRegression(C=1 if self.multi_label else 10, max_iter=2000)
@@ -66,48 +95,17 @@ class Peers:
         return self.web & ~find_label_issues(labels, chances, multi_label=self.multi_label, n_jobs=1)[:, None]
 
     def _by_siglip(self) -> np.ndarray:
-        """A label stays if its class beats the other classes and capro's own negative prompts.
-
-        The text of a class is its definition, or else its name.
-        """
-        viewer = Viewer(SightSettings(), self.run / "cache/sight", RuntimeSettings())
-        classes = pd.read_parquet(self.run / "stages/ingest/classes.parquet")
-        texts = viewer.texts([f"a photo of {text}" for text in classes["definition"].fillna(classes["name"])])
-        images = viewer.images(read_table(self.run / "stages/ingest/rows.parquet"))
-        logits, wordings = images @ texts.T, [*SCENES, *(text for form in FORMS for text in form.of_class)]
+        """A label stays if its class beats the other classes and capro's own negative prompts."""
+        images, viewer = self.seen(), self.viewer()
+        logits, wordings = (
+            images @ self.class_texts().T,
+            [*SCENES, *(text for form in FORMS for text in form.of_class)],
+        )
         wins = np.eye(len(self.names), dtype=bool)[logits.argmax(axis=1)]
-        for label, (name, unlike) in enumerate(zip(classes["name"], classes["unlike"], strict=True)):
+        for label, (name, unlike) in enumerate(zip(self.names, self.classes["unlike"], strict=True)):
             negatives = [
                 *(wording.format(name) for wording in wordings),
                 *(f"a photo of {x}" for x in unlike),
             ]
             wins[:, label] &= logits[:, label] > (images @ viewer.texts(negatives).T).max(axis=1)
         return self.web & wins
-
-    def _test_vectors(self, model: Path) -> np.ndarray:
-        test = HeldOut.read(self.benchmark.folder / "test.csv", DataSettings())
-        parts = test.vectors(capro.load_model(model).backbone, 0, RuntimeSettings())
-        return unit(np.concatenate([part for part, _ in parts]))
-
-    def _manifest(self, labels: np.ndarray) -> Path:
-        columns = {
-            "id": self.train["id"],
-            "web_labels": self.train["label"].str.split("|"),
-            "labels": [list(self.names[row]) for row in labels],
-            "anchor_for": [[]] * len(labels),
-            "verdict": "keep",
-            "score": 1.0,
-        }
-        pd.DataFrame(columns).to_parquet(file := self.run / "peer-manifest.parquet")
-        return file
-
-    def _predictions(self, labels: np.ndarray, test: np.ndarray) -> Path:
-        kept = labels.any(axis=1)
-        scores = self._probe().fit(self.vectors[kept], self._target(labels[kept])).predict_proba(test)
-        columns = {
-            "id": self.benchmark.read("test.csv")["id"],
-            "scores": list(scores),
-            "known": scores.max(axis=1),
-        }
-        pd.DataFrame(columns).to_parquet(file := self.run / "peer-predictions.parquet")
-        return file

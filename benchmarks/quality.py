@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
+import classifiers
 from common import BLIND, SETS, Benchmark, hardware, parser, print_table
 from peers import Peers
 
-import capro
 from capro.stages.judge import crowd
 
-COLUMNS = ["precision", "recall", "anchor_precision", "calibration_error", "top1", "open_auroc"]
-MULTI_LABEL_COLUMNS = ["precision", "recall", "anchor_precision", "map", "c_f1", "o_f1"]
+COLUMNS = ["precision", "recall", "anchor_precision", "calibration_error"]
 
 
 def variants(benchmark: Benchmark) -> Iterator[tuple[str, Path]]:
@@ -33,23 +32,25 @@ def variants(benchmark: Benchmark) -> Iterator[tuple[str, Path]]:
 
 def scores(benchmark: Benchmark, with_variants: bool) -> Iterator[tuple[str, dict[str, float]]]:
     run = benchmark.clean("", benchmark.left_out)
-    model = capro.fit(run) if (benchmark.folder / "test.csv").exists() else None
-    yield "**capro**", benchmark.score(run / "manifest.parquet", model and benchmark.predict(model))
+    yield "**capro**", benchmark.score(run / "manifest.parquet")
     for method, variant in variants(benchmark) if with_variants else ():
         yield f"capro, {method}", benchmark.score(variant / "manifest.parquet")
-    yield from Peers(benchmark, run, model).scores()
+    peers = Peers(benchmark, run)
+    for method in [name for name in peers.choices if name != "true labels"]:
+        found = benchmark.score(peers.manifest(peers.choices[method]))
+        yield method, {name: found[name] for name in COLUMNS[:2]}
 
 
 def main() -> None:
     options = parser(__doc__, SETS)
     options.add_argument("--variants", action="store_true", help="also clean without each source of evidence")
     arguments = options.parse_args()
-    for name in arguments.sets:
-        found = dict(scores(Benchmark(arguments.data / name, arguments.work), arguments.variants))
-        ours = found["**capro**"]
-        columns = [column for column in (MULTI_LABEL_COLUMNS if "map" in ours else COLUMNS) if column in ours]
-        rows = ([method, *(row.get(column, "") for column in columns)] for method, row in found.items())
-        print_table([f"`{name}`", *columns], rows)
+    benchmarks = [Benchmark(arguments.data / name, arguments.work) for name in arguments.sets]
+    for benchmark in benchmarks:
+        found = scores(benchmark, arguments.variants)
+        rows = ([method, *(row.get(column, "") for column in COLUMNS)] for method, row in found)
+        print_table([f"`{benchmark.folder.name}`", *COLUMNS], rows)
+    classifiers.measure(benchmarks)
     print(f"\n{hardware()}")
 
 

@@ -5,6 +5,7 @@ Imports stand inside the functions, so that `import capro` loads nothing that a 
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +15,7 @@ from .given import Given, PathLike, as_file, as_places, as_side_file
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
     from ..data.classes.wordnet import Sense
     from ..pipeline.runner import StageStatus
@@ -134,10 +136,12 @@ def fit(
     from ..pipeline.settings import choose
     from ..train.loop.launch import train_model
     from .config import opened, remembered_pipeline
+    from .models import guidance
 
     pipeline = remembered_pipeline(opened(run, config, settings, uses=["train"]))
-    chosen = choose(config, settings)
-    return train_model(pipeline, name, None if val is None else as_file(val, "val"), chosen).path
+    validation = None if val is None else as_file(val, "val", None if isinstance(val, PathLike) else run)
+    guide = partial(guidance, pipeline.job.run)
+    return train_model(pipeline, name, validation, choose(config, settings), guide).path
 
 
 def load_model(model: PathLike) -> "Classifier":
@@ -147,11 +151,15 @@ def load_model(model: PathLike) -> "Classifier":
     return Classifier(model)
 
 
-def export_model(model: PathLike, *, to: PathLike, format: Literal["onnx", "hub"] = "onnx") -> Path:
+def export_model(
+    model: PathLike, *, to: PathLike, format: Literal["onnx", "hub"] = "onnx", int8: bool = False
+) -> Path:
     """Write a model into the new folder `to`, for use where capro's run is not, and return that folder."""
     from ..train.model import shipping
+    from .models import images_to_check
 
-    return shipping.export(Path(model), Path(to), format)
+    folder = Path(model).expanduser()
+    return shipping.export(folder, Path(to), format, int8, images_to_check(folder))
 
 
 def predict(
@@ -159,38 +167,49 @@ def predict(
     *,
     model: PathLike,
     to: PathLike | None = None,
+    gallery: PathLike | None = None,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> "pd.DataFrame":
     """One row for each input row. With `to` they stream into that file, and return without `scores`."""
+    return predictions(data, model, to, gallery, config, settings).to_pandas()
+
+
+def predictions(
+    data: Given,
+    model: PathLike,
+    to: PathLike | None,
+    gallery: PathLike | None,
+    config: PathLike | None,
+    settings: Settings | None,
+) -> "pa.Table":
+    """The command's `predict`, which needs no DataFrame."""
     import pyarrow as pa
 
-    from ..pipeline import artifacts
     from ..train.model import prediction
 
-    if to is None:
-        return pa.concat_tables(prediction.predict(*_trial(data, model, config, settings))).to_pandas()
-    write_predictions(data, model, Path(to), config, settings)
-    return artifacts.read_table(Path(to).expanduser(), ["id", "labels", "known", "problem"]).to_pandas()
-
-
-def write_predictions(
-    data: Given, model: PathLike, to: Path, config: PathLike | None, settings: Settings | None
-) -> None:
-    """The command's `predict`, which needs no DataFrame."""
-    from ..train.model import prediction
-
-    prediction.check_destination(to := to.expanduser())
-    prediction.write(to, *_trial(data, model, config, settings))
+    file, page = (None if path is None else Path(path).expanduser() for path in (to, gallery))
+    if file:
+        prediction.check_destination(file)
+    classifier, images, runtime = _trial(data, model, config, settings)
+    parts = prediction.predict(classifier, images, runtime, page)
+    return prediction.write(file, parts, classifier.classes) if file else pa.concat_tables(parts)
 
 
 def evaluate(
-    data: Given, *, model: PathLike, config: PathLike | None = None, settings: Settings | None = None
+    data: Given,
+    *,
+    model: PathLike,
+    include_seen: bool = False,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
 ) -> dict[str, float]:
-    """The model's metrics on labelled data."""
+    """The metrics on labelled data. Images that the model learned from count only with `include_seen`."""
     from ..train.model import prediction
+    from ..train.model.folder import ModelFolder
 
-    return prediction.evaluate(*_trial(data, model, config, settings))
+    folder = ModelFolder(Path(model).expanduser())
+    return prediction.evaluate(folder, *_trial(data, model, config, settings), include_seen)
 
 
 def export(

@@ -130,7 +130,7 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waitin
 
     run, efforts = pipeline.job.run, {stage.name: stage.effort for stage in stages}
     with (
-        activity.job("The cleaning", efforts, run.progress_file("cleaning")),
+        activity.job("The cleaning", run.progress_file("cleaning"), efforts),
         ThreadPoolExecutor(1) as helper,
     ):
         if pipeline.job.runtime.prefect:

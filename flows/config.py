@@ -72,7 +72,7 @@ def refuse_unused(chosen: Chosen, in_force: Chosen, uses: Collection[str]) -> No
 
 def refuse_idle_choices(in_force: Mapping[str, Section], given: Chosen) -> None:
     """Those of `train` wait for the training, which may still choose its mode."""
-    for kind in [*_CLEANING, RuntimeSettings]:
+    for kind in (kind for kind in SECTIONS if kind is not TrainSettings):
         refuse_idle(in_force[kind.section], given.get(kind.section, {}))
 
 

@@ -8,15 +8,16 @@ from ..stages.feedback.findings import Findings
 from ..train import sources
 
 _BEHIND = "The verdicts have changed since this report was drawn. `capro clean` draws it again."
-OUTDATED_MODEL = "The run has changed since this model was trained. `capro train` trains it anew."
+OUTDATED_MODEL = "The run has changed since this model was trained."
 
 
 def renew(run: Run) -> None:
     """Drawing the reports anew would take too long. The caller holds the run's lock."""
     _renew_cleaning_report(run)
     for folder, is_current in sources.models_of(run).items():
+        command = f"In the model's folder, run: capro train --run ../.. --name {folder.name}"
         if (folder / "report.html").exists():
-            set_notice(folder / "report.html", [] if is_current else [OUTDATED_MODEL])
+            set_notice(folder / "report.html", [] if is_current else [f"{OUTDATED_MODEL} {command}"])
 
 
 def _renew_cleaning_report(run: Run) -> None:

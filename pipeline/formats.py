@@ -291,6 +291,7 @@ def _store_derived(run: "Run", stage: str) -> None:
 
 
 def model_weights(stored: dict[str, Any], untrained: dict[str, Any]) -> dict[str, Any]:
-    """The first release knew no strangers, and stored views of z that only its training used."""
-    lacking = {name: untrained[name] for name in ("novelty.strangers", "novelty.usual")}
+    """Earlier models lack some parts, which do nothing while untrained. The first also stored views of z."""
+    added = ("novelty.strangers", "novelty.usual", "novelty.poles", "novelty.pole_offsets", "thresholds")
+    lacking = {name: untrained[name] for name in added}
     return {name: (lacking | stored)[name] for name in untrained}

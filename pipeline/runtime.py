@@ -43,7 +43,7 @@ class RuntimeSettings(Section):
     @field_validator("devices", mode="before")
     @classmethod
     def _from_flag(cls, value: object) -> object:
-        return re.findall(r"[^\s,|\[\]]+", str(value)) if isinstance(value, str | int) else value
+        return re.findall(r"[^\s,|()\[\]]+", str(value)) if isinstance(value, str | int) else value
 
     def idle(self) -> dict[str, str]:
         return {} if self.device in ("auto", "cuda") else {"devices": f"runtime.device is {self.device}"}

@@ -16,7 +16,15 @@ Chosen = dict[str, dict[str, Any]]
 
 DEFAULT = "default"
 """The value that takes back an earlier choice."""
-PATH_SETTINGS = ("images.model", "captions.model", "sight.model", "train.backbone", "data.image_root")
+PATH_SETTINGS = (
+    "images.model",
+    "captions.model",
+    "sight.model",
+    "train.backbone",
+    "train.encoder",
+    "train.negatives",
+    "data.image_root",
+)
 
 
 def parse_flags(flags: Iterable[str]) -> dict[str, str]:
@@ -32,7 +40,10 @@ def parse_flags(flags: Iterable[str]) -> dict[str, str]:
 def choose(config: str | Path | None, values: Mapping[str, Any] | None) -> Chosen:
     """The settings of a TOML file, overridden by values under names such as `match.top_k`."""
     chosen: Chosen = {}
-    for name, value in {**(_read(Path(config).expanduser()) if config else {}), **(values or {})}.items():
+    for name, value in {
+        **(_read(_located(Path(config).expanduser())) if config else {}),
+        **(values or {}),
+    }.items():
         section, _, key = name.lower().partition(".")
         if name.lower() in PATH_SETTINGS and value and Path(value).expanduser().is_dir():
             value = Path(value).expanduser().resolve()  # A run is used from any folder.
@@ -40,6 +51,13 @@ def choose(config: str | Path | None, values: Mapping[str, Any] | None) -> Chose
             str(value) if isinstance(value, Path) else value
         )
     return chosen
+
+
+def _located(config: Path) -> Path:
+    """The recipes that come with capro are found from any folder, as `phone` or as `configs/phone.toml`."""
+    packaged = Path(__file__).parents[1] / "configs" / f"{config.stem}.toml"
+    is_recipe = str(config.parent) in (".", "configs") and not config.is_file() and packaged.is_file()
+    return packaged if is_recipe and (config.parent.name or not config.suffix) else config
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -177,6 +177,8 @@ JUDGED_CLASSES = Table(
         {"name": _TEXT, "multi_label": _FLAG, "basis": _TEXT, "separation": _NUMBER, "doubts": STRINGS}
     ),
 )
+CLASS_TEXTS = Table("evidence", "texts", pa.schema({"name": _TEXT, "vector": FLOATS, "side": pa.int32()}))
+"""Sight's vector of each class, and the size at which it saw the images. A classifier starts from them."""
 LOOKS = Table("evidence", "looks", pa.schema({"id": _TEXT}), has_more_columns=True)
 """`looks` follows: the bytes of a float16 vector, which read many times as fast as a list."""
 

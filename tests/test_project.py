@@ -55,6 +55,7 @@ def test_the_wheel_holds_every_file_under_capro_alone(tmp_path):
         name for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist() if "dist-info" not in name
     }
     expected = {f"capro/{file.relative_to(ROOT)}" for file in sources("*.*")}
+    expected |= {f"capro/configs/{file.name}" for file in ROOT.glob("configs/*.toml")}
     assert packed == expected | {"capro/__init__.py", "capro/py.typed"}
 
 

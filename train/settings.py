@@ -12,6 +12,8 @@ N = TypeVar("N", int, float)
 Phase = Literal["vanilla", "capro", "refit"]
 ReferenceName = Literal["collective", "bootstrap", "smoothing", "scc", "ncr", "none"]
 
+RUN_ENCODERS = ("auto", "images", "sight")
+
 _USUAL_EPOCHS, _FEWEST_EPOCHS, _ROWS_SEEN = 30, 3, 1_000_000
 """The heads of a frozen model have learned what they can once they have seen this many rows."""
 _MOST_KEYS = {"frozen": 1024, "finetune": 8192}
@@ -29,6 +31,14 @@ class TrainSettings(Section):
     """Train heads on the stored image vectors, or the whole encoder on the images."""
     use_verdicts: bool = True
     """Train on the cleaned labels. If false, on the web labels of every readable, distinct image."""
+    encoder: str = "auto"
+    """Of a frozen model: the run's `images` or `sight` model, or any other. `auto` compares the two."""
+    teacher: bool = False
+    """Let the better of the run's own encoders teach the classifier on another `train.encoder`."""
+    split: str | None = None
+    """Learn only from the training part of the split that `capro export --split` gives for these shares."""
+    negatives: str | None = None
+    """A folder of images of none of the classes, which the model should refuse."""
     backbone: str | None = None
     """The encoder to fine-tune. By default `images.model`."""
     pretrained: bool = True
@@ -41,7 +51,7 @@ class TrainSettings(Section):
     epochs: int | None = Field(None, ge=1)
     """All phases together. By default 30, and down to 3 for a large set, with an early stop."""
     held_out_share: float | None = Field(None, ge=0, le=0.5)
-    """The labels that are not learned from but measured on. By default 0.05 of verdicts, up to 5,000."""
+    """The labels that are not learned from but measured on. By default 0.05 of verdicts, or else folds."""
     vanilla_epochs: int | None = Field(None, ge=0)
     """The first phase. By default a fifteenth of the epochs."""
     refit_epochs: int | None = Field(None, ge=0)
@@ -85,11 +95,11 @@ class TrainSettings(Section):
     encoder_momentum: float | None = Field(None, ge=0, le=1)
     """Of the key encoder. By default it remembers about an epoch, up to 0.999."""
     prototype_momentum: float | None = Field(None, ge=0, le=1)
-    """Of the prototypes. By default they remember about as many images as a class has, up to 0.999."""
+    """Of the prototypes. By default they remember as many images as a class has, and fewer in a short run."""
     prototype_update_every: int = Field(1, ge=0)
     """Update the prototypes in every n-th epoch. With 0 they are made anew from the anchors in each."""
-    unknown_share: float = Field(0.05, ge=0, lt=1)
-    """The share of the training images that the threshold for "none of these" gives up."""
+    unknown_share: float | None = Field(None, ge=0, lt=1)
+    """The share of the surest members that get "none of these". By default from 0.02 to 0.1."""
 
     mixed_precision: bool = True
     """Run a fine-tuned backbone in 16 bits on a GPU."""
@@ -117,14 +127,25 @@ class TrainSettings(Section):
         )
         return all(value is None for value in schedule)
 
+    @property
+    def ends_in_a_probe(self) -> bool:
+        """Whether the classifier is solved exactly at the end, and cross-validated, if the set is small."""
+        last_phase = (self.refit_epochs, self.refit_learning_rate, self.held_out_share)
+        is_open = self.mixup == "off" and all(value is None for value in last_phase)
+        return is_open and (self.mode, self.method, self.use_verdicts) == ("frozen", "capro", True)
+
     def idle(self) -> dict[str, str]:
         conditions = {
-            "it needs train.mode=finetune. A frozen model has the run's images.model": (
+            "it needs train.mode=finetune. A frozen model takes train.encoder": (
                 self.mode == "frozen",
                 "backbone pretrained image_size backbone_learning_rate encoder_momentum mixed_precision "
                 "compile",
             ),
-            "it needs train.mode=frozen": (self.mode != "frozen", "dropout"),
+            "it needs train.mode=frozen": (self.mode != "frozen", "dropout encoder"),
+            "it needs a frozen model on verdicts, with another train.encoder and the default last phase": (
+                self.encoder in RUN_ENCODERS or not self.ends_in_a_probe,
+                "teacher",
+            ),
             "it needs train.method=capro": (
                 self.method != "capro",
                 "vanilla_epochs refit_epochs prototypes_from noise_removal_from refit_learning_rate "
@@ -184,13 +205,15 @@ def make_plan(
     total = settings.epochs or _USUAL_EPOCHS
     if settings.follows_the_set and settings.mode == "frozen":
         total = max(min(round(_ROWS_SEEN / images), total), _FEWEST_EPOCHS)
+    # The projection of a short run changes quickly, and prototypes that lag behind it reject right labels.
+    remembered = images / classes * min(total / _USUAL_EPOCHS, 1) ** 2
     return Plan(
         _epochs(settings, total),
         batch_size,
         steps,
         settings.queue_size or min(max(images // 3, 64), _MOST_KEYS[settings.mode]),
         _or(settings.encoder_momentum, min(1 - 1 / max(steps, 10), 0.999)),
-        _or(settings.prototype_momentum, min(1 - 1 / max(images / classes, 10), 0.999)),
+        _or(settings.prototype_momentum, min(1 - 1 / max(remembered, 5), 0.999)),
     )
 
 

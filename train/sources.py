@@ -4,6 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from ..data.errors import CaproError
 from ..data.images.locations import LOCATION_COLUMNS
 from ..pipeline import tables
@@ -20,6 +22,16 @@ class StoredEncoder(NamedTuple):
     model: ModelRef
     size: int | None
     by_central_square: bool
+
+
+class Guidance(NamedTuple):
+    """What a training takes from the rest of the run."""
+
+    val: Path | None
+    set_aside: pa.ChunkedArray
+    """The content hashes of the images that it must not learn from."""
+    audited: list[tuple[str, str]]
+    """The ids and labels that a person confirmed in an audit."""
 
 
 def columns_read(settings: TrainSettings) -> dict[tables.Table, list[str]]:

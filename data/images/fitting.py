@@ -6,7 +6,7 @@ top, width and height of one picture within another, whose own are 0, 0, 1 and 1
 
 import numpy as np
 
-WHOLE = np.float32([0, 0, 1, 1])
+WHOLE = np.array([0, 0, 1, 1], np.float32)
 _LEAST_CORRELATION, _LEAST_OVERLAP = 0.7, 0.55
 
 

@@ -99,7 +99,10 @@ def status(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
         out.print(audited)
     is_usable = not remembered_pipeline(Run.at(run)).why_unusable([tables.ROWS])
     for folder, is_current in models_of(Run.at(run)).items():
-        out.print(f"model {folder.name}: {'up to date' if is_current and is_usable else OUTDATED_MODEL}")
+        state = (
+            "up to date" if is_current and is_usable else f"{OUTDATED_MODEL} `capro train` trains it anew."
+        )
+        out.print(f"model {folder.name}: {state}")
 
 
 def show(name: str, run: RunFolder, config: Config = None, flags: Flags = None) -> None:

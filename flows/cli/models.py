@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 
 from ...data.errors import CaproError
+from ...pipeline.display.activity import working
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import parse_flags
 from ...train import DEFAULT_NAME
+from ...train.model.folder import ModelFolder
 from .. import api
 from . import printing
 from .options import AsJson, Config, Data, Flags, ModelName, ModelPath, ModelRun, RunFolder, Val, given
@@ -34,12 +36,15 @@ def train(
     api.fit(run, name=name, val=val, **given(config, flags))
     folder = run / "models" / name
     printing.training_summary(folder)
-    printing.next_command(f"capro predict IMAGES --model {shlex.quote(str(folder))} --to predictions.parquet")
+    printing.next_command(f"capro predict PHOTO --model {shlex.quote(str(folder))}")
 
 
 def predict(
     data: Data,
-    to: Annotated[Path, typer.Option(metavar="FILE", help="The Parquet file to write.")],
+    to: Annotated[Path | None, typer.Option(metavar="FILE", help="A CSV or Parquet file to write.")] = None,
+    gallery: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An HTML page of the images by class.")
+    ] = None,
     run: ModelRun = None,
     name: ModelName = DEFAULT_NAME,
     model: ModelPath = None,
@@ -47,9 +52,16 @@ def predict(
     flags: Flags = None,
 ) -> None:
     """Label new images. An image of none of the classes gets no label."""
-    api.write_predictions(data, _model(run, name, model), to, config, parse_flags(flags or []))
-    printing.prediction_summary(to)
-    out.print(f"Predictions: {to}")
+    folder = _model(run, name, model).expanduser()
+    with working("predicting"):
+        found = api.predictions(data, folder, to, gallery, config, parse_flags(flags or []))
+    if not to:
+        printing.answers(found, [spec.name for spec in ModelFolder(folder).finished_card().classes])
+    if to or len(found) > 1:
+        printing.prediction_summary(found)
+    for title, file in {"Predictions": to, "Gallery": gallery}.items():
+        if file:
+            out.print(f"{title}: {file}")
 
 
 def evaluate(
@@ -57,12 +69,18 @@ def evaluate(
     run: ModelRun = None,
     name: ModelName = DEFAULT_NAME,
     model: ModelPath = None,
+    include_seen: Annotated[
+        bool, typer.Option("--include-seen", help="Also count the images that it learned from.")
+    ] = False,
     as_json: AsJson = False,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
     """Measure a model on labelled images."""
-    found = api.evaluate(data, model=_model(run, name, model), **given(config, flags))
+    with working("evaluating"):
+        found = api.evaluate(
+            data, model=_model(run, name, model), include_seen=include_seen, **given(config, flags)
+        )
     if as_json:
         out.print(json.dumps(found))
     else:
@@ -72,12 +90,13 @@ def evaluate(
 def export_model(
     to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     form: Annotated[ModelFormat, typer.Option("--format", case_sensitive=False)] = ModelFormat.onnx,
+    int8: Annotated[bool, typer.Option("--int8", help="Store the weights in a quarter of the size.")] = False,
     run: ModelRun = None,
     name: ModelName = DEFAULT_NAME,
     model: ModelPath = None,
 ) -> None:
     """Write a model as one ONNX graph, or as a folder for the Hugging Face hub."""
-    written = api.export_model(_model(run, name, model), to=to, format=form.value)
+    written = api.export_model(_model(run, name, model), to=to, format=form.value, int8=int8)
     out.print(f"Exported the model to {written}. Its README.md says how to use it.")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from rich import box
 from rich.table import Table
@@ -18,7 +19,7 @@ from ...pipeline import artifacts
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import Chosen
-from ...train.model.folder import ModelFolder
+from ...train.model.folder import BASES, ModelFolder
 from ..config import SECTIONS, sections
 
 MOST_ROWS = 20
@@ -44,20 +45,45 @@ def next_command(command: str, purpose: str = "Next") -> None:
 
 
 def training_summary(folder: Path) -> None:
-    card = ModelFolder(folder).finished_card()
-    if card.validation:
-        metrics(card.validation, "validation, when it was trained")
-    elif card.held_out:
-        metrics(card.held_out, "on held-out web labels, which flatter it")
-    out.print(f"Model:  {folder}\nReport: {folder / 'report.html'}")
+    model = ModelFolder(folder)
+    card = model.finished_card()
+    if model.by_class.exists():
+        rows = artifacts.read_table(model.by_class).to_pylist()
+        lines = (
+            [row["name"], row["images"], row["precision"], row["recall"], _range(row, "recall")]
+            for row in rows[:MOST_ROWS]
+        )
+        title = "class" if len(rows) <= MOST_ROWS else f"the weakest {MOST_ROWS} classes"
+        table([title, "images", "precision", "recall", "95% interval"], lines)
+    if best := card.best_figures:
+        metrics(best[1])
+        out.print(f"These figures come from {BASES[best[0]]}.")
+    else:
+        out.print("It has not been measured. `capro evaluate` does that on labelled images.")
+    out.print("\n".join([*card.sentences(), f"Model:  {folder}", f"Report: {model.report}"]))
 
 
-def metrics(found: Mapping[str, float], title: str = "metric") -> None:
-    table([title, ""], found.items())
+def metrics(found: Mapping[str, float]) -> None:
+    rows = (
+        [name, value, _range(found, name)]
+        for name, value in found.items()
+        if not name.endswith(("_low", "_high"))
+    )
+    table(["metric", "", "95% interval"], rows)
 
 
-def prediction_summary(file: Path) -> None:
-    found = artifacts.read_table(file, ["labels", "problem"])
+def _range(figures: Mapping[str, Any], name: str) -> str:
+    low, high = figures.get(f"{name}_low"), figures.get(f"{name}_high")
+    return "" if low is None else f"{low:.2f} to {high:.2f}"
+
+
+def answers(predictions: pa.Table, classes: list[str]) -> None:
+    for row in artifacts.each_row(predictions):
+        words = ", ".join(f"{label} ({row['scores'][classes.index(label)]:.0%})" for label in row["labels"])
+        out.print(f"{without_secrets(row['id'])}: {row['problem'] or words or 'none of these'}")
+
+
+def prediction_summary(found: pa.Table) -> None:
     labels = found["labels"].filter(found["problem"].is_null())
     rows, names = artifacts.flatten(labels)
     counts = Counter(artifacts.tally(names))

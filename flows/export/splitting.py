@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -33,8 +34,7 @@ def divide(
         group_of_image[artifacts.positions(rows["id"], images["id"])], return_index=True, return_inverse=True
     )
 
-    grouping = f"-by-{digest(column_name(group_by))}" if group_by else ""
-    file = run.splits / f"{'-'.join(f'{share:g}' for share in shares)}-seed-{seed}{grouping}.parquet"
+    file = _file(run, shares, seed, group_by)
     remembered = artifacts.read_table(file) if file.exists() else _REMEMBERED.empty_table()
     known = np.array(artifacts.rows_for(images["content"], remembered, "content")["split"].fill_null(-1))
     split_of_group = _earlier(group_of_image, known)
@@ -61,6 +61,23 @@ def divide(
     parts = {name: np.flatnonzero(split == place) for place, name in enumerate(splits.NAMES) if shares[place]}
     _warn_of_small_classes(rows["labels"], parts)
     return {name: at for name, at in parts.items() if len(at)}
+
+
+def outside_training(run: Run, shares: Sequence[float]) -> pa.ChunkedArray:
+    """The contents of the images that an export with these shares keeps from training, with their copies."""
+    if run.fault(tables.MANIFEST):
+        raise CaproError(f"train.split needs verdicts. Run: capro clean --run {run.path}")
+    kept = run.read(tables.MANIFEST, ["id", "labels"])
+    kept = kept.filter(pc.greater(pc.list_value_length(kept["labels"]), 0))
+    content = artifacts.rows_for(kept["id"], run.read(tables.ROWS, ["id", "content"]))["content"]
+    divide(run, kept.append_column("content", content), shares, seed=0)
+    remembered = artifacts.read_table(_file(run, shares, 0, None))
+    return remembered.filter(pc.field("split") > 0)["content"]
+
+
+def _file(run: Run, shares: Sequence[float], seed: int, group_by: str | None) -> Path:
+    grouping = f"-by-{digest(column_name(group_by))}" if group_by else ""
+    return run.splits / f"{'-'.join(f'{share:g}' for share in shares)}-seed-{seed}{grouping}.parquet"
 
 
 def _groups(run: Run, images: pa.Table, group_by: str | None) -> np.ndarray:

@@ -46,7 +46,8 @@ class _Job:
     share: float = 0
 
     def describe(self, steps: list[_Step]) -> str:
-        parts = list(self.efforts)
+        if not (parts := list(self.efforts)):
+            return f"{self.name} is under way"
         if current := next((step for step in steps if step.what in parts), None):
             within = next((step.done / step.total for step in steps if step.total), 0)
             done = sum(map(self.efforts.__getitem__, parts[: parts.index(current.what)]))
@@ -85,7 +86,7 @@ class _Display:
     def line(self) -> str:
         steps, job = list(self.steps), self.job
         shown = [step for step in steps if not job or step.what != job.name]
-        doing = ": ".join(map(str, shown[:1] + shown[1:][-1:]))
+        doing = ": ".join(map(str, shown[:1] + shown[1:][-1:]))  # the outermost step, and the innermost
         return f"{job.describe(steps)}. {doing}".strip() if job else doing
 
     def _start(self) -> None:
@@ -130,10 +131,10 @@ def working(what: str) -> Iterator[None]:
 
 
 @contextmanager
-def job(name: str, efforts: Mapping[str, float], file: Path) -> Iterator[None]:
+def job(name: str, file: Path, efforts: Mapping[str, float] | None = None) -> Iterator[None]:
     """Show the steps inside as parts of one job. Other processes can read its line through `running`."""
-    with FileLock(file.with_suffix(".lock")):
-        _display.job = _Job(name, efforts, file)
+    with FileLock(file.with_suffix(".running")):
+        _display.job = _Job(name, efforts or {}, file)
         try:
             write_text(file, _display.line())
             with working(name):
@@ -143,12 +144,18 @@ def job(name: str, efforts: Mapping[str, float], file: Path) -> Iterator[None]:
             file.unlink(missing_ok=True)
 
 
+def expect(efforts: Mapping[str, float]) -> None:
+    """Give the job under way its parts, once they are known."""
+    if _display.job:
+        _display.job.efforts, _display.job.started = efforts, time.monotonic()
+
+
 def running(file: Path) -> str | None:
     """The line of the job that writes this file, if its process still lives."""
     try:
         line = file.read_text(encoding="utf-8")
         try:
-            with FileLock(file.with_suffix(".lock"), timeout=0):
+            with FileLock(file.with_suffix(".running"), timeout=0):
                 return None
         except Timeout:
             return line

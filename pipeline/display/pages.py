@@ -16,10 +16,13 @@ from ..files import write_text
 
 _NOTICE = re.compile(r'(?<=<div id="notice">).*?(?=</div>)', re.DOTALL)
 _DATA_URL = re.compile(r"data:image/\w+;base64,[\w+/=]*")
-_THUMBNAIL_SIDE = 128
 
 
 def write_page(path: Path, template: Path, roots: Sequence[Path] = (), **values: Any) -> None:
+    write_text(path, rendered(template, roots, **values))
+
+
+def rendered(template: Path, roots: Sequence[Path] = (), **values: Any) -> str:
     """A template may include the files beside it, and the shared `style.css`.
 
     Paths under the `roots` are shown relative to them.
@@ -36,7 +39,7 @@ def write_page(path: Path, template: Path, roots: Sequence[Path] = (), **values:
     )
     environment.filters["count"] = "{:,}".format
     environment.filters["percent"] = "{:.0%}".format
-    write_text(path, environment.get_template(template.name).render(values))
+    return environment.get_template(template.name).render(values)
 
 
 def _shown(roots: Sequence[Path], value: Any) -> Any:
@@ -57,13 +60,13 @@ def set_notice(path: Path, sentences: Iterable[str | None]) -> bool:
     return renewed != page
 
 
-def thumbnail(location: Location) -> str | None:
+def thumbnail(location: Location, side: int = 128) -> str | None:
     """As a URL that holds its own data, if the image can be read."""
     try:
-        image = load(location, _THUMBNAIL_SIDE)
+        image = load(location, side)
     except BadImage:
         return None
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.thumbnail((side, side))
     image.info.clear()
     buffer = io.BytesIO()
     image.save(buffer, "WEBP", quality=60, method=2)

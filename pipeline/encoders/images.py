@@ -49,6 +49,10 @@ class ImageEncoder:
                 vectors[list(pixels)] = self._forward(torch.stack(list(pixels.values()))).numpy()
         return vectors, problems
 
+    def speed_up(self, half_precision: bool) -> None:
+        if (number_format := fastest_format(self.device, half_precision)) != torch.float32:
+            self.narrow(number_format)
+
     def narrow(self, number_format: torch.dtype) -> None:
         """Run in this format from now on, if on some made-up pictures that leaves the vectors as they are."""
         cells = np.random.default_rng(0).integers(0, 256, (4, 12, 12, 3), dtype=np.uint8)
@@ -73,6 +77,5 @@ class ImageEncoder:
 
 def load_image_encoder(model: ModelRef, size: int | None, device: str, half_precision: bool) -> ImageEncoder:
     encoder = ImageEncoder(load_backbone(model, size), device)
-    if (number_format := fastest_format(encoder.device, half_precision)) != torch.float32:
-        encoder.narrow(number_format)
+    encoder.speed_up(half_precision)
     return encoder

@@ -4,7 +4,9 @@ torch lays a layer's weights out for the processor anew in every call, and its t
 the oneDNN operators that `torch.compile` would choose, without its half minute of compiling.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +17,11 @@ def pack_linear_layers(network: nn.Module) -> None:
     if not torch.backends.mkldnn.is_available():
         return
     before_gelu = set()
-    for block in list(network.modules()):
+    for block in network.modules():
         if _has_tanh_gelu(block):
             before_gelu.add(block.fc1)
-            block.activation_fn = nn.Identity()
+            gelu: Any = block.activation_fn
+            gelu.forward = partial(_unless_fused, gelu.forward)
     for layer in network.modules():
         if type(layer) is nn.Linear:
             weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().bfloat16())
@@ -29,9 +32,12 @@ def pack_linear_layers(network: nn.Module) -> None:
 def _has_tanh_gelu(block: nn.Module) -> bool:
     """As the perceptrons of SigLIP have."""
     activation = getattr(getattr(block, "config", None), "hidden_act", None)
-    first = getattr(block, "fc1", None)
-    is_narrow = type(first) is nn.Linear and first.weight.dtype == torch.bfloat16
-    return is_narrow and activation == "gelu_pytorch_tanh" and hasattr(block, "activation_fn")
+    has_parts = type(getattr(block, "fc1", None)) is nn.Linear and hasattr(block, "activation_fn")
+    return has_parts and activation == "gelu_pytorch_tanh"
+
+
+def _unless_fused(activation: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    return inputs if inputs.dtype == torch.bfloat16 else activation(inputs)
 
 
 def _packed(layer: nn.Linear, weight: Tensor, bias: Tensor | None, has_gelu: bool, inputs: Tensor) -> Tensor:

@@ -44,6 +44,7 @@ def _compute(context: Context) -> Counts:
     context.write(tables.PAIRS, recorder.pairs())
     context.write(tables.GUESSES, recorder.guesses())
     context.write(tables.JUDGED_CLASSES, recorder.by_class())
+    context.write_parts(tables.CLASS_TEXTS, recorder.class_texts())
     context.write(tables.LOOKS, recorder.looks())
     context.write(tables.UNLIKE_TERMS, {"term": list(removed), "removed": list(removed.values())})
     sighted = hearing.survey.sighted
@@ -125,6 +126,6 @@ STAGE = Stage(
         tables.SIGHT_VECTORS: ["id", "vector"],
     },
     outside=_outside,
-    version=3,
+    version=4,
     effort=15,
 )

@@ -1,6 +1,7 @@
 """From the judge's hearing to the rows of the stage's tables."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..judge.fitting import Hearing
 from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
 from ..judge.witnesses import WITNESSES, form, unlike
+from ..sight.settings import SightSettings
 from . import stored
 from .gathering import Gathered
 
@@ -71,6 +73,13 @@ class Recorder:
         }
         order = artifacts.positions(self.context.read(tables.MEANINGS)["name"], self.classes["name"])
         return pa.table(columns, tables.JUDGED_CLASSES.schema).take(order)
+
+    def class_texts(self) -> Iterator[pa.Table]:
+        if sight := self.case.sight:
+            side = pa.array([self.context.settings(SightSettings).side] * len(self.classes), pa.int32())
+            yield pa.table(
+                {"name": self.classes["name"], "vector": artifacts.to_lists(sight.classes), "side": side}
+            )
 
     def looks(self) -> pa.Table:
         order = np.argsort(self.nodes)

@@ -1,17 +1,14 @@
-"""Making a trained model's answers mean what they say, from the training images alone."""
+"""Making a trained model's answers mean what they say."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..model.classifier import Classifier
 from .dataset import place_in_class
-from .labels import Labels
-from .trainer import Trainer
+from .labels import MASKED, Labels
 
 _IMAGES = 100_000
-_MOST_LOGITS = 50_000_000
 _MIN_POSITIVES = 5
 _BINS = 128
 """Each class's scale is fitted to this many ranges of its logits, so the fit's cost ignores the rows."""
@@ -36,38 +33,36 @@ def balanced_rows(labels: Labels) -> np.ndarray:
     return np.union1d(members, sample_rows(others, min(len(others) * len(members) // len(images), _IMAGES)))
 
 
-def calibrate(model: Classifier, trainer: Trainer, cleaned: Labels) -> None:
-    """Set the threshold for "none of these", or for multi-label data, the scale of each class's score."""
-    if cleaned.multi_label:
-        _rescale_classes(model, trainer)
-        return
-    v, labels = _sampled(model, trainer, balanced_rows(cleaned), cleaned)
-    # One class centred on itself would have no direction left.
-    origin = None
-    if len(labels[labels >= 0].unique()) == 1:
-        origin = model.heads.standardise(torch.zeros_like(model.novelty.origin)[None])[0].cpu()
-    model.novelty.fit(v, labels[:, 0], trainer.settings.unknown_share, origin)
+def sharpness(logits: Tensor, labels: Tensor) -> float:
+    """Temperature scaling: the factor with which the softmax of N x C logits fits the labels best.
+
+    As in Platt's rule, N right answers prove no more than N + 1 in N + 2.
+    """
+    from scipy.optimize import minimize_scalar
+
+    possible = labels.unique()
+    logits, labels = logits[:, possible], torch.searchsorted(possible, labels)
+
+    def loss(log_factor: float) -> float:
+        return float(
+            F.cross_entropy(logits * np.exp(log_factor), labels, label_smoothing=2 / (len(labels) + 2))
+        )
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-2, 3)).x)) if len(possible) > 1 else 1.0
 
 
-def _sampled(model: Classifier, trainer: Trainer, rows: np.ndarray, labels: Labels) -> tuple[Tensor, Tensor]:
-    """The heads' input and the choices of these rows, on the CPU."""
-    v, choices = [], []
-    for at, vectors in trainer.encoded(trainer.feed, rows, "calibrating"):
-        v.append(model.heads.standardise(vectors).cpu())
-        choices.append(labels.choices(at)[0])
-    return torch.cat(v), torch.cat(choices)
+def best_thresholds(scores: np.ndarray, codes: np.ndarray) -> Tensor:
+    """For each column of N x C scores, the threshold with the best F1. A rare class keeps 0.5."""
+    from sklearn.metrics import precision_recall_curve
 
-
-def _rescale_classes(model: Classifier, trainer: Trainer) -> None:
-    """Weighted positives inflate rare classes, and masks make others too sure. A masked label counts half."""
-    given, head = trainer.data.labels, model.heads.classifier
-    rows = sample_rows(np.flatnonzero(given.takes_part), min(_IMAGES, _MOST_LOGITS // len(model.classes)))
-    v, labels = _sampled(model, trainer, rows, given)
-    logits = F.linear(v, head.weight.detach().cpu(), head.bias.detach().cpu())
-    slope, shift = (x.to(head.bias.device) for x in platt(logits, labels.float().where(labels >= 0, 0.5)))
-    with torch.no_grad():
-        head.weight *= slope[:, None]
-        head.bias.copy_(slope * head.bias + shift)
+    thresholds = torch.full([scores.shape[1]], 0.5)
+    for label in np.flatnonzero((codes > 0).sum(axis=0) >= _MIN_POSITIVES):
+        counts = codes[:, label] != MASKED
+        precision, recall, levels = precision_recall_curve(codes[counts, label] > 0, scores[counts, label])
+        best = np.argmax((precision * recall / (precision + recall + 1e-9))[:-1])
+        below = levels[best - 1] if best else 0
+        thresholds[label] = float((below + levels[best]) / 2)
+    return thresholds
 
 
 def platt(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError, some
@@ -16,6 +17,9 @@ from ..settings import TrainSettings
 from ..sources import columns_read
 from .labels import ANCHOR, MASKED, PRESENT, SURE, Labels
 
+FOLDS = 5
+_MOST_PROBED, _MOST_PROBED_PAIRS = 20_000, 2_000_000
+"""Cross-validating so many images, or so many images times classes, takes about as long as the epochs."""
 _USUAL_HELD_OUT = 0.05
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 5000
 _MANY_TWINS = 0.1
@@ -28,18 +32,35 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class TrainingSet:
     ids: pa.ChunkedArray
-    locations: pa.Table
+    rows: pa.Table
+    """The `id`, `content`, size and location of each image."""
     classes: list[ClassSpec]
     labels: Labels
     absent_anchors: tuple[np.ndarray, np.ndarray]
     """For multi-label data, the (image, class) pairs from which the absent prototypes start."""
     held_out: np.ndarray
     """For each image, whether its label is kept from the losses, to measure the model on."""
-    may_flip: bool = True
+    may_flip: bool
     """Whether a mirror image has the labels of its original."""
+    chances: sparse.csr_array
+    """N x C: the judge's score of every label, the dropped ones included."""
+    folds: np.ndarray
+    """For cross-validation. Twins share theirs, and copies are not in the set."""
+    is_probed: bool
+    """Whether its classifier is solved exactly, and cross-validated."""
+
+    @property
+    def locations(self) -> pa.Table:
+        return self.rows.select(LOCATION_COLUMNS)
+
+    @property
+    def is_dropped(self) -> np.ndarray:
+        """An image in review is not."""
+        return np.diff(self.labels.entries.indptr) == 0
 
 
-def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
+def read_training_set(run: Run, settings: TrainSettings, set_aside: pa.ChunkedArray) -> TrainingSet:
+    """Without the images whose content is `set_aside`."""
     stored = {  # Vectors are too large, and are read apart.
         table: run.read(table, [column for column in columns if column != "vector"])
         for table, columns in columns_read(settings).items()
@@ -53,6 +74,11 @@ def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
     )
     if tables.IMAGE_VECTORS in stored:
         ids = ids.filter(pc.is_in(ids, value_set=stored[tables.IMAGE_VECTORS]["id"]))
+    rows = artifacts.rows_for(
+        ids, run.read(tables.ROWS, ["id", "content", "width", "height", *LOCATION_COLUMNS])
+    )
+    rows = rows.filter(artifacts.positions(rows["content"], set_aside) < 0).combine_chunks()
+    ids = rows["id"]
     pairs = pairs.filter(pc.is_in(pairs["id"], value_set=ids))
     image, label = artifacts.pair_positions(pairs, ids, names)
     labels = Labels.of_pairs(image, label, np.array(pairs["code"]), (len(ids), len(names)), multi_label)
@@ -61,14 +87,19 @@ def read_training_set(run: Run, settings: TrainSettings) -> TrainingSet:
     twins = np.column_stack([artifacts.positions(side, ids) for side in run.read(tables.TWINS).columns])
     twins = twins[(twins >= 0).all(axis=1)]
     absent = stored.get(tables.ABSENT, pairs[:0])
+    is_probed = settings.ends_in_a_probe and len(ids) <= min(_MOST_PROBED, _MOST_PROBED_PAIRS // len(names))
+    held_out = held_out_rows(labels, settings) & ~np.isin(np.arange(len(ids)), twins) & (not is_probed)
     return TrainingSet(
         ids,
-        artifacts.rows_for(ids, stored[tables.ROWS]).select(LOCATION_COLUMNS).combine_chunks(),
+        rows,
         _classes(run),
         labels,
         artifacts.pair_positions(absent.filter(pc.is_in(absent["id"], value_set=ids)), ids, names),
-        held_out_rows(labels, settings) & ~np.isin(np.arange(len(ids)), twins),
+        held_out,
         not _mirrors_matter(labels, twins),
+        _chances(stored[tables.LABELS], ids, names) if settings.use_verdicts else labels.entries > 0,
+        folds_of(labels, twins),
+        is_probed,
     )
 
 
@@ -83,6 +114,22 @@ def held_out_rows(labels: Labels, settings: TrainSettings) -> np.ndarray:
     chosen = images[place_in_class(classes) < np.floor(share * np.bincount(classes))[classes]]
     is_enough = len(chosen) >= _FEWEST_HELD_OUT or settings.held_out_share is not None
     return np.isin(np.arange(len(labels.takes_part)), chosen if is_enough else [])
+
+
+def folds_of(labels: Labels, twins: np.ndarray) -> np.ndarray:
+    """Each class is dealt out evenly, and an image follows the first of its twins."""
+    count, (images, classes) = len(labels.takes_part), labels.pairs()
+    links = sparse.coo_array((np.ones(len(twins)), tuple(twins.T)), (count, count))
+    groups = sparse.csgraph.connected_components(links, directed=False)[1]
+    class_of_group = np.zeros(groups.max() + 1, np.int64)
+    class_of_group[groups[images]] = classes + 1
+    return ((place_in_class(class_of_group) + class_of_group) % FOLDS)[groups]
+
+
+def _chances(judged: pa.Table, ids: pa.ChunkedArray, names: pa.ChunkedArray) -> sparse.csr_array:
+    judged = judged.filter(pc.is_in(judged["id"], value_set=ids))
+    places = artifacts.pair_positions(judged, ids, names)
+    return sparse.csr_array((np.array(judged["score"].fill_null(0)), places), (len(ids), len(names)))
 
 
 def _mirrors_matter(labels: Labels, twins: np.ndarray) -> bool:

@@ -75,7 +75,7 @@ class ImageFeed:
                 continue
             for view, least in zip(views, (augmenting.MILD, augmenting.STRONG), strict=False):
                 if seed is None:
-                    view[place] = self.transform.view(image)
+                    view[place] = np.asarray(self.transform.view(image))
                 else:
                     view[place] = augmenting.random_crop(image, side, least, self.may_flip, random)
         return torch.from_numpy(views), torch.from_numpy(readable)

@@ -2,18 +2,20 @@
 
 import json
 import logging
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
+from torch import Tensor
 
 from ...data.errors import CaproError
 from ...data.fetching import FetchSettings
 from ...data.settings import DataSettings
 from ...pipeline import artifacts
+from ...pipeline.display.activity import expect, working
 from ...pipeline.encoders.backbones import save_tensors
 from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
@@ -24,10 +26,15 @@ from ..model.classifier import Classifier
 from ..model.curves import History
 from ..model.folder import Card, ModelFolder
 from ..model.heldout import HeldOut
+from ..model.report import Measurement
+from ..model.seen import Seen
 from ..settings import TrainSettings
+from ..sources import Guidance
 from . import networks
-from .calibration import calibrate
 from .dataset import TrainingSet, read_training_set
+from .encoders import Encoders
+from .feeds import VectorFeed
+from .finishing import Finishing
 from .labels import Labels
 from .trainer import Trainer
 from .trial import Trial
@@ -43,46 +50,56 @@ class Fitting:
     """Everything that can fail on a user's mistake is done on construction, before a file is touched."""
 
     def __init__(
-        self, run: Run, card: Card, val: Path | None, runtime: RuntimeSettings, world: World
+        self, run: Run, card: Card, guidance: Guidance, runtime: RuntimeSettings, world: World
     ) -> None:
-        settings = TrainSettings(**card.settings)
-        data = read_training_set(run, settings)
-        if data.labels.multi_label and "unknown_share" in card.chosen:
-            raise CaproError(
-                "train.unknown_share would have no effect on multi-label data.\n"
-                "Take it back: --set train.unknown_share=default."
-            )
+        self.runtime, self.audited, settings = runtime, guidance.audited, TrainSettings(**card.settings)
+        data = read_training_set(run, settings, guidance.set_aside)
+        _refuse_idle_choices(card, data)
         reading, fetching = DataSettings(**card.reading).for_held_out(), build(FetchSettings, run.settings())
-        held_out = HeldOut.read(val, reading, data.classes, fetching, run.downloads) if val else None
+        validation = guidance.val and HeldOut.read(
+            guidance.val, reading, data.classes, fetching, run.downloads
+        )
+        self.negatives = HeldOut.read(settings.negatives, DataSettings()) if settings.negatives else None
+        self.seen = Seen.in_run(run, data.ids.filter(~data.held_out))
+        self.encoding = self.teacher = None
+        facts: dict[str, Any] = {"classes": data.classes, "multi_label": data.labels.multi_label}
+
         if settings.mode == "frozen":
-            network, backbone, feed = networks.frozen(run, data, settings)
+            encoders = Encoders(run, data, runtime)
+            self.teacher = encoders.best() if settings.teacher else None
+            self.encoding = encoding = encoders.chosen(settings)
+            backbone = encoders.backbone(encoding.encoder) if encoding.encoder else None
+            network, feed = networks.frozen(encoding.vectors, data, settings), VectorFeed(encoding.vectors)
+            size = f" at {backbone.transform.size} px" if backbone else ""
+            taught = f", taught by {self.teacher.name}" if self.teacher else ""
+            facts |= {"encoder": f"{encoding.name}{size}{taught}", "encoders_compared": encoders.merits}
+            self.trainer = Trainer(network, data, feed, settings, world)
         else:
             network, backbone = networks.fine_tuned(run, data, settings, world.device)
-            feed = networks.image_feed(data.locations, backbone, runtime, world.device, data.may_flip)
-        self.trainer = Trainer(network, data, feed, settings, world)
-        if settings.compile and settings.mode == "finetune":
-            network.encoder.compile()
-            self.trainer.learner.key_encoder.compile()
-        width = network.heads.classifier.in_features
-        card = card.model_copy(
-            update={"classes": data.classes, "multi_label": data.labels.multi_label, "width": width}
-        )
+            images = networks.image_feed(data.locations, backbone, runtime, world.device, data.may_flip)
+            self.trainer = Trainer(network, data, images, settings, world)
+            if settings.compile:
+                network.encoder.compile()
+                self.trainer.learner.key_encoder.compile()
+
+        card = card.model_copy(update=facts | {"width": network.heads.classifier.in_features})
         self.model = Classifier(card, backbone, network.heads).to(world.device)
-        self.own_trial = Trial.of_training_set(self.trainer)
-        self.human_trial = None
-        if held_out and world.leads:
-            self.human_trial = Trial.of_held_out(held_out, self.model, self.trainer, run, runtime)
+        self.own_trial, self.human_trial = Trial.of_held_out_rows(self.trainer), None
+        if validation and world.leads:
+            encoder = self.encoding.encoder if self.encoding else None
+            self.human_trial = Trial.of_validation(
+                validation, self.model, self.trainer, run, runtime, self.seen, encoder
+            )
 
     def run(self, folder: ModelFolder) -> None:
         trainer, leads = self.trainer, self.trainer.world.leads
         history = self._resume(folder)
+        expect(dict.fromkeys(map(trainer.title, range(trainer.done, len(trainer.plan.epochs))), 1))
         while not trainer.finished:
             history.append(trainer.run_epoch() | {"epoch": len(history) + 1})
             if leads:
                 history[-1] |= self._measure(self.human_trial, "val", folder)
-                history[-1] |= self._measure(
-                    self.own_trial if trainer.data.held_out.any() else None, "held_out", folder
-                )
+                history[-1] |= self._measure(self.own_trial, "held_out", folder)
                 self._announce(history[-1])
             if trainer.world.collect(leads and self._has_stalled(history))[0]:
                 log.info("The held-out rows have stopped improving, so the CAPro phase ends here.")
@@ -144,21 +161,48 @@ class Fitting:
 
     def _finish(self, folder: ModelFolder, labels: Labels, history: History) -> None:
         model, trainer = self.model, self.trainer
-        calibrate(model, trainer, labels)
+        finishing = Finishing(model, trainer, labels, self.encoding, self._negative_vectors())
+        with working("calibrating"):
+            if trainer.data.is_probed:
+                own: Measurement | None = finishing.solve_classifier(self.teacher, self.audited)
+            else:
+                finishing.keep_classifier()
+                own = self.own_trial.measurement(model, trainer, folder.path) if self.own_trial else None
+        human = self.human_trial.measurement(model, trainer, folder.path) if self.human_trial else None
         model.save(folder)
         artifacts.write_table(folder.path / "labels.parquet", _labels_table(trainer.data, labels))
-        trial = self.human_trial or self.own_trial
-        predictions = trial.predictions(model, trainer, folder.path)
-        measured = metrics.measure(predictions, model.card.multi_label)
-        figures = {"human": {"validation": measured}, "held out": {"held_out": measured}}.get(
-            trial.origin, {}
+        artifacts.write_table(folder.fingerprints, self.seen.table)
+
+        facts = {
+            "finished": True,
+            "strangers": finishing.stranger_figures,
+            "validation": human.figures if human else {},
+            "cross_validation" if trainer.data.is_probed else "held_out": own.figures if own else {},
+        }
+        card, sizes = (
+            model.card.model_copy(update=facts),
+            np.bincount(labels.pairs()[1], minlength=len(model.classes)),
         )
-        card = model.card.model_copy(update={"finished": True, **figures})
-        report.write(
-            folder.path, card, history, trial.origin, trial.locations.take(trial.rows), predictions, measured
-        )
+        report.write(folder, card, history, human or own, sizes)
         folder.write_card(card)
         folder.checkpoint.unlink()
+
+    def _negative_vectors(self) -> Tensor:
+        width = self.model.card.width
+        batches = self.negatives.vectors(self.model.backbone, width, self.runtime) if self.negatives else ()
+        vectors = np.concatenate([np.zeros((0, width), np.float32), *(found for found, _ in batches)])
+        return torch.from_numpy(vectors[vectors.any(axis=1)])
+
+
+def _refuse_idle_choices(card: Card, data: TrainingSet) -> None:
+    """Those that only the data shows to have no effect."""
+    idle = dict.fromkeys(["unknown_share", "negatives"] * data.labels.multi_label, "multi-label data")
+    idle |= {} if data.is_probed else {"teacher": "a set that is too large to cross-validate"}
+    for key, cause in idle.items():
+        if card.chosen.get(key) is not None and card.settings[key] is not False:
+            raise CaproError(
+                f"train.{key} would have no effect on {cause}.\nTake it back: --set train.{key}=default."
+            )
 
 
 def _labels_table(data: TrainingSet, after: Labels) -> pa.Table:

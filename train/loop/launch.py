@@ -2,40 +2,47 @@
 
 import logging
 import os
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from ...data.errors import CaproError, some
 from ...data.settings import DataSettings
-from ...pipeline.files import locked, remove_partial_files
+from ...pipeline.display import activity
+from ...pipeline.files import fingerprint, locked, remove_partial_files
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
 from ...pipeline.runtime import RuntimeSettings
-from ...pipeline.settings import Chosen, build, idle_choices, merge, refuse_idle
+from ...pipeline.settings import DEFAULT, Chosen, build, idle_choices, merge, refuse_idle
+from .. import ranks
 from ..model.folder import Card, ModelFolder
 from ..settings import TrainSettings
-from ..sources import columns_read, data_digest
+from ..sources import Guidance, columns_read, data_digest
 
 log = logging.getLogger(__name__)
 
 
-def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen) -> ModelFolder:
+def train_model(
+    pipeline: Pipeline,
+    name: str,
+    val: Path | None,
+    chosen: Chosen,
+    guide: Callable[[Path | None, TrainSettings], Guidance],
+) -> ModelFolder:
+    """`guide` is asked once the validation set and the settings are known."""
     run = pipeline.job.run
     folder = ModelFolder(run.model(name))
     leads = os.environ.get("RANK", "0") == "0"
-    lock = locked(folder.path.with_name(f".{name}.lock"), f"The model {folder.path}")
-    with lock if leads else nullcontext():
+    with ExitStack() as held:
+        if leads:
+            held.enter_context(locked(folder.path.with_name(f".{name}.lock"), f"The model {folder.path}"))
+            held.enter_context(activity.job(f"The training of '{name}'", run.progress_file(f"model-{name}")))
         old, remembered = folder.card(), run.settings()
         own = _own_choices(remembered, old, chosen)
         settings, runtime = TrainSettings(**own), build(RuntimeSettings, merge(remembered, chosen))
         pipeline.require(columns_read(settings))
-        card = Card(
-            chosen=own,
-            settings=settings.model_dump(),
-            data=data_digest(run, settings),
-            reading=build(DataSettings, remembered).for_held_out().model_dump(exclude_defaults=True),
-        )
+        card = _new_card(run, own, val or (Path(old.val) if old and old.val else None))
         changes = _changes(old, card) if old else []
         if old and old.finished and not folder.is_whole():
             changes.append("its weights are missing or damaged")
@@ -45,12 +52,18 @@ def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen)
                 log.info(f"`capro evaluate` measures it on {val}.")
             return folder
         _check_folder(folder, old, settings, remembered)
+        if settings.mode == "finetune" and not ranks.is_a_rank() and (gpus := len(runtime.gpus())) > 1:
+            held.close()
+            ranks.run_ranks(gpus, _arguments(run, name, val, chosen))
+            return folder
 
         from ..distributed import joined
         from .fitting import Fitting
 
         with joined(runtime.own_device()) as world:
-            fitting = Fitting(run, card, val or _remembered_validation(run), runtime, world)
+            fitting = Fitting(
+                run, card, guide(val or _remembered_validation(run, card), settings), runtime, world
+            )
             world.collect(None)  # All have read the old card before the leader replaces it.
             if leads:
                 if old and changes and (old.finished or folder.checkpoint.exists()):
@@ -61,6 +74,30 @@ def train_model(pipeline: Pipeline, name: str, val: Path | None, chosen: Chosen)
             world.collect(None)
             fitting.run(folder)
     return folder
+
+
+def _new_card(run: Run, own: dict[str, Any], val: Path | None) -> Card:
+    settings = TrainSettings(**own)
+    if settings.negatives and not Path(settings.negatives).is_dir():
+        raise CaproError(f"train.negatives names {settings.negatives}, which is no folder.")
+    return Card(
+        chosen=own,
+        settings=settings.model_dump(),
+        data=data_digest(run, settings),
+        reading=build(DataSettings, run.settings()).for_held_out().model_dump(exclude_defaults=True),
+        val=val and str(val),
+        negatives=settings.negatives and fingerprint(Path(settings.negatives)),
+    )
+
+
+def _arguments(run: Run, name: str, val: Path | None, chosen: Chosen) -> list[str]:
+    """Those of `python -m capro.train`. Only `train` and `runtime` can differ from the run's settings."""
+    flags = [
+        f"--set={section}.{key}={DEFAULT if value is None else value}"
+        for section in ("train", "runtime")
+        for key, value in chosen.get(section, {}).items()
+    ]
+    return [f"--run={run.path}", f"--name={name}", *([f"--val={val}"] if val else []), *flags]
 
 
 def _own_choices(remembered: Chosen, old: Card | None, chosen: Chosen) -> dict[str, Any]:
@@ -75,8 +112,8 @@ def _own_choices(remembered: Chosen, old: Card | None, chosen: Chosen) -> dict[s
     return {key: value for key, value in merged.get("train", {}).items() if key not in idle_choices(settings)}
 
 
-def _remembered_validation(run: Run) -> Path | None:
-    val = run.inputs().val
+def _remembered_validation(run: Run, card: Card) -> Path | None:
+    val = Path(run.whereabouts.of(card.val)) if card.val else run.inputs().val
     if val and not val.exists():
         log.warning(
             f"The validation set {val} is gone, so the model is not measured on it. --val gives another."
@@ -96,11 +133,13 @@ def _changes(old: Card, new: Card) -> list[str]:
         for key, value in new.settings.items()
         if before[key] != value and key not in idle
     ]
+    if old.negatives != new.negatives:
+        changes.append("the negatives changed")
     return changes or (["the manifest or the images changed"] if old.data != new.data else [])
 
 
 def _check_folder(folder: ModelFolder, old: Card | None, settings: TrainSettings, remembered: Chosen) -> None:
-    if str(folder.path) in (settings.backbone, remembered.get("images", {}).get("model")):
+    if str(folder.path) in (settings.backbone, settings.encoder, remembered.get("images", {}).get("model")):
         raise CaproError(f"{folder.path} is this run's encoder, so it must stay. Train under another --name.")
     if old is None and any(not file.name.startswith(".") for file in folder.path.glob("*")):
         raise CaproError(

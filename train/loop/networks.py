@@ -8,42 +8,23 @@ import torch
 from safetensors.torch import load_file
 
 from ...data.errors import CaproError
-from ...pipeline import matrices, tables
 from ...pipeline.encoders.backbones import Backbone, load_backbone
-from ...pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, ModelRef, find_model
+from ...pipeline.encoders.hub import DEFAULT_IMAGE_MODEL
 from ...pipeline.encoders.number_format import fastest_format
 from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
-from ...pipeline.shards import once_per_process
 from ..model.folder import ModelFolder
 from ..model.network import Heads, Network, Standardise
 from ..settings import TrainSettings
-from ..sources import stored_encoder
 from .dataset import TrainingSet
-from .feeds import Feed, ImageFeed, VectorFeed
-
-_STATISTICS_FROM = 20_000
+from .feeds import Feed, ImageFeed
 
 
-def frozen(run: Run, data: TrainingSet, settings: TrainSettings) -> tuple[Network, Backbone | None, Feed]:
-    """Heads on the stored vectors. The backbone that made those goes into the model's folder."""
-    backbone = None
-    if stored := stored_encoder(run):
-        (name, revision), size, by_central_square = stored
-        found = find_model(name)
-        if found.is_folder and found.revision != revision:
-            raise CaproError(
-                f"{name} has changed since it encoded the images. Run: capro clean --run {run.path}"
-            )
-        backbone = once_per_process(
-            load_backbone, ModelRef(found.name, revision), size, True, by_central_square
-        )
-    vectors = matrices.read_vectors(run.file(tables.IMAGE_VECTORS), data.ids, run.path)
+def frozen(vectors: np.ndarray, data: TrainingSet, settings: TrainSettings) -> Network:
     torch.manual_seed(settings.seed)
     heads = _heads(vectors.shape[1], data, frozen=True)
-    assert isinstance(heads.standardise, Standardise)
-    heads.standardise.fit(torch.from_numpy(np.array(vectors[:: len(vectors) // _STATISTICS_FROM + 1])))
-    return Network(None, heads, settings.dropout), backbone, VectorFeed(vectors)
+    heads.standardise = Standardise.of(vectors)
+    return Network(None, heads, settings.dropout)
 
 
 def fine_tuned(

@@ -53,11 +53,18 @@ class Trainer:
             self._start_prototypes()
         if epoch.phase == "refit" and epoch.place == 0:
             self.labels = self.cleaned_labels()
-        means = self._steps(epoch)
+        try:
+            means = self._steps(epoch)
+        except torch.OutOfMemoryError:  # A smaller batch is another training, so that is the user's choice.
+            smaller = f"train.batch_size={self.plan.batch_size // 2}"
+            raise CaproError(f"The GPU ran out of memory. Train with --set {smaller}.") from None
         self.world.share_buffers(self.network)
         self.world.share_buffers(self.learner.key_encoder)
         self.done += 1
         return {"epoch": self.done, "phase": epoch.phase, **means, "seconds": time.perf_counter() - started}
+
+    def title(self, epoch: int) -> str:
+        return f"epoch {epoch + 1} of {len(self.plan.epochs)}"
 
     def skip_to_refit(self) -> None:
         """End the CAPro phase early."""
@@ -69,7 +76,7 @@ class Trainer:
         torch.manual_seed(seed)
         self.learner.enter(epoch)
         totals: dict[str, Any] = defaultdict(float)
-        with progress(f"epoch {self.done + 1} of {len(self.plan.epochs)}", len(rows)) as advance:
+        with progress(self.title(self.done), len(rows)) as advance:
             views = self.feed.batches(rows, seed + 1, keys=epoch.phase != "refit")
             for step, (at, inputs) in enumerate(zip(rows, views, strict=True)):
                 for name, value in self._step(at, inputs, epoch, step).items():

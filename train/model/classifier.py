@@ -58,6 +58,8 @@ class Classifier(nn.Module):
     each of `classes`. The trainer builds one from a card and its parts instead.
     """
 
+    thresholds: Tensor
+
     def __init__(
         self, model: str | Path | Card, backbone: Backbone | None = None, heads: Heads | None = None
     ) -> None:
@@ -69,6 +71,7 @@ class Classifier(nn.Module):
         frozen = card.settings["mode"] == "frozen"
         self.heads = heads or Heads(card.width, len(self.classes), card.multi_label, frozen)
         self.novelty = Novelty(card.width, len(self.classes))
+        self.register_buffer("thresholds", torch.full([len(self.classes)], 0.5))
         if not isinstance(model, Card):
             self._load(ModelFolder(model))
 
@@ -114,14 +117,16 @@ class Classifier(nn.Module):
         return scores, scores.amax(1) if self.card.multi_label else self.novelty(v)
 
     @property
-    def threshold(self) -> float:
-        """The least `known` of an image that gets a label. With several labels, each score must reach it."""
-        return 0.5 if self.card.multi_label else float(self.novelty.threshold)
+    def threshold(self) -> float | list[float]:
+        """The least `known` of an image that gets a label; with several labels, each class's least score."""
+        return self.thresholds.tolist() if self.card.multi_label else float(self.novelty.threshold)
 
     @torch.no_grad()
     def decide(self, vectors: np.ndarray) -> Prediction:
         judged = self.judge(torch.from_numpy(vectors).to(self.novelty.origin.device))
-        scores, known = (tensor.cpu().numpy() for tensor in judged)
+        return self.answer(*(tensor.cpu().numpy() for tensor in judged))
+
+    def answer(self, scores: np.ndarray, known: np.ndarray) -> Prediction:
         if self.card.multi_label:
             return Prediction(scores, known, scores >= self.threshold)
         is_best = scores.argmax(1, keepdims=True) == np.arange(len(self.classes))
@@ -135,7 +140,10 @@ class Classifier(nn.Module):
 
     def _load(self, folder: ModelFolder) -> None:
         try:
-            self.load_state_dict(formats.model_weights(load_file(folder.weights), self.state_dict()))
+            stored = formats.model_weights(load_file(folder.weights), self.state_dict())
+            for name, _ in list(self.novelty.named_buffers()):  # Their sizes depend on the training set.
+                setattr(self.novelty, name, stored[f"novelty.{name}"])
+            self.load_state_dict(stored)
         except (OSError, SafetensorError, RuntimeError, KeyError):
             raise CaproError(
                 f"{folder.weights} is missing or damaged. Copy the model's whole folder."

@@ -1,12 +1,14 @@
 """A training's figures by epoch: as a table, as TensorBoard events, and as a picture."""
 
 import io
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 from ...pipeline import artifacts
 
@@ -36,36 +38,36 @@ def store(folder: Path, history: History) -> None:
     writer.close()
 
 
-def plot(history: History) -> bytes:
-    """A PNG file."""
-    from matplotlib.figure import Figure
-
+def plots(history: History) -> dict[str, bytes]:
+    """A PNG file for each title. Apart, they can stand under each other on a narrow page."""
     panels = {
         "Losses": list(_LOSSES),
         "Share of labels that noise removal changed": ["relabelled", "set_aside"],
         "Validation": [name for name in history[-1] if name.startswith("val_")],
         "Held-out web labels": [name for name in history[-1] if name.startswith("held_out_")],
     }
-    panels = {title: names for title, names in panels.items() if names}
-    figure = Figure(figsize=(4.2 * len(panels), 3.2), layout="constrained")
-    epochs = [row["epoch"] for row in history]
-    for axes, (title, names) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        for name in names:
-            if any(name in row for row in history):
-                values = [row.get(name, np.nan) for row in history]
-                axes.plot(
-                    epochs,
-                    values,
-                    marker=".",
-                    label=name.removeprefix("val_").removeprefix("held_out_").replace("_", " "),
-                )
-        for before, after in pairwise(history):
-            if before["phase"] != after["phase"]:
-                axes.axvline(before["epoch"] + 0.5, color="0.75", linestyle=":")
-        axes.set_title(title, fontsize=10, loc="left")
-        axes.set_xlabel("epoch")
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False, fontsize=8)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120)
+    return {title: _plot(history, title, names) for title, names in panels.items() if names}
+
+
+def side_by_side(pictures: Iterable[bytes]) -> Image.Image:
+    return Image.fromarray(np.hstack([np.asarray(Image.open(io.BytesIO(picture))) for picture in pictures]))
+
+
+def _plot(history: History, title: str, names: list[str]) -> bytes:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.2, 3.2), layout="constrained")
+    axes, epochs = figure.subplots(), [row["epoch"] for row in history]
+    for name in names:
+        if any(name in row for row in history):
+            words = name.removeprefix("val_").removeprefix("held_out_").replace("_", " ")
+            axes.plot(epochs, [row.get(name, np.nan) for row in history], marker=".", label=words)
+    for before, after in pairwise(history):
+        if before["phase"] != after["phase"]:
+            axes.axvline(before["epoch"] + 0.5, color="0.75", linestyle=":")
+    axes.set_title(title, fontsize=10, loc="left")
+    axes.set_xlabel("epoch")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=8)
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=120)
     return buffer.getvalue()

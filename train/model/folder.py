@@ -13,17 +13,35 @@ from ...data.errors import CaproError
 from ...pipeline.encoders.hub import OWN_CONFIG, OWN_WEIGHTS
 from ...pipeline.files import read_versioned, write_json
 
-FORMAT = 1
+FORMAT = 2
+
 MEANINGS = {
     "top1": "The share of the images of a class whose highest score is for that class.",
+    "precision": "The share of the labels that it gives which are right.",
+    "recall": "The share of the true labels that it gives.",
+    "refused": 'The share of the images of a class that get "none of these".',
+    "strangers_labelled": "The share of the images of no class that get a label all the same.",
+    "audited_recall": "The share that it gives of the labels that a person confirmed in an audit.",
     "top5": "The share whose class is among the five highest scores.",
     "open_auroc": "How often an image of a class seems more known than an image of none. Chance is 0.5.",
-    "open_c_f1": 'The balance of precision and recall, with "none of these" counted as one more class.',
-    "map": "How well each class's score ranks its images above the others, averaged over the classes.",
+    "open_c_f1": 'The balance of precision and recall, with "none of these" as one more class. At best 1.',
+    "map": "How well each class's score ranks its images first: from the class's share up to 1.",
     "map_micro": "The same with all the classes' scores in one ranking.",
-    "c_f1": "The balance of precision and recall of each image's top three labels, averaged by class.",
+    "c_f1": "The paper's F1 by class, with three labels forced on every image. Where images have fewer, "
+    "even a perfect model stays far under 1.",
     "o_f1": "The same over all labels together.",
     "o_f1_by_image": "The same averaged by image.",
+}
+BASES = {
+    "human": "the human labels of the validation set",
+    "evaluation": "the labels of the set that was last given to `capro evaluate`",
+    "cross-validation": "five-fold cross-validation against the cleaned labels, which is an estimate",
+    "held out": "held-out web labels, which no person has checked",
+}
+_STRANGER_ERRORS = {
+    "members_refused": 'training images of a class get "none of these"',
+    "dropped_labelled": "images that the cleaning dropped get a label. Many of those are close to a class",
+    "negatives_labelled": "negatives that were given get a label",
 }
 
 
@@ -46,7 +64,40 @@ class Card(BaseModel):
     validation: dict[str, float] = {}
     """On the human labels of a validation set."""
     held_out: dict[str, float] = {}
-    """Failing those, on cleaned web labels that it did not learn from."""
+    """On web labels that it did not learn from."""
+    cross_validation: dict[str, float] = {}
+    """On the cleaned labels, each by a classifier that had not seen the image."""
+    strangers: dict[str, float] = {}
+    """The errors of the threshold, out of fold. `NAME_of` is the number of images behind each."""
+    encoder: str | None = None
+    """Of a frozen model."""
+    encoders_compared: dict[str, float] = {}
+    """With the cross-validated top-1, or mAP, of each."""
+    val: str | None = None
+    """The validation set that `train` was given."""
+    negatives: str | None = None
+    """A digest of the images that it was told to refuse."""
+
+    @property
+    def best_figures(self) -> tuple[str, dict[str, float]] | None:
+        """The most trustworthy, and their key in `BASES`."""
+        kinds = {
+            "human": self.validation,
+            "cross-validation": self.cross_validation,
+            "held out": self.held_out,
+        }
+        return next(((basis, figures) for basis, figures in kinds.items() if figures), None)
+
+    def sentences(self) -> list[str]:
+        """On its encoder, and on the errors of its threshold."""
+        compared = ", and ".join(f"{merit:.3f} for {name}" for name, merit in self.encoders_compared.items())
+        found = [f"Its encoder is {self.encoder}."] if self.encoder else []
+        found += [f"Cross-validation on the cleaning's vectors gave {compared}."] if compared else []
+        return found + [
+            f"Out of fold, {self.strangers[name]:.0%} of {self.strangers[f'{name}_of']:,.0f} {words}."
+            for name, words in _STRANGER_ERRORS.items()
+            if name in self.strangers
+        ]
 
 
 @dataclass(frozen=True)
@@ -60,6 +111,18 @@ class ModelFolder:
     @property
     def checkpoint(self) -> Path:
         return self.path / "resume.safetensors"
+
+    @property
+    def fingerprints(self) -> Path:
+        return self.path / "fingerprints.parquet"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def by_class(self) -> Path:
+        return self.path / "by_class.parquet"
 
     def is_whole(self) -> bool:
         has_encoder = (self.path / OWN_CONFIG).exists() == (self.path / OWN_WEIGHTS).exists()

@@ -27,9 +27,13 @@ from ...pipeline.encoders.backbones import Backbone
 from ...pipeline.encoders.images import ImageEncoder
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.threads import side_by_side
+from .seen import Seen
 
 Encoded = tuple[np.ndarray, list[str | None]]
 """Some rows' vectors, and for each row why it has none."""
+
+_MANY, _LARGE = 100, 50_000_000
+"""With so many images, and an encoder of so many weights, half precision is worth its rounding."""
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +75,23 @@ class HeldOut:
         places = rows, artifacts.positions(labels, pa.array([spec.name for spec in classes]))
         return sparse.csr_array((np.ones(len(rows), bool), places), (len(self.listing.rows), len(classes)))
 
+    def seen_in_training(self, seen: Seen, truth: sparse.csr_array) -> np.ndarray:
+        """The rows that no figure may count. It stops if they are all that have a label."""
+        is_seen = seen.among(self.listing.rows)
+        if not truth[~is_seen].nnz:
+            raise CaproError(
+                f"{self.source.path}: the model learned from all its labelled images, or from copies, "
+                "so they cannot measure it.\n"
+                "Train with --set train.split=0.8,0.1,0.1, and export with the same --split.\n"
+                "To measure the fit to the training images, use `capro evaluate --include-seen`."
+            )
+        if is_seen.any():
+            log.warning(
+                f"{self.source.path}: the model learned from {is_seen.sum():,} of these {len(is_seen):,} "
+                "images, or from copies of them. The figures leave those out."
+            )
+        return is_seen
+
     def _warn_of_unknown_labels(self, classes: Sequence[ClassSpec], scored: int) -> None:
         known = self.listing.class_names(classes)
         counts = artifacts.tally(pc.list_flatten(self.listing.rows["web_labels"]))
@@ -108,6 +129,8 @@ class HeldOut:
 
     def _encoded(self, backbone: Backbone, runtime: RuntimeSettings) -> Iterator[Encoded]:
         encoder, workers = ImageEncoder(backbone, runtime.own_device()), runtime.worker_count()
+        if len(self.listing.rows) >= _MANY and sum(part.numel() for part in backbone.parameters()) >= _LARGE:
+            encoder.speed_up(runtime.half_precision)
 
         def encode(shard: Sequence[Location]) -> Encoded:
             return encoder.encode([location.read for location in shard], runtime.batch_size)

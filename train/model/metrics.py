@@ -1,5 +1,6 @@
 """Metrics, gathered batch by batch so that the N x C scores are never whole in memory."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -38,6 +39,39 @@ def measure(predictions: Predictions, multi_label: bool) -> dict[str, float]:
     if not in_set.all():
         found |= _open_set(predictions, in_set)
     return {name: float(value) for name, value in found.items()}
+
+
+def summary(predictions: Predictions, multi_label: bool) -> dict[str, float]:
+    """The paper's metrics, and plain figures on the labels that the model gives."""
+    found, in_set = measure(predictions, multi_label), predictions.truth.sum(axis=1) > 0
+    if not found:
+        return found
+    totals, labelled = np.zeros(3), []
+    for truth, answer in predictions:
+        totals += tally(truth, answer.chosen).sum(axis=1)
+        labelled.append(answer.chosen.any(axis=1))
+    (hits, given, true), has_label = totals.tolist(), np.concatenate(labelled)
+    plain = {
+        "precision": hits / max(given, 1),
+        "recall": hits / true,
+        "refused": 1 - has_label[in_set].mean(),
+    }
+    if not in_set.all():
+        plain["strangers_labelled"] = has_label[~in_set].mean()
+    leading = with_interval("top1", found["top1"], in_set.sum()) if "top1" in found else {}
+    return leading | {name: float(value) for name, value in plain.items()} | found
+
+
+def interval(share: float, count: float) -> tuple[float, float]:
+    """Wilson's, at 95%."""
+    pull = 1.96**2 / max(count, 1e-9)
+    middle, reach = share + pull / 2, math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
+    return max((middle - reach) / (1 + pull), 0), min((middle + reach) / (1 + pull), 1)
+
+
+def with_interval(name: str, share: float, count: float) -> dict[str, float]:
+    low, high = interval(share, count)
+    return {name: share, f"{name}_low": float(low), f"{name}_high": float(high)}
 
 
 def top(scores: np.ndarray, k: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from ...pipeline.encoders.backbones import Backbone
 
 PROJECTION_WIDTH = 128
+_STATISTICS_FROM = 20_000
 _MOST_OWN_VIEWS = 256
 """With more classes than this, those of multi-label data share z: 5,000 views would be 82 million weights."""
 _AUXILIARY_GAIN = 5.0
@@ -27,9 +29,12 @@ class Standardise(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("scale", torch.ones(()))
 
-    def fit(self, vectors: Tensor) -> None:
-        self.mean.copy_(vectors.mean(0))
-        self.scale.copy_(1 / (vectors - self.mean).square().mean().sqrt().clamp_min(1e-3))
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> "Standardise":
+        found, sample = cls(vectors.shape[1]), torch.tensor(vectors[:: len(vectors) // _STATISTICS_FROM + 1])
+        found.mean.copy_(sample.mean(0))
+        found.scale.copy_(1 / (sample - found.mean).square().mean().sqrt().clamp_min(1e-3))
+        return found
 
     def forward(self, vectors: Tensor) -> Tensor:
         return (F.normalize(vectors) - self.mean) * self.scale

@@ -6,14 +6,20 @@ from torch import Tensor, nn
 
 _MOST_STRANGERS, _STRANGER_SAMPLE, _ROUNDS = 256, 20_000, 5
 _STRANGER_WEIGHT = 0.5
+_WIDE, _AXES_OF_WIDE = 1024, 256
+"""Of wider vectors only so many axes are kept. All would weigh half as much as a small encoder."""
 
 
 class Novelty(nn.Module):
-    """Maps vectors to their cosine to the nearest class, less a penalty for being near a stranger.
+    """Maps vectors to `known`, which is the sum of two terms.
 
-    A stranger is the centre of some images that the cleaning dropped, such as a breed that is no class.
-    Only nearness beyond the `usual` of the members counts, so being far from everything earns nothing.
-    Without whitening, a few broad directions (indoors or out, say) decide the cosine.
+    Nearness is the cosine to the nearest class, less a penalty for being near a stranger. A stranger is the
+    centre of some images that the cleaning dropped, such as a breed that is no class. Only nearness beyond
+    the `usual` of the members counts, so being far from everything earns nothing. Without whitening, a few
+    broad directions (indoors or out, say) would decide the cosine.
+
+    Whitening hides what all the classes share, so by nearness alone a guitar may pass for a grass.
+    The fit tells those: it is the plain cosine to the nearest of the `poles`.
     """
 
     origin: Tensor
@@ -21,6 +27,8 @@ class Novelty(nn.Module):
     centres: Tensor
     strangers: Tensor
     usual: Tensor
+    poles: Tensor
+    pole_offsets: Tensor
     threshold: Tensor
 
     def __init__(self, width: int, classes: int) -> None:
@@ -28,40 +36,59 @@ class Novelty(nn.Module):
         self.register_buffer("origin", torch.zeros(width))
         self.register_buffer("whitening", torch.eye(width))
         self.register_buffer("centres", torch.zeros(classes, width))
-        self.register_buffer("strangers", torch.zeros(_MOST_STRANGERS, width))
+        self.register_buffer("strangers", torch.zeros(1, width))
         self.register_buffer("usual", torch.tensor(0.0))
+        self.register_buffer("poles", torch.zeros(1, width))
+        self.register_buffer("pole_offsets", torch.zeros(1))
         self.register_buffer("threshold", torch.tensor(-1.0))
 
     def forward(self, v: Tensor) -> Tensor:
+        nearness, fit = self.terms(v)
+        return (nearness + fit).clamp_min(-1)
+
+    def terms(self, v: Tensor) -> tuple[Tensor, Tensor]:
         directions = F.normalize((v - self.origin) @ self.whitening)
-        return self._known((directions @ self.centres.T).amax(1), (directions @ self.strangers.T).amax(1))
+        excess = ((directions @ self.strangers.T).amax(1) - self.usual).clamp_min(0)
+        nearness = (directions @ self.centres.T).amax(1) - _STRANGER_WEIGHT * excess
+        return nearness, F.linear(v, self.poles, self.pole_offsets).amax(1)
 
-    def _known(self, to_class: Tensor, to_stranger: Tensor) -> Tensor:
-        excess = (to_stranger - self.usual.to(to_stranger.device)).clamp_min(0)
-        return (to_class - _STRANGER_WEIGHT * excess).clamp_min(-1)
+    def fit(self, v: Tensor, labels: Tensor, zero: Tensor | None = None, texts: Tensor | None = None) -> None:
+        """All the images shape the space; those labelled -1 make the strangers.
 
-    def fit(self, v: Tensor, labels: Tensor, unknown_share: float, origin: Tensor | None = None) -> None:
-        """All the images shape the space; those labelled -1 make the strangers."""
-        whitening = torch.eye(v.shape[1])
-        if origin is None:
-            origin = v.mean(0)
-            directions = F.normalize(v - origin).double()
-            variances, axes = torch.linalg.eigh(directions.T @ directions / len(v))
-            # The fewer the images, the less their variances are believed.
-            whitening = (axes / (variances.abs() + 1 / v.shape[1] + 1 / len(v)).sqrt()).float()
-        whitened = F.normalize((v - origin) @ whitening)
-        members, strangers = whitened[labels >= 0], _centres_of(whitened[labels < 0])
-        labels = labels[labels >= 0]
-        sums = torch.zeros(self.centres.shape).index_add_(0, labels, members)
-        self.origin.copy_(origin)
-        self.whitening.copy_(whitening)
-        self.centres.copy_(F.normalize(sums))
-        self.strangers.zero_()[: len(strangers)] = strangers
-        if len(members):
-            without_itself = (members * F.normalize(sums[labels] - members)).sum(1)
-            to_stranger = (members @ self.strangers.cpu().T).amax(1)
-            self.usual.copy_(to_stranger.median())
-            self.threshold.copy_(self._known(without_itself, to_stranger).quantile(unknown_share))
+        `zero` is where the encoder's origin lies among the vectors, if they had unit length there. Only then
+        are there poles: the class texts, or else the classes' mean vectors.
+        """
+        is_member, classes = labels >= 0, len(self.centres)
+        if zero is not None and len(labels[is_member].unique()) == 1:  # Centred, it would have no direction.
+            self.origin, self.whitening = zero, torch.eye(v.shape[1])
+        else:
+            self.origin, self.whitening = v.mean(0), _whitening(F.normalize(v - v.mean(0)))
+
+        def by_class(vectors: Tensor) -> Tensor:
+            sums = vectors.new_zeros(classes, vectors.shape[1]).index_add_(
+                0, labels[is_member], vectors[is_member]
+            )
+            return F.normalize(sums)
+
+        whitened = F.normalize((v - self.origin) @ self.whitening)
+        self.centres = by_class(whitened)
+        self.strangers = F.pad(_centres_of(whitened[~is_member]), (0, 0, 0, 1))
+        if is_member.any():
+            self.usual = (whitened[is_member] @ self.strangers.T).amax(1).median()
+        if zero is not None:
+            self.poles = by_class(v - zero) if texts is None else F.normalize(texts)
+            self.pole_offsets = -self.poles @ zero
+
+    def weigh_fit(self, weight: float, centre: float) -> None:
+        self.poles, self.pole_offsets = weight * self.poles, weight * (self.pole_offsets - centre)
+
+
+def _whitening(directions: Tensor) -> Tensor:
+    (count, width), directions = directions.shape, directions.double()
+    variances, axes = torch.linalg.eigh(directions.T @ directions / count)
+    # The fewer the images, the less their variances are believed.
+    whitening = (axes / (variances.abs() + 1 / width + 1 / count).sqrt()).float()
+    return whitening[:, -_AXES_OF_WIDE:].contiguous() if width > _WIDE else whitening
 
 
 def _centres_of(directions: Tensor) -> Tensor:

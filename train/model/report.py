@@ -1,105 +1,132 @@
-"""A model's own page: its figures and what they mean, how it does by class, and its worst mistakes."""
+"""A model's own page: its accuracy, what would help most, how it does by class, and its worst mistakes."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ...data.errors import some
 from ...data.images.locations import locations_of
-from ...pipeline.display.pages import data_url, thumbnail, write_page
-from ...pipeline.files import atomic
+from ...pipeline import artifacts
+from ...pipeline.display.pages import data_url, rendered, thumbnail, write_page
+from ...pipeline.files import atomic, write_text
 from . import curves
-from .folder import MEANINGS, Card
-from .metrics import Predictions, tally, top
+from .folder import BASES, MEANINGS, Card, ModelFolder
+from .metrics import Predictions
+from .mistakes import Mistakes, Outcomes, outcomes_of
 
-Origin = Literal["human", "held out", "trained on"]
-"""Where the labels of a measurement come from, which says how far its figures can be trusted."""
+TEMPLATES = Path(__file__).with_name("templates")
+_EVALUATION = re.compile(r"(?<=<!-- evaluation -->).*?(?=<!-- end -->)", re.DOTALL)
+_PICTURES, _CONFUSIONS, _SIDE = 24, 12, 320
+_FEW_IMAGES, _WEAK, _MANY_STRANGERS = 30, 0.85, 0.2
 
-_WORST, _CONFUSIONS, _EXAMPLES = 24, 12, 4
 
-
-class Mistakes(NamedTuple):
-    """For each image that got a wrong class: its row, its true class or -1, the wrong one, and its score."""
-
-    row: np.ndarray
-    true: np.ndarray
-    guess: np.ndarray
-    score: np.ndarray
+class Measurement(NamedTuple):
+    basis: str
+    """A key of `BASES`."""
+    images: pa.Table
+    """The id and the location of each row of the predictions."""
+    predictions: Predictions
+    figures: dict[str, float]
 
 
 def write(
-    folder: Path,
-    card: Card,
-    history: curves.History,
-    origin: Origin,
-    locations: pa.Table,
-    predictions: Predictions,
-    measured: dict[str, float],
+    folder: ModelFolder, card: Card, history: curves.History, measured: Measurement | None, sizes: np.ndarray
 ) -> None:
-    """`locations` has the image of each row of the predictions."""
-    plot = curves.plot(history)
-    with atomic(folder / "metrics.png") as partial:
-        partial.write_bytes(plot)
-    names = [*(spec.name for spec in card.classes), "none of the classes"]
-    (hits, guessed, true), mistakes = _outcomes(predictions, card.multi_label)
-    classes = [
-        {
-            "name": names[c],
-            "images": true[c],
-            "recall": hits[c] / true[c],
-            "precision": hits[c] / max(guessed[c], 1),
-        }
-        for c in np.flatnonzero(true)
-    ]
-
-    def pictured(places: np.ndarray) -> list[dict[str, Any]]:
-        found = locations_of(locations.take(mistakes.row[places]))
-        return [
-            {"url": thumbnail(location), "true": names[true], "guess": names[guess], "score": score}
-            for location, (_, true, guess, score) in zip(
-                found, zip(*(x[places] for x in mistakes), strict=True), strict=True
-            )
-        ]
-
-    surest_first = np.argsort(-mistakes.score, kind="stable")
-    pair = (mistakes.true % len(names) * len(names) + mistakes.guess)[surest_first]
-    pairs, times = np.unique(pair, return_counts=True)
-    confusions = [
-        {"times": times[n], "examples": pictured(surest_first[pair == pairs[n]][:_EXAMPLES])}
-        for n in np.argsort(-times, kind="stable")[:_CONFUSIONS]
-    ]
+    """`sizes` are the numbers of training images of the classes."""
+    plots = curves.plots(history)
+    with atomic(folder.path / "metrics.png") as partial:
+        curves.side_by_side(plots.values()).save(partial, "PNG")
+    findings = measured and _findings(card, measured)
+    if findings:
+        artifacts.write_table(folder.by_class, pa.Table.from_pylist(findings["classes"]))
     write_page(
-        folder / "report.html",
-        Path(__file__).with_name("templates") / "model.html",
-        name=folder.name,
+        folder.report,
+        TEMPLATES / "model.html",
+        name=folder.path.name,
         card=card,
         epochs=len(history),
-        labels=origin,
-        images=len(locations),
-        measured=measured,
-        meanings=MEANINGS,
-        plot=data_url(plot, "image/png"),
-        classes=sorted(classes, key=lambda row: row["recall"]),
-        worst=pictured(surest_first[:_WORST]),
-        confusions=confusions,
+        found=findings,
+        advice=_advice(card, findings or {}, sizes),
+        plots={title: data_url(plot, "image/png") for title, plot in plots.items()},
     )
 
 
-def _outcomes(predictions: Predictions, multi_label: bool) -> tuple[np.ndarray, Mistakes]:
-    """Each class's tally, and the mistakes. An image of a class is held to its best class, known or not."""
-    by_class, parts, start = np.zeros((3, predictions.truth.shape[1]), np.int64), [], 0
-    for truth, found in predictions:
-        in_a_class = np.asarray(truth.any(axis=1))
-        guess = (
-            found.chosen if multi_label else np.where(in_a_class[:, None], top(found.scores, 1), found.chosen)
+def add_evaluation(folder: ModelFolder, card: Card, measured: Measurement) -> None:
+    """It takes the place of the last one. A folder without a report, or a read-only one, stays as it is."""
+    with suppress(OSError):
+        if _EVALUATION.search(page := folder.report.read_text(encoding="utf-8")):
+            part = rendered(TEMPLATES / "evaluation.html", card=card, found=_findings(card, measured))
+            write_text(folder.report, _EVALUATION.sub(lambda _: part, page, count=1))
+
+
+def _findings(card: Card, measured: Measurement) -> dict[str, Any]:
+    names = [spec.name for spec in card.classes]
+    outcomes: Outcomes = outcomes_of(measured.predictions, card.multi_label)
+    words = [*names, "none of the classes"]
+
+    def pictured(mistakes: Mistakes) -> dict[str, Any]:
+        shown = mistakes.at(np.arange(min(len(mistakes.row), _PICTURES)))
+        images = measured.images.take(shown.row)
+        pictures = zip(images["id"].to_pylist(), locations_of(images), *shown[1:], strict=True)
+        return {
+            "count": len(mistakes.row),
+            "pictures": [
+                {
+                    "id": id_,
+                    "url": thumbnail(place, _SIDE),
+                    "label": words[label],
+                    "score": score,
+                    "true": words[true],
+                }
+                for id_, place, label, score, true in pictures
+            ],
+        }
+
+    pairs = [] if card.multi_label else outcomes.confusions()
+    in_a_class = int((measured.predictions.truth.sum(axis=1) > 0).sum())
+    return {
+        "basis": measured.basis,
+        "source": BASES[measured.basis],
+        "in_a_class": in_a_class,
+        "strangers": len(measured.images) - in_a_class,
+        "figures": measured.figures,
+        "meanings": MEANINGS,
+        "classes": outcomes.by_class(names),
+        "given": pictured(outcomes.given),
+        "missed": pictured(outcomes.missed),
+        "pairs": len(pairs),
+        "confusions": [
+            {
+                "true": words[pair.true[0]],
+                "label": words[pair.label[0]],
+                "times": len(pair.row),
+                "of_a_class": pair.true[0] >= 0,
+            }
+            for pair in pairs[:_CONFUSIONS]
+        ],
+    }
+
+
+def _advice(card: Card, findings: dict[str, Any], sizes: np.ndarray) -> list[str]:
+    size_of, advice = dict(zip((spec.name for spec in card.classes), sizes.tolist(), strict=True)), []
+    for row in findings.get("classes", [])[:3]:
+        if row["images"] and row["recall"] < _WEAK:
+            advice.append(
+                f"Add images of {row['name']}. It learned from {size_of[row['name']]:,} of them, "
+                f"and finds {row['recall']:.0%}."
+            )
+    if few := [name for name, size in size_of.items() if size < _FEW_IMAGES]:
+        advice.append(f"Scrape more for the classes that have under {_FEW_IMAGES} images: {some(few)}.")
+    if pair := next((x for x in findings.get("confusions", []) if x["of_a_class"] and x["times"] > 2), None):
+        advice.append(f"Check the labels of {pair['true']} and {pair['label']}, which it confuses most.")
+    if findings.get("figures", {}).get("strangers_labelled", 0) > _MANY_STRANGERS and not card.multi_label:
+        advice.append(
+            "Give it a folder of what it should refuse, as train.negatives, or raise train.unknown_share."
         )
-        by_class += tally(truth, guess)
-        rows = np.flatnonzero((guess & ~truth).any(axis=1))
-        wrong_scores = np.where(guess & ~truth, found.scores, -1)[rows]
-        true = np.where(in_a_class, (truth * 1 + (truth & ~guess)).argmax(axis=1), -1)[
-            rows
-        ]  # a missed one first
-        parts.append((start + rows, true, wrong_scores.argmax(axis=1), wrong_scores.max(axis=1)))
-        start += len(truth)
-    return by_class, Mistakes(*map(np.concatenate, zip(*parts, strict=True)))
+    if findings.get("basis") != "human":
+        advice.append("Measure it on some images that a person has labelled.")
+    return advice
