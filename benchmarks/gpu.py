@@ -17,27 +17,32 @@ from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.images import load_image_encoder
 from capro.pipeline.encoders.number_format import products_in
 from capro.pipeline.run import Run
+from capro.pipeline.runtime import RuntimeSettings
 from capro.stages.numerics import search
 from capro.stages.numerics.vectors import blocks
 from capro.stages.sight.settings import SightSettings
 
 SCRAPE = 2_400_000
-IMAGES, ROWS, BATCH = (8192, SCRAPE, 256) if ON_GPU else (8, 500, 4)
+IMAGES, ROWS, BATCH = (12_000, SCRAPE, RuntimeSettings().batch_size) if ON_GPU else (8, 500, 4)
 QUERIES = min(ROWS, 100_000)
 
 
 def stage_speeds(work: Path, sight_model: str) -> dict[str, float]:
-    """Images a second, from files on disk, in a cleaning whose models are loaded already."""
+    """Images a second, in a default cleaning of files as large as real photos, after one of a few."""
     names = speed.draw_photos(work, BATCH + IMAGES)
     write_csv(work / "classes.csv", ["name", "definition"], [("zorb", "a zorb")])
-    settings = {"runtime.prefect": False, "runtime.batch_size": BATCH, "sight.model": sight_model}
+    settings = {
+        "runtime.prefect": False,
+        "sight.model": sight_model,
+        "verdict.keep_above": 0,
+        "verdict.drop_below": 0,
+    }
     for count in (BATCH, len(names)):
         write_csv(work / "data.csv", ["image", "label"], [(name, "zorb") for name in names[:count]])
         capro.clean(
             work / "data.csv",
             run=work / "run",
             classes=work / "classes.csv",
-            until="sight",
             settings=settings,
         )
     records = {
@@ -76,6 +81,7 @@ def faiss_can_run() -> bool:
 def measured(work: Path, sight_model: str) -> Iterator[list[str]]:
     speeds = stage_speeds(work, sight_model)
     yield from ([f"`{name}`", f"{value:,.0f} images/s"] for name, value in speeds.items())
+    yield ["the default training on them", f"{seconds(lambda: capro.fit(work / 'run')):.0f} s"]
     yield ["the image encoder's bare forward pass", f"{bare_speed():,.0f} images/s"]
     searches = {name: search_seconds(name == "faiss") for name in ["torch", *["faiss"] * faiss_can_run()]}
     yield from (

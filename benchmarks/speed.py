@@ -12,6 +12,7 @@ import faiss
 import numpy as np
 import scale
 import torch
+from beside_release import Row, copies, cores, first, setup
 from common import hardware, parser, print_table
 from madeup import Scrape
 from PIL import Image
@@ -33,9 +34,7 @@ from capro.train.model.network import Heads, Network
 from capro.train.settings import Epoch, TrainSettings, make_plan
 
 DEVICE = pick_device("auto")
-ON_GPU = DEVICE == "cuda"
-Row = tuple[str, str, str, str, str]
-"""The work, its baseline, capro's figure, the baseline's, and their ratio."""
+ON_GPU = DEVICE.startswith("cuda")
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -233,30 +232,21 @@ def rows(work: Path) -> Iterator[Row]:
         yield title, name, f"{ours:.0f} s", f"{bare:.0f} s", f"{ours / bare:.2f} times its time"
 
 
-def training(work: Path) -> Iterator[Row]:
-    cleaning = scale.total(scale.clean(work / "single", Scrape(200_000, classes=200))).seconds
-    cost, measured = scale.train(work / "single")
-    title = f"default training, 200,000 rows in 200 classes (top-1 {measured['top1']:.3f})"
-    yield (
-        title,
-        "their cleaning",
-        f"{cost.seconds:.0f} s",
-        f"{cleaning:.0f} s",
-        f"{cost.seconds / cleaning:.2f} times its time",
+def training(work: Path, scrape: Scrape) -> Iterator[Row]:
+    cleaning = scale.total(scale.clean(work, scrape)).seconds
+    cost, measured = scale.train(work)
+    title = (
+        f"default training, {scrape.rows:,} rows in {scrape.classes:,} classes (top-1 {measured['top1']:.3f})"
     )
-
-    scale.clean(work / "several", Scrape(10_000, classes=5000, labels=3))
-    cost, _ = scale.train(work / "several", epochs=3)
-    yield (
-        "multi-label training, 5,000 classes",
-        "",
-        f"{1000 * cost.seconds / 30_000:.1f} ms a row and epoch",
-        "",
-        "",
-    )
+    ratio = f"{cost.seconds / cleaning:.2f} times its time"
+    yield title, "their cleaning", f"{cost.seconds:.0f} s", f"{cleaning:.0f} s", ratio
 
 
-PARTS = {part.__name__: part for part in (images, captions, rerank, step, rows, training)}
+PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    part.__name__: part for part in (first, setup, cores, copies, images, captions, rerank, step, rows)
+}
+PARTS["training"] = partial(training, scrape=Scrape(200_000, classes=200))
+PARTS["classes"] = partial(training, scrape=Scrape(150_000, classes=5000))
 
 
 def main() -> None:

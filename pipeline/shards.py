@@ -70,9 +70,10 @@ def run_shards(
         size_of = {shard.key: size for shard, size in zip(shards, sizes, strict=True)}
         with Callback(posttask=lambda key, *_: advance(size_of.get(key, 0))):
             count = min(_processes_for(spread, sum(sizes), runtime), len(tasks))
-            scheduler = workers.processes(count) if count > 1 else "threads"
+            threads = {"scheduler": "threads", "num_workers": runtime.worker_count()}
+            where = {"scheduler": workers.processes(count)} if count > 1 else threads
             try:
-                return list(dask.compute(*shards, scheduler=scheduler, num_workers=runtime.worker_count()))
+                return list(dask.compute(*shards, **where))
             except BrokenExecutor:
                 raise CaproError(
                     f"A worker died while {what}, perhaps for lack of memory.\n"

@@ -16,6 +16,8 @@ RUN_ENCODERS = ("auto", "images", "sight")
 
 _USUAL_EPOCHS, _FEWEST_EPOCHS, _ROWS_SEEN = 30, 3, 1_000_000
 """The heads of a frozen model have learned what they can once they have seen this many rows."""
+_SHORT_RUN = 400
+"""In steps."""
 _MOST_KEYS = {"frozen": 1024, "finetune": 8192}
 """Beside a backbone the queue costs nothing. Beside the heads alone it is most of a step."""
 _MOST_PAIRS = 2**19
@@ -99,7 +101,7 @@ class TrainSettings(Section):
     prototype_update_every: int = Field(1, ge=0)
     """Update the prototypes in every n-th epoch. With 0 they are made anew from the anchors in each."""
     unknown_share: float | None = Field(None, ge=0, lt=1)
-    """The share of the surest members that get "none of these". By default from 0.02 to 0.1."""
+    """The share of the surest members that get "none of these". By default about 0.02."""
 
     mixed_precision: bool = True
     """Run a fine-tuned backbone in 16 bits on a GPU."""
@@ -206,7 +208,7 @@ def make_plan(
     if settings.follows_the_set and settings.mode == "frozen":
         total = max(min(round(_ROWS_SEEN / images), total), _FEWEST_EPOCHS)
     # The projection of a short run changes quickly, and prototypes that lag behind it reject right labels.
-    remembered = images / classes * min(total / _USUAL_EPOCHS, 1) ** 2
+    remembered = images / classes * min(total * steps / _SHORT_RUN, 1) ** 2
     return Plan(
         _epochs(settings, total),
         batch_size,

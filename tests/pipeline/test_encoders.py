@@ -15,7 +15,8 @@ from capro.pipeline import runtime
 from capro.pipeline.encoders.backbones import load_backbone
 from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.images import ImageEncoder
-from capro.pipeline.encoders.number_format import keep_first_layer_exact, products_in
+from capro.pipeline.encoders.kernels import pack_linear_layers
+from capro.pipeline.encoders.number_format import fastest_format, keep_first_layer_exact, products_in
 from capro.pipeline.encoders.passes import Passes
 from capro.pipeline.encoders.texts import TextEncoder
 from capro.stages.encode_captions import CaptionSettings
@@ -154,6 +155,8 @@ def test_a_model_is_fed_and_pooled_as_its_library_does_it(tmp_path, family):
         torch.testing.assert_close(
             backbone(fed[None]), expected, rtol=1e-3, atol=1e-4 * expected.abs().max().item()
         )
+    view = torch.tensor(np.array(backbone.transform.view(PHOTO))).permute(2, 0, 1)[None] / 255
+    torch.testing.assert_close(backbone.transform.normalise_batch(view), pixels, rtol=0, atol=0.03)
     plain = Image.new("RGB", (32, 32), (200, 90, 10))
     torch.testing.assert_close(
         backbone.transform.normalise(plain), backbone.transform(plain), rtol=1e-4, atol=1e-4
@@ -222,3 +225,18 @@ def test_a_gpu_that_torch_cannot_use_is_named_with_the_cure(monkeypatch, caplog)
     )
     assert not runtime._is_usable.__wrapped__("cuda:0")
     assert "The driver is too old" in caplog.text and "pip install" in caplog.text
+
+
+@pytest.mark.skipif(
+    fastest_format(torch.device("cpu")) != torch.bfloat16, reason="needs bfloat16 instructions"
+)
+@pytest.mark.parametrize("kind", ["siglip", "dinov2"])
+def test_packed_layers_give_the_same_vectors_and_stay_exact_outside_autocast(kind):
+    model, pixels = MAKERS[kind]().eval(), torch.randn(2, 3, 32, 32)
+    model = getattr(model, "vision_model", model)
+    with torch.no_grad():
+        exact = model(pixels).pooler_output
+        pack_linear_layers(model)
+        assert torch.equal(model(pixels).pooler_output, exact)
+        with torch.autocast("cpu", torch.bfloat16):
+            assert torch.cosine_similarity(model(pixels).pooler_output.float(), exact).min() > 0.999

@@ -4,10 +4,12 @@ import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import capro
+from capro.data.images import fitting
 from capro.data.images.alignment import Picture, Relation, relation
 from capro.pipeline import tables
 from capro.pipeline.run import Run
@@ -88,5 +90,17 @@ def test_a_mirror_image_under_another_label_is_judged_apart_and_stays_in_its_spl
     ids = set(pd.read_csv(tmp_path / "out/train/data.csv")["id"])
     twins = Run.at(run).read(tables.TWINS).to_pandas()
     assert len(twins) > 6 and (twins["id"].isin(ids) == twins["twin"].isin(ids)).all()
-    data = read_training_set(Run.at(run), TrainSettings(held_out_share=0.5))
+    data = read_training_set(
+        Run.at(run), TrainSettings(held_out_share=0.5), pa.chunked_array([], pa.string())
+    )
     assert not set(data.ids.filter(data.held_out).to_pylist()) & set(twins.stack()) and not data.may_flip
+
+
+def test_squares_are_laid_over_each_other_as_pillow_cuts_them():
+    whole, box = picture(1, (256, 256)).convert("F"), np.array([0.06, 0.1, 0.9, 0.85])
+    part = whole.resize((32, 32), box=tuple(256 * np.append(box[:2], box[:2] + box[2:])))
+    fixed = np.array([part, picture(2).convert("F").resize((32, 32))])
+    boxes, fits = fitting.fit(
+        fixed, np.array([whole.resize((32, 32))] * 2), np.tile(fitting.WHOLE, (2, 1)), 12
+    )
+    assert fits.tolist() == [True, False] and boxes[0] == pytest.approx(box, abs=0.01)

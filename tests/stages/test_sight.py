@@ -14,10 +14,13 @@ from capro.data.classes.specs import ClassSpec
 from capro.data.classes.vocabulary import THINGS
 from capro.pipeline import tables
 from capro.pipeline.run import Run
+from capro.pipeline.runtime import RuntimeSettings
 from capro.stages.judge import SHIPPED_WEIGHTS
 from capro.stages.judge.combiner import Weights
 from capro.stages.judge.subjects import subjects_of
 from capro.stages.judge.witnesses import rivals
+from capro.stages.sight.settings import SightSettings
+from capro.stages.sight.viewer import Viewer
 from helpers import manifest, put
 
 RIGHT = "bird|rodent|palm_tree|sailboat"
@@ -150,3 +153,20 @@ def test_a_clip_folder_is_taken_and_one_that_knows_nothing_abstains(run, tmp_pat
     (folder / "config.json").write_text(json.dumps({"model_type": "no such"}))
     with pytest.raises(capro.CaproError, match="cannot compare images with texts"):
         capro.clean(run=run)
+
+
+def test_sight_and_its_texts_make_a_classifier_of_three_images_a_class(sighted_run):
+    found = manifest(sighted_run)
+    kept = found[found["verdict"] == "keep"]
+    surplus = kept.index[kept.groupby(kept["labels"].str[0]).cumcount() >= 3]
+    capro.correct(sighted_run, pd.DataFrame({"id": surplus, "action": "drop"}), spread=False)
+    model = capro.fit(sighted_run, settings={"train.epochs": 3})
+    card = capro.load_model(model).card
+    assert "siglip" in card.encoder and len(card.encoders_compared) == 2 and card.validation["top1"] == 1
+
+
+def test_another_run_takes_its_texts_from_the_shared_cache(_first_contact, tmp_path, monkeypatch):
+    first, second = (Viewer(SightSettings(), tmp_path / name, RuntimeSettings()) for name in "ab")
+    expected = first.texts(["a zorb", "a heron"])
+    monkeypatch.setattr("capro.stages.sight.viewer.encoder", lambda *_: pytest.fail("it needs no model"))
+    assert (second.texts(["A heron", "a zorb"])[::-1] == expected).all()

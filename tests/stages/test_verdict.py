@@ -186,7 +186,7 @@ def test_a_tiny_set_with_empty_classes_cleans_and_trains(tmp_path, caplog, count
     assert "No usable image is labelled boxer, iris" in caplog.text
     model = capro.fit(tmp_path / "run", settings={"train.epochs": 4})
     assert "without the classes that kept no image: boxer, iris" in caplog.text
-    assert capro.evaluate(tmp_path / "data.parquet", model=model)["top1"] == 1
+    assert capro.evaluate(tmp_path / "data.parquet", model=model, include_seen=True)["top1"] == 1
 
 
 def test_text_vectors_replace_the_encoder_and_need_their_model_named(homonym_run, tmp_path):

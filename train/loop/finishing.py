@@ -110,10 +110,9 @@ class Finishing:
         )
         model.novelty.to(self.trainer.world.device)
         passes, is_member = known >= model.threshold, sample.labels.numpy() >= 0
-        is_dropped = np.append(self.trainer.data.is_dropped[rows], np.zeros(len(self.negatives), bool))
         for name, errors in {
             "members_refused": ~passes[is_member & sample.is_asked],
-            "dropped_labelled": passes[is_dropped & sample.is_asked],
+            "dropped_labelled": passes[sample.is_dropped & sample.is_asked],
             "negatives_labelled": passes[sample.is_negative],
         }.items():
             if len(errors):
@@ -135,6 +134,7 @@ class Finishing:
             shapes=np.append(shapes, np.ones(extra, bool)),
             is_asked=np.append(np.isin(rows, sample_rows(rows, _MOST_ASKED)), np.ones(extra, bool)),
             is_sure=np.append(is_sure & (label[rows] >= 0), np.zeros(extra, bool)),
+            is_dropped=np.append(data.is_dropped[rows], np.zeros(extra, bool)),
             is_negative=np.repeat([False, True], [len(rows), extra]),
         )
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from ..model.novelty import Novelty
 
-_USUAL_SHARE, _MOST_SHARE, _NEGATIVES_LET_IN = 0.02, 0.1, 0.05
+_USUAL_SHARE, _MOST_SHARE, _LET_IN = 0.02, 0.1, 0.05
 _OUTLYING = 4
 """A member that lies so many robust spreads under the median is given up, however many there are."""
-_FEWEST_SURE, _BATCH = 10, 4096
+_FEWEST, _BATCH = 10, 4096
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Sample:
     """Whether its `known` is wanted."""
     is_sure: np.ndarray
     """The members that the judge believes most. The threshold is set on those."""
+    is_dropped: np.ndarray
     is_negative: np.ndarray
     """The strangers that the user gave."""
 
@@ -49,21 +50,28 @@ def fit_novelty(
     fit(sample.shapes)
 
     sure = sample.is_sure & sample.is_asked
-    sure = sure if sure.sum() >= _FEWEST_SURE else (sample.labels.numpy() >= 0) & sample.is_asked
+    sure = sure if sure.sum() >= _FEWEST else (sample.labels.numpy() >= 0) & sample.is_asked
     nearness, pole_fit = terms
     spreads, centre = terms[:, sure].std(axis=1), float(np.median(pole_fit[sure]))
     weight = float(spreads[0] / spreads[1]) if spreads[1] > 1e-6 else 0.0  # so that both have an equal say
     novelty.weigh_fit(weight, centre)
     known = (nearness + weight * (pole_fit - centre)).clip(-1)
-    novelty.threshold.fill_(threshold_for(known[sure], known[sample.is_negative], share))
+    dropped = known[sample.is_dropped & sample.is_asked]
+    novelty.threshold.fill_(threshold_for(known[sure], dropped, known[sample.is_negative], share))
     return known
 
 
-def threshold_for(members: np.ndarray, negatives: np.ndarray, share: float | None) -> float:
+def threshold_for(
+    members: np.ndarray, dropped: np.ndarray, negatives: np.ndarray, share: float | None
+) -> float:
+    """From the `known` of each kind. It gives up few members, unless outliers or negatives ask for more."""
     if share is not None:
         return float(np.quantile(members, share))
-    middle = np.median(members)
+    middle, (usual, highest) = np.median(members), np.quantile(members, [_USUAL_SHARE, _MOST_SHARE])
     wanted = [middle - _OUTLYING * 1.4826 * np.median(np.abs(members - middle))]
+    # Where all that was dropped lies well under the members, the middle of the gap is safest for both.
+    outside = np.quantile(dropped, 1 - _LET_IN) if len(dropped) >= _FEWEST else usual
+    wanted.append((usual + min(outside, usual)) / 2)
     if len(negatives):
-        wanted.append(np.quantile(negatives, 1 - _NEGATIVES_LET_IN, method="higher") + 1e-4)
-    return float(np.clip(max(wanted), *np.quantile(members, [_USUAL_SHARE, _MOST_SHARE])))
+        wanted.append(np.quantile(negatives, 1 - _LET_IN, method="higher") + 1e-4)
+    return float(min(max(wanted), highest))

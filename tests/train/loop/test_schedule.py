@@ -79,17 +79,22 @@ def test_many_labels_share_one_view_and_still_learn(multi_label_run, monkeypatch
     )
 
 
-def test_known_is_the_nearest_class_less_unusual_nearness_to_a_dropped_image():
+def test_known_is_nearness_to_a_class_and_not_to_a_dropped_image_plus_the_plain_fit():
     v = torch.randn(40, 8, generator=torch.Generator().manual_seed(0))
-    labels, novelty = torch.arange(40) % 3 - 1, Novelty(8, 2)
-    novelty.fit(v[:30], labels[:30], 0.05, origin=torch.zeros(8))
-    unit = F.normalize(v)
-    centres = [F.normalize(unit[:30][labels[:30] == label].sum(0), dim=0) for label in (0, 1)]
-    dropped = unit[:30][labels[:30] < 0]
-    to_dropped = (unit @ dropped.T).amax(1).clamp_min(0)
+    labels, novelty, zero = torch.arange(40) % 3 - 1, Novelty(8, 2), torch.ones(8)
+    novelty.fit(v[:30], labels[:30], zero)
+    novelty.weigh_fit(0.1, 2)
+    unit = F.normalize((v - v[:30].mean(0)) @ novelty.whitening)
+    centres, poles = (
+        [F.normalize(x[:30][labels[:30] == label].sum(0), dim=0) for label in (0, 1)]
+        for x in (unit, v - zero)
+    )
+    to_dropped = (unit @ unit[:30][labels[:30] < 0].T).amax(1).clamp_min(0)
     usual = to_dropped[:30][labels[:30] >= 0].median()
     slow = [
-        max(unit[n] @ centre for centre in centres) - 0.5 * max(to_dropped[n] - usual, 0)
+        max(unit[n] @ centre for centre in centres)
+        - 0.5 * max(to_dropped[n] - usual, 0)
+        + 0.1 * (max((v[n] - zero) @ pole for pole in poles) - 2)
         for n in range(30, 40)
     ]
     torch.testing.assert_close(novelty(v[30:]), torch.stack(slow).clamp_min(-1))

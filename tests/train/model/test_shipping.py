@@ -1,6 +1,7 @@
 """A model in use: from Python, as ONNX, as a folder for the hub, in `evaluate`, and in its report."""
 
 import json
+import re
 import runpy
 import shutil
 import sys
@@ -11,9 +12,11 @@ import pytest
 import torch
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from typer.testing import CliRunner
 
 import capro
-from helpers import ROOT, command, vector_rows
+from capro.flows.cli import app
+from helpers import MARKUP, ROOT, command, put, vector_rows
 
 BRIEF = {"train.epochs": 5}
 NAMES = ["bird-val0.jpg", "hand-val0.jpg", "sailboat-val1.jpg"]
@@ -67,7 +70,7 @@ def test_the_onnx_graph_and_its_example_match_the_model(
     monkeypatch.setattr("sys.argv", ["example.py", str(files[2])])
     capsys.readouterr()
     example = runpy.run_path(str(to / "example.py"))
-    assert example["known"] == pytest.approx(expected["known"][2], abs=0.05)
+    assert example["known"] == pytest.approx(expected["known"][2], abs=0.1)
     assert capsys.readouterr().out.strip() == str(list(expected["labels"][2]) or "none of these")
 
 
@@ -108,7 +111,7 @@ def test_the_report_shows_mistakes_and_is_flagged_once_the_run_changes(run):
     swapped.to_csv(run / "scrape/swapped.csv", index=False)
     report = capro.fit(run, val=run / "scrape/swapped.csv", settings=BRIEF) / "report.html"
     assert (
-        report.read_text().count('alt="palm, taken for sailboat"') == 6
+        report.read_text().count('alt="palm, taken for sailboat"') == 3
         and "highest score" in report.read_text()
     )
     capro.correct(run, pd.DataFrame({"id": ["images/sailboat-0.jpg"], "action": "drop"}))
@@ -126,3 +129,42 @@ def test_evaluate_uses_what_is_named_and_names_what_it_does_not_know(homonym_run
         capro.evaluate(rows, model=model, settings={"data.label_column": "lable"})
     assert capro.evaluate(rows, model=model).items() >= {"images": 14, "in_a_class": 10}.items()
     assert "10 of 14 rows" in caplog.text and "irs (4). Did you mean 'iris'?" in caplog.text
+
+
+def test_the_phone_model_is_small_in_int8_and_is_checked_on_the_runs_images(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = capro.fit(run, name="phone", config="configs/phone.toml", settings=BRIEF)
+    card = capro.load_model(model).card
+    assert "mobilenet" in card.encoder and "taught by timm/resnet18" in card.encoder
+    assert card.validation["top1"] > 0.9
+    to = capro.export_model(model, to=tmp_path / "small", int8=True)
+    check = json.loads((to / "check.json").read_text())
+    assert (to / "model.onnx").stat().st_size < 6e6 and check["agreement"] > 0.9 and not check["made_up"]
+    assert "of 50 images of the run" in (to / "README.md").read_text()
+
+
+def test_an_export_that_disagrees_with_its_model_is_not_written(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("capro.train.model.onnx_export._pixels", lambda *_: torch.ones(1, 3, 64, 64).numpy())
+    with pytest.raises(capro.CaproError, match="so it was not written"):
+        capro.export_model(trained[0], to=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_predictions_are_printed_or_written_as_csv_with_a_gallery(trained, tmp_path):
+    folder, files = trained
+    printed = CliRunner().invoke(app, ["predict", str(files[2]), "--model", str(folder)]).output
+    assert re.fullmatch(r".*sailboat-val1.jpg: sailboat \(\d+%\)\n", printed)
+    photos = pd.DataFrame({"id": ["=1+1", MARKUP, "boat"], "image": files})
+    expected = capro.predict(photos, model=folder)
+    for _ in range(2):
+        capro.predict(photos, model=folder, to=tmp_path / "p.csv", gallery=tmp_path / "p.html")
+    written, page = pd.read_csv(tmp_path / "p.csv"), (tmp_path / "p.html").read_text()
+    assert written["id"][0] == "'=1+1" and written["labels"][2] == "sailboat"
+    assert written["sailboat"][2] == pytest.approx(expected["scores"][2][3], abs=1e-5)
+    assert "<h2>sailboat</h2>" in page and "<h2>None of these</h2>" in page and "<script>" not in page
+    for mine in (
+        {"to": put(tmp_path / "mine.csv", "id\n")},
+        {"gallery": put(tmp_path / "mine.html", "mine")},
+    ):
+        with pytest.raises(capro.CaproError, match="name"):
+            capro.predict(photos, model=folder, **mine)

@@ -1,0 +1,169 @@
+"""A newcomer's waits, beside those of the last release, and per-image work on one and two cores."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import ROOT, Benchmark
+from PIL import Image, ImageOps
+
+RELEASE = "d4d4755"
+DATA = ROOT.parent / "shared" / "benchmarks"
+MOSAICS, PLANTED = 20_000, 200
+
+Row = tuple[str, str, str, str, str]
+"""The work, its baseline, capro's figure, the baseline's, and their ratio."""
+
+_CLEAN = """
+import json, sys, capro
+print(len(capro.clean(**json.loads(sys.argv[1]))))
+"""
+_LOADER = """
+import sys, time, numpy as np, pyarrow as pa, torch
+from capro.pipeline.encoders.feeding import IMAGENET_MEAN, IMAGENET_STD, Transform
+from capro.train.loop.feeds import ImageFeed
+torch.set_num_threads(1)
+files = [f"{sys.argv[1]}/{number}.jpg" for number in range(256)]
+rows = pa.table({"file": files, **dict.fromkeys(["member", "offset", "length"], [None] * 256)})
+transform, batches = Transform(224, IMAGENET_MEAN, IMAGENET_STD), np.arange(256).reshape(-1, 32)
+feed = ImageFeed(rows, transform, *((0, False) if sys.argv[2] == "old" else (1, torch.device("cpu"))))
+list(feed.batches(batches[:1], 0, True))
+started = time.process_time()
+for batch in feed.batches(batches, 0, True):
+    pass
+print((time.process_time() - started) / 256)
+"""
+
+
+def checked_out(commit: str, work: Path) -> Path:
+    """A folder that holds that commit as `capro`."""
+    (folder := work.resolve() / commit).mkdir(exist_ok=True)
+    archive = subprocess.run(
+        ["git", "archive", "--prefix=capro/", commit], cwd=ROOT, capture_output=True, check=True
+    )
+    subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
+
+
+def python(script: str, *arguments: object, work: Path, old: bool) -> float:
+    """What the script prints last, run on this tree or on the release."""
+    environment = os.environ | {"CAPRO_CACHE": str(work.resolve() / "shared")}
+    environment |= {"PYTHONPATH": str(checked_out(RELEASE, work))} if old else {}
+    command = [sys.executable, "-P", "-c", script, *map(str, arguments)]
+    return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout.split()[-1])
+
+
+def cleaning(work: Path, name: str, old: bool = False, **arguments: object) -> float:
+    """The seconds of a whole new process."""
+    started, given = time.perf_counter(), json.dumps({"run": work / name, **arguments}, default=str)
+    python(_CLEAN, given, work=work, old=old)
+    return time.perf_counter() - started
+
+
+def faster(work: str, baseline: str, ours: float, theirs: float, unit: str = "s") -> Row:
+    return work, baseline, f"{ours:.1f} {unit}", f"{theirs:.1f} {unit}", f"{theirs / ours:.2f} times as fast"
+
+
+def stage_seconds(run: Path, stage: str) -> float:
+    return float(json.loads((run / "stages" / stage / "record.json").read_text())["seconds"])
+
+
+def first(work: Path) -> Iterator[Row]:
+    def inputs(name: str) -> dict[str, object]:
+        return {"data": DATA / name / "train.csv", "classes": DATA / name / "classes.csv"}
+
+    for name, cache in (("trees", "every cache empty"), ("guitars", "the shared cache warm")):
+        ours, theirs = (cleaning(work, f"{name}-{old}", old, **inputs(name)) for old in (False, True))
+        yield faster(f"the default cleaning of `{name}`, {cache}", RELEASE, ours, theirs)
+    cleaning(work, "exact", False, **inputs("trees"), settings={"runtime.half_precision": False})
+    fast, exact = (
+        pd.read_parquet(work / run / "manifest.parquet")["verdict"] for run in ("trees-False", "exact")
+    )
+    yield "the verdicts of `trees`", "float32", "", "", f"{(fast == exact).mean():.1%} agree"
+
+
+def setup(work: Path) -> Iterator[Row]:
+    def seconds(commit: str) -> float:
+        caches = {
+            name: str(work.resolve() / f"{name}-{commit}") for name in ("UV_CACHE_DIR", "PIP_CACHE_DIR")
+        }
+        folder, started = checked_out(commit, work) / "capro", time.perf_counter()
+        subprocess.run(
+            ["make", "setup"], cwd=folder, env=os.environ | caches, capture_output=True, check=True
+        )
+        spent = time.perf_counter() - started
+        shutil.rmtree(folder)
+        return spent
+
+    yield faster("`make setup`, the package caches empty", RELEASE, seconds("HEAD"), seconds(RELEASE))
+
+
+def mosaics(work: Path, count: int, side: int) -> dict[str, object]:
+    """Four photos each, with vectors by which all are near. The last are cropped mirror images."""
+    random, half = np.random.default_rng(0), side // 2
+    photos = [
+        np.asarray(Image.open(file).convert("RGB").resize((half, half)))
+        for file in Benchmark(DATA / "sports", work).rows()["image"]
+    ]
+    files = [work.resolve() / f"{number}.jpg" for number in range(count)]
+    for file in files[:-PLANTED]:
+        corners = [photos[number] for number in random.integers(len(photos), size=4)]
+        Image.fromarray(np.vstack([np.hstack(corners[:2]), np.hstack(corners[2:])])).save(file, quality=90)
+    for original, file in zip(files, files[-PLANTED:], strict=False):
+        ImageOps.mirror(ImageOps.crop(Image.open(original), side // 30)).save(file, quality=80)
+    vectors = 2 + random.normal(size=(count, 64))
+    vectors[-PLANTED:] = vectors[:PLANTED] + 0.1 * random.normal(size=(PLANTED, 64))
+    rows = {
+        "id": list(map(str, range(count))),
+        "image": list(map(str, files)),
+        "image_embedding": list(vectors),
+    }
+    pd.DataFrame(rows).assign(label="thing").to_parquet(work / "data.parquet")
+    pd.DataFrame({"name": ["thing"], "definition": "a thing"}).to_csv(work / "classes.csv", index=False)
+    return {"data": work / "data.parquet", "classes": work / "classes.csv", "until": "dedupe"}
+
+
+def copies(work: Path) -> Iterator[Row]:
+    inputs, found = mosaics(work, MOSAICS, 128), []
+    for name, old in (("ours", False), ("theirs", True)):
+        cleaning(work, name, old, **inputs, settings={"runtime.prefect": False})
+        dropped = pd.read_parquet(work / name / "stages/dedupe/dropped.parquet").dropna()
+        found.append(
+            (
+                (dropped["id"].astype(int) - dropped["duplicate_of"].astype(int)).abs() == MOSAICS - PLANTED
+            ).sum()
+        )
+    title = f"`dedupe` on {MOSAICS:,} mosaics, finding {found[0]} of {PLANTED} copies"
+    yield faster(
+        title,
+        f"{RELEASE}, finding {found[1]}",
+        *(stage_seconds(work / name, "dedupe") for name in ("ours", "theirs")),
+    )
+
+
+def cores(work: Path) -> Iterator[Row]:
+    count, spent = 6000, {}
+    inputs = mosaics(work, count, 500)
+    for workers in (2, 1):
+        cleaning(
+            work,
+            str(workers),
+            False,
+            **inputs,
+            settings={"runtime.prefect": False, "runtime.workers": workers},
+        )
+        spent[workers] = sum(stage_seconds(work / str(workers), stage) for stage in ("ingest", "dedupe"))
+    yield faster(
+        f"`ingest` and `dedupe`, {count:,} JPEG files of 500 px, 2 workers", "1 worker", spent[2], spent[1]
+    )
+    ours, theirs = (1000 * python(_LOADER, work, age, work=work, old=age == "old") for age in ("new", "old"))
+    yield faster(
+        "the fine-tuning loader, two views of one such file, on one core", RELEASE, ours, theirs, "ms"
+    )
