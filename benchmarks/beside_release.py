@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ from capro.train.loop.feeds import ImageFeed
 torch.set_num_threads(1)
 files = [f"{sys.argv[1]}/{number}.jpg" for number in range(256)]
 rows = pa.table({"file": files, **dict.fromkeys(["member", "offset", "length"], [None] * 256)})
-transform, batches = Transform(224, IMAGENET_MEAN, IMAGENET_STD), np.arange(256).reshape(-1, 32)
+transform, batches = Transform(224, IMAGENET_MEAN, IMAGENET_STD), list(np.arange(256).reshape(-1, 32))
 feed = ImageFeed(rows, transform, *((0, False) if sys.argv[2] == "old" else (1, torch.device("cpu"))))
 list(feed.batches(batches[:1], 0, True))
 started = time.process_time()
@@ -75,17 +76,20 @@ def stage_seconds(run: Path, stage: str) -> float:
     return float(json.loads((run / "stages" / stage / "record.json").read_text())["seconds"])
 
 
-def first(work: Path) -> Iterator[Row]:
-    def inputs(name: str) -> dict[str, object]:
-        return {"data": DATA / name / "train.csv", "classes": DATA / name / "classes.csv"}
+def inputs(name: str) -> dict[str, Any]:
+    return {"data": DATA / name / "train.csv", "classes": DATA / name / "classes.csv"}
 
+
+def first(work: Path) -> Iterator[Row]:
     for name, cache in (("trees", "every cache empty"), ("guitars", "the shared cache warm")):
         ours, theirs = (cleaning(work, f"{name}-{old}", old, **inputs(name)) for old in (False, True))
         yield faster(f"the default cleaning of `{name}`, {cache}", RELEASE, ours, theirs)
+
+
+def agreement(work: Path) -> Iterator[Row]:
+    cleaning(work, "fast", **inputs("trees"))
     cleaning(work, "exact", False, **inputs("trees"), settings={"runtime.half_precision": False})
-    fast, exact = (
-        pd.read_parquet(work / run / "manifest.parquet")["verdict"] for run in ("trees-False", "exact")
-    )
+    fast, exact = (pd.read_parquet(work / run / "manifest.parquet")["verdict"] for run in ("fast", "exact"))
     yield "the verdicts of `trees`", "float32", "", "", f"{(fast == exact).mean():.1%} agree"
 
 
@@ -131,9 +135,9 @@ def mosaics(work: Path, count: int, side: int) -> dict[str, object]:
 
 
 def copies(work: Path) -> Iterator[Row]:
-    inputs, found = mosaics(work, MOSAICS, 128), []
+    given, found = mosaics(work, MOSAICS, 128), []
     for name, old in (("ours", False), ("theirs", True)):
-        cleaning(work, name, old, **inputs, settings={"runtime.prefect": False})
+        cleaning(work, name, old, **given, settings={"runtime.prefect": False})
         dropped = pd.read_parquet(work / name / "stages/dedupe/dropped.parquet").dropna()
         found.append(
             (
@@ -150,7 +154,7 @@ def copies(work: Path) -> Iterator[Row]:
 
 def cores(work: Path) -> Iterator[Row]:
     count, spent = 6000, {}
-    inputs = mosaics(work, count, 500)
+    given = mosaics(work, count, 500)
     for workers in (2, 1):
         cleaning(
             work,
@@ -163,7 +167,11 @@ def cores(work: Path) -> Iterator[Row]:
     yield faster(
         f"`ingest` and `dedupe`, {count:,} JPEG files of 500 px, 2 workers", "1 worker", spent[2], spent[1]
     )
+
+
+def loader(work: Path) -> Iterator[Row]:
+    mosaics(work, 500, 500)
     ours, theirs = (1000 * python(_LOADER, work, age, work=work, old=age == "old") for age in ("new", "old"))
     yield faster(
-        "the fine-tuning loader, two views of one such file, on one core", RELEASE, ours, theirs, "ms"
+        "the fine-tuning loader, two views of a 500 px file, on one core", RELEASE, ours, theirs, "ms"
     )

@@ -6,6 +6,7 @@ of a scene do not.
 
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import compress
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
@@ -76,9 +77,8 @@ def may_be_related(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def relation(first: Picture, second: Picture, tolerance: float) -> Relation:
-    for other in (second, second.mirrored()):
-        box = _aligned(first, other)
-        if box is not None and _agree(first, other, box, tolerance):
+    for other, box in _aligned(first, [second, second.mirrored()]):
+        if _agree(first, other, box, tolerance):
             if _is_stretched(first, other, box):
                 return Relation.TWINS
             margins = np.concatenate([box[:2], 1 - box[:2] - box[2:]])
@@ -102,15 +102,18 @@ def _inside(pixels: np.ndarray, ground: np.ndarray) -> tuple[int, int, int, int]
     return columns[0], rows[0], columns[-1] + 1, rows[-1] + 1
 
 
-def _aligned(first: Picture, second: Picture) -> Box | None:
-    """Where the first lies within the second, if they fit at all."""
-    boxes = fitting.WHOLE[None]
+def _aligned(first: Picture, others: list[Picture]) -> list[tuple[Picture, Box]]:
+    """Those of the others that fit at all, each with where the first lies within it."""
+    boxes = np.tile(fitting.WHOLE, (len(others), 1))
     for side, steps in zip(_SIDES, _STEPS, strict=True):
-        fixed, moving = (picture.grey(side)[None].astype(np.float32) for picture in (first, second))
-        boxes, fits = fitting.fit(fixed, moving, boxes, steps)
-        if not fits[0]:
-            return None
-    return boxes[0].astype(float)
+        moving = np.array([other.grey(side) for other in others], np.float32)
+        boxes, fits = fitting.fit(
+            np.broadcast_to(np.float32(first.grey(side)), moving.shape), moving, boxes, steps
+        )
+        others, boxes = list(compress(others, fits)), boxes[fits]
+        if not others:
+            break
+    return list(zip(others, boxes.astype(float), strict=True))
 
 
 def _is_stretched(first: Picture, second: Picture, box: Box) -> bool:
