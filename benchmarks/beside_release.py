@@ -37,7 +37,8 @@ transform, batches = Transform(224, IMAGENET_MEAN, IMAGENET_STD), list(np.arange
 feed = ImageFeed(rows, transform, *((0, False) if sys.argv[2] == "old" else (1, torch.device("cpu"))))
 list(feed.batches(batches[:1], 0, True))
 started = time.process_time()
-for batch in feed.batches(batches, 0, True):
+host_only = (feed.views(rows, 0, True) for rows in batches)
+for batch in host_only if sys.argv[2] == "host" else feed.batches(batches, 0, True):
     pass
 print((time.process_time() - started) / 256)
 """
@@ -160,7 +161,7 @@ def cores(work: Path) -> Iterator[Row]:
             work,
             str(workers),
             False,
-            **inputs,
+            **given,
             settings={"runtime.prefect": False, "runtime.workers": workers},
         )
         spent[workers] = sum(stage_seconds(work / str(workers), stage) for stage in ("ingest", "dedupe"))
@@ -171,7 +172,10 @@ def cores(work: Path) -> Iterator[Row]:
 
 def loader(work: Path) -> Iterator[Row]:
     mosaics(work, 500, 500)
-    ours, theirs = (1000 * python(_LOADER, work, age, work=work, old=age == "old") for age in ("new", "old"))
-    yield faster(
-        "the fine-tuning loader, two views of a 500 px file, on one core", RELEASE, ours, theirs, "ms"
+    host, whole, theirs = (
+        1000 * python(_LOADER, work, x, work=work, old=x == "old") for x in ("host", "whole", "old")
     )
+    yield faster(
+        "the fine-tuning loader, two views of a 500 px file, on one core", RELEASE, host, theirs, "ms"
+    )
+    yield faster("the same, with the device's share done on that core too", RELEASE, whole, theirs, "ms")

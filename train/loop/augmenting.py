@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from PIL import Image
+import torch.nn.functional as F
 from torch import Tensor
 
 MILD, STRONG = 0.8, 0.2
@@ -15,23 +15,24 @@ _TO_YIQ = torch.tensor([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, 
 
 
 def random_crop(
-    image: Image.Image, side: int, least: float, may_flip: bool, random: np.random.Generator
-) -> np.ndarray:
-    """S x S x 3 bytes, from a part that is nearly square. If no such part fits, from the central square."""
-    whole = np.array(image.size)
+    picture: Tensor, side: int, least: float, may_flip: bool, random: np.random.Generator
+) -> Tensor:
+    """From H x W x 3 bytes to S x S x 3: a part that is nearly square or, if none fits, the middle one."""
+    whole = np.array(picture.shape[:2])
     areas, aspects = (
         whole.prod() * random.uniform(least, 1, _TRIES),
         random.uniform(-_ASPECT, _ASPECT, _TRIES),
     )
-    sizes = np.sqrt(areas[:, None] * np.exp(np.outer(aspects, [1, -1])))
+    sizes = np.sqrt(areas[:, None] * np.exp(np.outer(aspects, [1, -1]))).round().astype(int)
     if len(fitting := sizes[(sizes <= whole).all(axis=1)]):
-        size, corner = fitting[0], random.random(2) * (whole - fitting[0])
+        size, corner = fitting[0], random.integers(whole - fitting[0] + 1)
     else:
-        size, corner = whole.min(), (whole - whole.min()) / 2
-    (left, top), (right, bottom) = corner, np.minimum(corner + size, whole)
-    view = image.resize((side, side), Image.Resampling.BILINEAR, (left, top, right, bottom))
-    is_flipped = may_flip and random.random() < 0.5
-    return np.asarray(view.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if is_flipped else view)
+        size, corner = whole.min(), (whole - whole.min()) // 2
+    (top, left), (bottom, right) = corner, corner + size
+    # On bytes with their channels last, torch resizes several times as fast as Pillow.
+    part = picture[None, top:bottom, left:right].contiguous().permute(0, 3, 1, 2)
+    view = F.interpolate(part, (side, side), mode="bilinear", antialias=True)[0].permute(1, 2, 0)
+    return view.flip(1) if may_flip and random.random() < 0.5 else view
 
 
 def recoloured(pixels: Tensor, generator: torch.Generator) -> Tensor:

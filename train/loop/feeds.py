@@ -73,11 +73,12 @@ class ImageFeed:
             except BadImage:
                 readable[place] = False
                 continue
+            if seed is None:
+                views[0, place] = np.asarray(self.transform.view(image))
+                continue
+            picture = torch.from_numpy(np.array(image))
             for view, least in zip(views, (augmenting.MILD, augmenting.STRONG), strict=False):
-                if seed is None:
-                    view[place] = np.asarray(self.transform.view(image))
-                else:
-                    view[place] = augmenting.random_crop(image, side, least, self.may_flip, random)
+                view[place] = augmenting.random_crop(picture, side, least, self.may_flip, random).numpy()
         return torch.from_numpy(views), torch.from_numpy(readable)
 
 

@@ -1,17 +1,16 @@
 import numpy as np
 import torch
-from PIL import Image
 
 from capro.train.loop.augmenting import MILD, STRONG, random_crop, recoloured
 
 ACROSS, DOWN = np.meshgrid(*[np.arange(256, dtype=np.uint8)] * 2)
-RAMPS = Image.fromarray(np.dstack([ACROSS, DOWN, DOWN]))
+RAMPS = torch.from_numpy(np.dstack([ACROSS, DOWN, DOWN]))
 
 
 def test_a_crop_shows_its_share_of_the_picture_and_is_flipped_only_if_it_may_be():
     random = np.random.default_rng(0)
     for least, may_flip in ((MILD, False), (STRONG, True)):
-        views = np.array([random_crop(RAMPS, 64, least, may_flip, random) for _ in range(200)], float)
+        views = np.array([random_crop(RAMPS, 64, least, may_flip, random).numpy() for _ in range(200)], float)
         across, down = (views[:, -1, -1] - views[:, 0, 0]).T[:2] / 252
         assert least - 0.02 < np.abs(across * down).min() < least + 0.05 and (across < 0).any() == may_flip
 
