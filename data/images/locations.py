@@ -6,7 +6,7 @@ import stat
 import threading
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -50,6 +50,11 @@ class Location(NamedTuple):
 
     def __str__(self) -> str:
         return self.file if self.member is None else f"{self.file}#{self.member}"
+
+    @property
+    def name(self) -> str:
+        """Without its folders."""
+        return PurePath(self.member or self.file or "").name
 
     def read(self) -> bytes:
         """The image's original bytes."""

@@ -47,7 +47,10 @@ class Gallery:
             {
                 "title": group[1],
                 "count": self._counts[group],
-                "pictures": [facts | {"url": thumbnail(place, _SIDE)} for place, facts in self._shown[group]],
+                "pictures": [
+                    facts | {"file": place.name, "url": thumbnail(place, _SIDE)}
+                    for place, facts in self._shown[group]
+                ],
             }
             for group in sorted(self._counts)
         ]

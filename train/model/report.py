@@ -77,6 +77,7 @@ def _findings(card: Card, measured: Measurement) -> dict[str, Any]:
             "pictures": [
                 {
                     "id": id_,
+                    "file": place.name,
                     "url": thumbnail(place, _SIDE),
                     "label": words[label],
                     "score": score,
