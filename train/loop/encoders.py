@@ -1,5 +1,6 @@
 """The encoder under a frozen model: one of those that the cleaning used, or another."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -65,7 +66,7 @@ class Encoders:
         return Encoding(encoder, self._encoded(encoder))
 
     def best(self) -> Encoding:
-        """By cross-validation. A tie goes to sight, which also knows what the classes mean."""
+        """By cross-validation. Within a standard error sight wins, since it knows what the classes mean."""
         images = self._images()
         if (
             not self.data.is_probed
@@ -75,7 +76,8 @@ class Encoders:
             return images
         of_images, of_sight = (encoding.probed(self.data).merit for encoding in (images, sight))
         self.merits = {images.name: of_images, sight.name: of_sight}
-        return self._sight() if of_sight >= of_images and self._gives_its_vectors(sight) else images
+        error = math.sqrt(abs(of_sight * (1 - of_sight)) / self.data.labels.takes_part.sum())
+        return self._sight() if of_sight + error >= of_images and self._gives_its_vectors(sight) else images
 
     def backbone(self, encoder: StoredEncoder) -> Backbone:
         (name, revision), size, by_central_square = encoder
