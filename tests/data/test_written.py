@@ -49,7 +49,10 @@ def export(to, form, splits=(None,), card=CARD_TITLE):
             for n, (name, data) in enumerate(FILES.items())
         ]
         (folder := to / (split or "")).mkdir(parents=True, exist_ok=True)
-        WRITERS[form](Collection(iter(items), len(items), NAMES, False, pa.schema([]), "jpg", split), folder)
+        folders = dict(zip(NAMES, NAMES, strict=True))
+        WRITERS[form](
+            Collection(iter(items), len(items), NAMES, False, pa.schema([]), "jpg", split, folders), folder
+        )
     if card:
         put(to / "README.md", card)
     return to

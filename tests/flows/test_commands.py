@@ -12,7 +12,6 @@ import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
@@ -150,11 +149,10 @@ def test_the_closing_table_adds_up_to_its_total_line(fixture, request, monkeypat
     assert fixture != "run" or int(total[1]) == len(manifest(run))
 
 
-def test_predict_counts_its_labels_the_unknown_and_the_unreadable(tmp_path):
+def test_predict_counts_its_labels_the_unknown_and_the_unreadable():
     rows = {"labels": [["crane"], ["crane", "iris"], [], []], "problem": [None, None, None, "unreadable"]}
-    pq.write_table(pa.table(rows), tmp_path / "found.parquet", row_group_size=1)
     with out.capture() as shown:
-        printing.prediction_summary(tmp_path / "found.parquet")
+        printing.prediction_summary(pa.table(rows))
     lines = [line.strip().rpartition(" ") for line in shown.get().splitlines()]
     counts = {label.strip(): int(count) for label, _, count in lines if count.isdigit()}
     assert counts == {"crane": 2, "iris": 1, "(none of these)": 1, "(unreadable)": 1}

@@ -209,7 +209,7 @@ def test_one_image_under_two_keywords_leaves_the_run_with_one_label_an_image(tmp
     rows.loc[130, "label"] = "boxer|iris"
     assert list(clean_vectors(tmp_path, rows)["labels"]["dog-130"]) == ["boxer"]
     model = capro.fit(tmp_path / "run", settings=BRIEF)
-    assert "top1" in capro.evaluate(rows, model=model)
+    assert "top1" in capro.evaluate(rows, model=model, include_seen=True)
     rows.loc[130:150, "label"] = "boxer|iris"
     with pytest.raises(capro.CaproError, match=r"data\.multi_label=true"):
         clean_vectors(tmp_path, rows)

@@ -27,11 +27,10 @@ class Seen:
     @classmethod
     def in_run(cls, run: Run, ids: pa.ChunkedArray) -> "Seen":
         """These images, and the copies and twins of them that the cleaning found."""
-        known = ids.chunks
-        for table, columns in {tables.DROPPED: ["id", "duplicate_of"], tables.TWINS: ["id", "twin"]}.items():
-            first, second = run.read(table, columns).columns
-            known += first.filter(pc.is_in(second, ids)).chunks
-            known += second.filter(pc.is_in(first, ids)).chunks if table is tables.TWINS else []
+        copies = run.read(tables.DROPPED).filter(pc.field("reason") == "duplicate")
+        twins, known = run.read(tables.TWINS), ids.chunks
+        for version, of in [(copies["id"], copies["duplicate_of"]), twins.columns, twins.columns[::-1]]:
+            known += version.filter(pc.is_in(of, ids)).chunks
         rows = run.read(tables.ROWS, ["id", *_COLUMNS])
         return cls(rows.filter(pc.is_in(rows["id"], pa.chunked_array(known, pa.string()))).select(_COLUMNS))
 
