@@ -1,5 +1,7 @@
 """Does sight find in the image something that the user said the class is unlike?"""
 
+import re
+
 import numpy as np
 
 from ....data.classes import rivals, vocabulary
@@ -12,6 +14,8 @@ from .base import Question, Testimony, Witness, by_sight
 
 _NOUNS = vocabulary.ANY_SUBJECTS[:4]
 _MOST_ODDS = 6
+_FITTING_WORD_COSTS = 1.5
+"""A word that is added to a text lowers its logit by up to this much even where it is true."""
 
 
 def terms(subject: Subject) -> list[str]:
@@ -27,10 +31,18 @@ def _texts(subject: Subject, term: str) -> list[str]:
     return [photo_of(term), *(f"{with_article(term)} of {noun}" for noun in (subject.noun, *_NOUNS))]
 
 
+def _qualified(subject: Subject, term: str) -> list[str]:
+    """A term that narrows the class's own noun, with and without its qualifier: "uncooked pasta", "pasta"."""
+    *qualifier, noun = term.casefold().split()
+    is_own = qualifier and noun in re.findall(r"\w+", subject.meaning.casefold())
+    return [f"a photo of {term}", f"a photo of {noun}"] if is_own else []
+
+
 def _margins(case: Case, sight: Sight) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's lead over the closest term, and that term in words.
 
     Any dog fits "a cat of a dog" fairly well. So a medium counts only if it also wins with other subjects.
+    The class's name beats any state of it, so a state is set against the bare noun, where that fits.
     """
     margin, words = np.full(len(case.pairs), np.nan), np.full(len(case.pairs), None, object)
     fit = sight.fit(case.pairs)
@@ -42,6 +54,11 @@ def _margins(case: Case, sight: Sight) -> tuple[np.ndarray, np.ndarray]:
             thing, medium, *others = sight.encode(_texts(subject, term))
             as_medium = np.maximum(fit[at] - vectors @ medium, vectors @ (photos - np.mean(others, axis=0)))
             leads.append(np.minimum(fit[at] - vectors @ thing, 3 * (as_medium + 1)))
+            if texts := _qualified(subject, term):
+                narrow, bare = sight.encode(texts)
+                as_state = 3 * (vectors @ (bare - narrow) - _FITTING_WORD_COSTS)
+                shows_another = (vectors @ (sight.things - bare).T).max(axis=1) - _FITTING_WORD_COSTS
+                leads[-1] = np.minimum(leads[-1], np.maximum(as_state, shows_another))
         if leads:
             margin[at] = np.min(leads, axis=0)
             words[at] = np.array(list(map(words_for, terms(subject))), object)[np.argmin(leads, axis=0)]

@@ -1,18 +1,23 @@
 """Planted sets, from the witnesses to the verdicts. Each rule has a test that fails without it."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from capro.data.classes.specs import ClassSpec
 from capro.stages.judge import doubts, fitting, sampling
 from capro.stages.judge.answers import Answers, Feedback
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.outcomes import REASON_OF, VERDICT_OF, Objection
 from capro.stages.judge.settings import SETTINGS, VerdictSettings
+from capro.stages.judge.sight import Sight
+from capro.stages.judge.subjects import subjects_of
 from capro.stages.judge.verdicts import Judge, decide
+from capro.stages.judge.witnesses import unlike
 from planted import MIXED, plant
 
 
@@ -260,3 +265,14 @@ def test_answers_spread_to_like_images_in_other_classes_too():
         < found.score[unasked & planted.right].mean() - 0.1
     )
     assert {"drop like_answers", "drop corrected", "keep corrected"} <= set(words(found))
+
+
+def test_a_state_of_the_class_is_refused_though_its_name_fits_better():
+    def encode(texts):
+        return np.array([["zorb" in text, "pasta" in text, "raw" in text] for text in texts], np.float32)
+
+    subjects = subjects_of([ClassSpec("zorb", None, "zorb pasta", ("raw pasta",))], encode)
+    cooked_and_raw = np.float32([[8, 5, -3], [8, 5, 0]])
+    sight = Sight(subjects, encode, cooked_and_raw, np.arange(2), most_kin=8)
+    margin, _ = unlike._margins(SimpleNamespace(pairs=Pairs(np.arange(2), np.zeros(2, int), 1)), sight)
+    assert margin[1] < 0 < margin[0]
