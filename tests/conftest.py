@@ -7,10 +7,13 @@ from hypothesis import settings
 
 import capro
 from capro.data import demo
+from capro.pipeline.display.console import spare_the_collector
 from helpers import HOMONYMS, MULTI_LABEL, QUICK, clean_vectors, command, free_port, vector_rows
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+spare_the_collector()
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command that a test starts compiles capro anew
 
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Two workers share the cores, with the processes that they start.

@@ -1,6 +1,8 @@
 """What the user sees: messages, warnings and errors, and no noise from libraries."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import os
@@ -20,6 +22,7 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 log = logging.getLogger("capro")
 
 INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Collector(logging.Handler):
@@ -56,9 +59,19 @@ class _Printer(logging.Handler):
             err.print(f"Warning: {message}" if is_warning else message, style="yellow" if is_warning else "")
 
 
+def spare_the_collector() -> None:
+    """Importing the models' libraries makes a million objects that never die.
+
+    Searching them for cycles, again and again and once more at the exit, takes a third of a short command.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 @contextmanager
 def command_line() -> Iterator[None]:
     """Print capro's messages and no library's, and end a user's mistake without a traceback."""
+    spare_the_collector()
     for name, value in {
         "TRANSFORMERS_VERBOSITY": "error",
         "HF_HUB_VERBOSITY": "error",

@@ -4,6 +4,7 @@ import inspect
 import json
 import logging
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -123,7 +124,7 @@ def refuse_missing(missing: Iterable[str]) -> None:
 
 def _own(folder: Path, size: int | None, pretrained: bool) -> Backbone:
     blueprint = Blueprint(**json.loads((folder / OWN_CONFIG).read_text(encoding="utf-8")))
-    network: Any = _build(blueprint)
+    network: Any = _build(blueprint, is_blank=pretrained)
     if pretrained:
         network.load_state_dict(load_file(folder / OWN_WEIGHTS))
     if size in (None, blueprint.size):
@@ -134,13 +135,16 @@ def _own(folder: Path, size: int | None, pretrained: bool) -> Backbone:
     return Backbone(replace(blueprint, size=size or blueprint.size, feeding=fed), network)
 
 
-def _build(blueprint: Blueprint) -> nn.Module:
+def _build(blueprint: Blueprint, is_blank: bool = False) -> nn.Module:
+    """A blank network is about to be given its weights. Drawing random ones would take seconds."""
     config = dict(blueprint.config)
     if blueprint.library == "timm":
         return _timm_network(config["architecture"], blueprint.size, **config.get("model_args", {}))
     from transformers import AutoConfig, AutoModel
+    from transformers.initialization import no_init_weights
 
-    return _vision_part(AutoModel.from_config(AutoConfig.for_model(**config), dtype=torch.float32))
+    with no_init_weights() if is_blank else nullcontext():
+        return _vision_part(AutoModel.from_config(AutoConfig.for_model(**config), dtype=torch.float32))
 
 
 def _timm_network(source: str, size: int, **options: Any) -> nn.Module:

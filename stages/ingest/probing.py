@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ...data.errors import CaproError
 from ...data.images import fingerprints, quality
-from ...data.images.decoding import decode
+from ...data.images.decoding import decode, load
 from ...data.images.locations import (
     LOCATION_COLUMNS,
     BadImage,
@@ -86,7 +86,11 @@ def stop_if_most_fail(rows: pa.Table, limit: float, data: Path) -> None:
 
 
 def problem_of(location: Location) -> str | None:
-    return _probe(location).get("problem", "unreadable")
+    try:
+        load(location, fingerprints.DECODE_SIZE)
+    except BadImage as bad:
+        return bad.reason
+    return None
 
 
 def _probe_shard(shard: pa.Table) -> pa.Table:

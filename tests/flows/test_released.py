@@ -23,10 +23,9 @@ from helpers import ROOT, manifest
 SETTINGS = {"images.model": "timm/resnet18.a1_in1k", "images.size": 64, "runtime.prefect": False}
 CORRECTED = {"images/bird-0.jpg": "drop", "images/hand-0.jpg": "relabel"}
 SCRIPT = """
-import contextlib
-import itertools
-import json, sys
+import gc, json, sys
 from pathlib import Path
+gc.disable()
 import capro
 from capro.data import demo
 
@@ -40,6 +39,7 @@ if hasattr(capro, "audit"):
     capro.correct(run, capro.questions(run, n=3).assign(action="keep"))
     capro.estimate(run, capro.audit(run, n=10).assign(action=["keep"] * 9 + ["drop"]))
 capro.predict(val, model=capro.fit(run, settings={"train.epochs": 4}), to=run / "predictions.parquet")
+gc.freeze()
 """
 RELEASES = {"3da3830": {}, "d4d4755": {"sight.model": "none", "prototypes.wordnet_rivals": "senses"}}
 

@@ -14,7 +14,8 @@ import capro
 from capro.pipeline.run import Run
 from helpers import BIN, assert_same_manifest, background, free_port, listens, manifest, wait_for
 
-SMALL_SHARDS = {"runtime.shard_size": 2, "runtime.batch_size": 2}
+SHARD = 4
+SMALL_SHARDS = {"runtime.shard_size": SHARD, "runtime.batch_size": SHARD}
 
 
 def shards(run):
@@ -32,22 +33,23 @@ def unbroken(run, tmp_path):
     return copy
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_run_goes_on_from_its_shards(run, unbroken, stop):
-    with background(BIN / "capro", "clean", "--run", run, stderr=subprocess.PIPE, text=True) as process:
-        wait_for(lambda: shards(run) >= 2)
-        process.send_signal(signal.SIGSTOP)
-        with pytest.raises(capro.CaproError, match=f"in use by process {process.pid}"):
-            capro.clean(run=run)
-        process.send_signal(stop)
-        process.send_signal(signal.SIGCONT)
-        said = process.communicate(timeout=60)[1]
-    assert process.returncode != 0 and "Traceback" not in said
-    assert stop == signal.SIGKILL or "goes on from here" in said
-    done = shards(run)
+def test_a_stopped_run_goes_on_from_its_shards(run, unbroken):
+    done = 0
+    for stop in (signal.SIGKILL, signal.SIGINT):
+        with background(BIN / "capro", "clean", "--run", run, stderr=subprocess.PIPE, text=True) as process:
+            wait_for(lambda done=done: shards(run) >= done + 2)
+            process.send_signal(signal.SIGSTOP)
+            with pytest.raises(capro.CaproError, match=f"in use by process {process.pid}"):
+                capro.clean(run=run)
+            process.send_signal(stop)
+            process.send_signal(signal.SIGCONT)
+            said = process.communicate(timeout=60)[1]
+        assert process.returncode != 0 and "Traceback" not in said
+        assert stop == signal.SIGKILL or "goes on from here" in said
+        done = shards(run)
     capro.clean(run=run)
     counts = Run.at(run).record("encode-images").counts
-    assert 0 < counts["encoded"] <= counts["images"] - 2 * done + 1
+    assert 0 < counts["encoded"] <= counts["images"] - SHARD * (done - 1)
     assert_same_manifest(run, unbroken)
 
 

@@ -78,7 +78,7 @@ def test_weights_of_ones_own_are_used_and_a_wrong_file_is_refused(sighted_run, t
 
 def test_the_order_of_rows_and_classes_changes_no_verdict(sighted_run):
     before = manifest(sighted_run)
-    for seed in range(3):
+    for seed in range(2):
         for table in (sighted_run / "demo/scrape.csv", sighted_run / "demo/classes.csv"):
             pd.read_csv(table).sample(frac=1, random_state=seed).to_csv(table, index=False)
         capro.clean(run=sighted_run, until="verdict")

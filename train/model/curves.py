@@ -56,7 +56,8 @@ def side_by_side(pictures: Iterable[bytes]) -> Image.Image:
 def _plot(history: History, title: str, names: list[str]) -> bytes:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4.2, 3.2), layout="constrained")
+    figure = Figure(figsize=(4.2, 3.2))
+    figure.subplots_adjust(left=0.16, bottom=0.15, right=0.97, top=0.9)
     axes, epochs = figure.subplots(), [row["epoch"] for row in history]
     for name in names:
         if any(name in row for row in history):

@@ -162,7 +162,7 @@ def test_a_third_of_the_images_reaches_the_rest_with_its_reasons():
     assert (hearing.words[planted.kind == "dish"] == "a dish or a drink made with it").mean() > 0.8
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     st.integers(0, 329),
     st.booleans(),

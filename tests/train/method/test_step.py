@@ -78,7 +78,9 @@ def test_a_step_never_reads_a_value_back_from_the_device(device):
 
 
 SPY = """
-import os, runpy, torch
+import gc, os, runpy
+gc.disable()
+import torch
 from capro.train.loop.trainer import Trainer
 real = Trainer.run_epoch
 def spy(trainer):
