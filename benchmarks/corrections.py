@@ -172,8 +172,10 @@ def large_run(folder: Path, rows: int) -> Iterator[list[object]]:
         capro.correct(run, answers)
         if kind := {1: "the first 10 questions", 10: "the tenth 10", 11: "then 100 picks"}.get(call):
             yield [kind, f"{time.perf_counter() - started:.1f} s"]
-    session, started = session_on(Run.at(run)), time.perf_counter()
-    session.labels_described(session.edits(picks["label"].iloc[0], None, "a toy"))
+    session = session_on(Run.at(run))
+    for term in ("a toy", "a close-up"):  # The first loads the model.
+        started = time.perf_counter()
+        session.labels_described(session.edits(picks["label"].iloc[0], None, term))
     yield ["the preview of an `unlike`", f"{time.perf_counter() - started:.1f} s"]
 
 

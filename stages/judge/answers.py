@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit, logit
 
-from ..numerics.vectors import blocks, groups
+from ..numerics.vectors import groups
 from .inputs import Pairs
 from .settings import SETTINGS
-from .spreading import Kernel
+from .spreading import Kernel, weighted_sums
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,7 @@ class Process:
         if not len(self._observed):
             return self.prior
         weights = self._solve(np.where(self._belongs, 1, -1) - self._mean[self._observed])
-        everyone = np.arange(len(self.pairs))
-        moves = np.concatenate(
-            [self.kernel(everyone[block], self._observed) @ weights for block in blocks(len(everyone), 2048)]
-        )
+        moves = weighted_sums(self.kernel, np.arange(len(self.pairs)), self._observed, weights)
         return np.where(moves == 0, self.prior, expit(odds_of(self.prior) + SETTINGS.answer_gain * moves))
 
     def covariance(self, places: np.ndarray) -> np.ndarray:

@@ -35,11 +35,17 @@ class Pairs:
         """The place of each of those pairs among these, or -1."""
         if not len(self) or not len(image):
             return np.full(len(image), -1)
-        keys = self.image.astype(np.int64) * self.classes + self.label
+        keys, order = self._sorted_keys
         wanted = image.astype(np.int64) * self.classes + label
+        nearest = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return np.where(keys[nearest] == wanted, order[nearest], -1)
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
+        """A number for each pair, ascending, and the pair's place."""
+        keys = self.image.astype(np.int64) * self.classes + self.label
         order = np.argsort(keys, kind="stable")
-        nearest = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
-        return np.where(keys[nearest] == wanted, nearest, -1)
+        return keys[order], order
 
 
 @dataclass(frozen=True)

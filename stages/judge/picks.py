@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, expit
 
-from ..numerics.vectors import blocks, sample
+from ..numerics.vectors import sample
 from .answers import Answers, heard, mean_of, odds_of
 from .inputs import Pairs
 from .settings import SETTINGS
-from .spreading import Kernel
+from .spreading import Kernel, weighted_sums
 
 _SILENCE_NOISE = 10.0
 """An image without an answer is an observation, with this much noise, that its score is right."""
@@ -86,7 +86,7 @@ class Picks:
         for word in np.unique(belongs):
             own = weights[:, int(word)]
             others = self._shortlist(unanswered[is_kept != word], places, own[: len(places)])
-            moves = self._product(others, observed, own)
+            moves = weighted_sums(self.kernel, others, observed, own)
             moved = expit(odds_of(self.scores[others]) + SETTINGS.answer_gain * moves)
             crossing = np.flatnonzero((moved >= self.threshold) == word)
             is_sure = np.abs(moves[crossing]) >= _SURE_MOVE
@@ -120,11 +120,8 @@ class Picks:
         """Of very many pairs, those that the picks pull hardest."""
         if len(others) <= _SHORTLIST:
             return others
-        return others[np.argsort(-np.abs(self._product(others, places, weights)))[:_SHORTLIST]]
-
-    def _product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        parts = [self.kernel(rows[block], columns) @ weights for block in blocks(len(rows), 2048)]
-        return np.concatenate([np.zeros(0), *parts])
+        pull = np.abs(weighted_sums(self.kernel, others, places, weights))
+        return others[np.argsort(-pull)[:_SHORTLIST]]
 
 
 def unwanted_kinds(

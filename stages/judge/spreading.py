@@ -1,6 +1,6 @@
 """What is known of some images, carried over to those that look like them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -21,6 +21,17 @@ class Kernel:
         similarity = np.exp(self.sharpness * (left @ right.T - 1))
         same_class = self.pairs.label[rows, None] == self.pairs.label[columns]
         return similarity * np.where(same_class, np.float32(1), np.float32(self.shared))
+
+
+def weighted_sums(
+    kernel: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """`kernel(rows, columns) @ weights`, without ever holding that matrix."""
+    parts = (kernel(rows[block], columns) @ weights for block in blocks(len(rows), 2048))
+    return np.concatenate([np.zeros(0, np.float32), *parts])
 
 
 def spread(kernel: Kernel, values: np.ndarray) -> np.ndarray:

@@ -167,7 +167,7 @@ def _standing_guesses(
     """The places and outcomes of the guesses that still matter, given the other verdicts and the answers."""
     own, guesses = judge.pairs, judge.guesses
     settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)
-    open_images = np.setdiff1d(own.image, own.image[settled])
+    is_open = ~np.isin(guesses.image, own.image[settled])
     may_move = wanted.relabel & (judge.guess_score >= threshold)
     stays = np.zeros(own.image.max(initial=0) + 1)
     np.maximum.at(stays, own.image, judge.score)
@@ -179,5 +179,5 @@ def _standing_guesses(
         Outcome.REVIEW_LIKE_OTHER_CLASS,
     )
     unanswered = Pairs(answers.image, answers.label, own.classes).find(guesses.image, guesses.label) < 0
-    standing = np.flatnonzero(np.isin(guesses.image, open_images) & unanswered)
+    standing = np.flatnonzero(is_open & unanswered)
     return standing, guess_outcome[standing]

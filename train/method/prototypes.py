@@ -23,7 +23,7 @@ class Prototypes(nn.Module):
         self.register_buffer("vectors", torch.zeros(*shape, width))
 
     def logits(self, z: Tensor, temperature: float) -> Tensor:
-        return torch.einsum("bgd,gkd->bgk", z, self.vectors) / temperature
+        return torch.einsum("bgd,gkd->bgk", z / temperature, self.vectors)
 
     def start(self, sums: Tensor) -> None:
         self.vectors.copy_(F.normalize(sums, dim=2))
