@@ -16,9 +16,10 @@ spare_the_collector()
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command that a test starts compiles capro anew
 
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # Two workers share the cores, with the processes that they start.
-    os.environ["OMP_NUM_THREADS"] = "1"
-    torch.set_num_threads(1)
+def pytest_configure(config):
+    """Workers share the cores. They inherit this, since a library reads it only as it is imported."""
+    if config.getoption("numprocesses"):
+        os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -41,9 +41,8 @@ def test_first_contact_with_the_default_models_and_no_prefect_server(_first_cont
     run = shutil.copytree(run, tmp_path / "run")
     assert "top1" in invoke("train", "--run", run)
     assert json.loads(invoke("evaluate", run / "demo/val.csv", "--run", run, "--json"))["top1"] > 0.95
-    assert "none of these" in invoke(
-        "predict", run / "demo/val.csv", "--run", run, "--to", tmp_path / "p.parquet"
-    )
+    stranger = run / "demo/images/tower_crane-0.jpg"
+    assert "none of these" in invoke("predict", stranger, "--run", run, "--to", tmp_path / "p.parquet")
     assert list(pd.read_parquet(tmp_path / "p.parquet").columns[:4]) == ["id", "labels", "scores", "known"]
 
 

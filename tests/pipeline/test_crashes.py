@@ -34,9 +34,9 @@ def unbroken(run, tmp_path):
 
 
 def test_a_stopped_run_goes_on_from_its_shards(run, unbroken):
-    done = 0
+    done, cleaning = 0, [BIN / "capro", "clean", "--run", run, "--until", "dedupe"]
     for stop in (signal.SIGKILL, signal.SIGINT):
-        with background(BIN / "capro", "clean", "--run", run, stderr=subprocess.PIPE, text=True) as process:
+        with background(*cleaning, stderr=subprocess.PIPE, text=True) as process:
             wait_for(lambda done=done: shards(run) >= done + 2)
             process.send_signal(signal.SIGSTOP)
             with pytest.raises(capro.CaproError, match=f"in use by process {process.pid}"):

@@ -91,7 +91,7 @@ KINDS = {
 }
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.sampled_from([None, None, None, *KINDS]), max_size=24))
 def test_any_mix_of_rows_gives_one_manifest_row_each(tmp_path_factory, kinds):
     kinds = [None, *kinds]

@@ -172,6 +172,7 @@ def test_rows_without_a_label_are_gathered_by_class_among_a_thousand(tmp_path, s
     page.goto(serve(tmp_path / "run"))
     page.get_by_role("link", name="17 rows wait").click()
     page.get_by_role("button", name="Like iris").click()
+    expect(page.locator(".badge", has_text="iris?").first).to_be_visible()
     expect(page.locator(".badge", has_text="no label")).to_have_count(0)
     gathered = page.locator(".badge", has_text="iris?").count()
     page.keyboard.press("m")
