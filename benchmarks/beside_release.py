@@ -8,10 +8,10 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from alterations import are_found, pairs_of, plant
 from common import ROOT, Benchmark
 from PIL import Image, ImageOps
 
@@ -22,9 +22,9 @@ MOSAICS, PLANTED = 20_000, 200
 Row = tuple[str, str, str, str, str]
 """The work, its baseline, capro's figure, the baseline's, and their ratio."""
 
-_CLEAN = """
-import json, sys, capro
-print(len(capro.clean(**json.loads(sys.argv[1]))))
+_COMMAND = """
+from capro.flows.cli import main
+main()
 """
 _LOADER = """
 import sys, time, numpy as np, pyarrow as pa, torch
@@ -54,18 +54,18 @@ def checked_out(commit: str, work: Path) -> Path:
     return folder
 
 
-def python(script: str, *arguments: object, work: Path, old: bool) -> float:
-    """What the script prints last, run on this tree or on the release."""
+def python(script: str, *arguments: object, work: Path, old: bool) -> bytes:
+    """What the script prints, run on this tree or on the release."""
     environment = os.environ | {"CAPRO_CACHE": str(work.resolve() / "shared")}
     environment |= {"PYTHONPATH": str(checked_out(RELEASE, work))} if old else {}
     command = [sys.executable, "-P", "-c", script, *map(str, arguments)]
-    return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout.split()[-1])
+    return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
 
 
-def cleaning(work: Path, name: str, old: bool = False, **arguments: object) -> float:
-    """The seconds of a whole new process."""
-    started, given = time.perf_counter(), json.dumps({"run": work / name, **arguments}, default=str)
-    python(_CLEAN, given, work=work, old=old)
+def cleaning(work: Path, name: str, *arguments: object, old: bool = False) -> float:
+    """The seconds of a whole `capro clean`."""
+    started = time.perf_counter()
+    python(_COMMAND, "clean", "--run", work / name, *arguments, work=work, old=old)
     return time.perf_counter() - started
 
 
@@ -77,19 +77,19 @@ def stage_seconds(run: Path, stage: str) -> float:
     return float(json.loads((run / "stages" / stage / "record.json").read_text())["seconds"])
 
 
-def inputs(name: str) -> dict[str, Any]:
-    return {"data": DATA / name / "train.csv", "classes": DATA / name / "classes.csv"}
+def inputs(name: str) -> list[object]:
+    return [DATA / name / "train.csv", "--classes", DATA / name / "classes.csv"]
 
 
 def first(work: Path) -> Iterator[Row]:
     for name, cache in (("trees", "every cache empty"), ("guitars", "the shared cache warm")):
-        ours, theirs = (cleaning(work, f"{name}-{old}", old, **inputs(name)) for old in (False, True))
+        ours, theirs = (cleaning(work, f"{name}-{old}", *inputs(name), old=old) for old in (False, True))
         yield faster(f"the default cleaning of `{name}`, {cache}", RELEASE, ours, theirs)
 
 
 def agreement(work: Path) -> Iterator[Row]:
-    cleaning(work, "fast", **inputs("trees"))
-    cleaning(work, "exact", False, **inputs("trees"), settings={"runtime.half_precision": False})
+    cleaning(work, "fast", *inputs("trees"))
+    cleaning(work, "exact", *inputs("trees"), "--set=runtime.half_precision=false")
     fast, exact = (pd.read_parquet(work / run / "manifest.parquet")["verdict"] for run in ("fast", "exact"))
     yield "the verdicts of `trees`", "float32", "", "", f"{(fast == exact).mean():.1%} agree"
 
@@ -110,16 +110,16 @@ def setup(work: Path) -> Iterator[Row]:
     yield faster("`make setup`, the package caches empty", RELEASE, seconds("HEAD"), seconds(RELEASE))
 
 
-def mosaics(work: Path, count: int, side: int) -> dict[str, object]:
+def mosaics(work: Path, count: int, side: int) -> list[object]:
     """Four photos each, with vectors by which all are near. The last are cropped mirror images."""
     random, half = np.random.default_rng(0), side // 2
-    photos = [
+    tiles = [
         np.asarray(Image.open(file).convert("RGB").resize((half, half)))
         for file in Benchmark(DATA / "sports", work).rows()["image"]
     ]
     files = [work.resolve() / f"{number}.jpg" for number in range(count)]
     for file in files[:-PLANTED]:
-        corners = [photos[number] for number in random.integers(len(photos), size=4)]
+        corners = [tiles[number] for number in random.integers(len(tiles), size=4)]
         Image.fromarray(np.vstack([np.hstack(corners[:2]), np.hstack(corners[2:])])).save(file, quality=90)
     for original, file in zip(files, files[-PLANTED:], strict=False):
         ImageOps.mirror(ImageOps.crop(Image.open(original), side // 30)).save(file, quality=80)
@@ -131,14 +131,20 @@ def mosaics(work: Path, count: int, side: int) -> dict[str, object]:
         "image_embedding": list(vectors),
     }
     pd.DataFrame(rows).assign(label="thing").to_parquet(work / "data.parquet")
-    pd.DataFrame({"name": ["thing"], "definition": "a thing"}).to_csv(work / "classes.csv", index=False)
-    return {"data": work / "data.parquet", "classes": work / "classes.csv", "until": "dedupe"}
+    return until_dedupe(work / "data.parquet")
+
+
+def until_dedupe(table: Path) -> list[object]:
+    """The arguments for a table whose only label is `thing`."""
+    classes = table.with_name("classes.csv")
+    pd.DataFrame({"name": ["thing"], "definition": "a thing"}).to_csv(classes, index=False)
+    return [table, "--classes", classes, "--until=dedupe", "--set=runtime.prefect=false"]
 
 
 def copies(work: Path) -> Iterator[Row]:
     given, found = mosaics(work, MOSAICS, 128), []
     for name, old in (("ours", False), ("theirs", True)):
-        cleaning(work, name, old, **given, settings={"runtime.prefect": False})
+        cleaning(work, name, *given, old=old)
         dropped = pd.read_parquet(work / name / "stages/dedupe/dropped.parquet").dropna()
         found.append(
             (
@@ -153,17 +159,34 @@ def copies(work: Path) -> Iterator[Row]:
     )
 
 
+def photos(work: Path) -> Iterator[Row]:
+    """capro's time is without the image vectors, which a cleaning needs anyway."""
+    from imagededup.methods import PHash
+
+    rows = pd.concat(Benchmark(DATA / name, work).rows() for name in ("flickr-tags", "vegetables", "sports"))
+    rows = rows.drop_duplicates("image").assign(label="thing").reset_index(drop=True)
+    table, planted = plant(rows.assign(id=rows.index.map("photo-{}".format)), work)
+    cleaning(work, "run", *until_dedupe(table), "--set=images.size=126")
+    spent = {stage: stage_seconds(work / "run", stage) for stage in ("ingest", "dedupe", "encode-images")}
+
+    (folder := work / "flat").mkdir()
+    for row in pd.read_csv(table).itertuples():
+        shutil.copyfile(row.image, folder / f"{row.id}.jpg")
+    started, near = time.perf_counter(), PHash(verbose=False).find_duplicates(str(folder))
+    theirs = time.perf_counter() - started
+    pairs = [{Path(one).stem, Path(other).stem} for one, others in near.items() for other in others]
+    found = [sum(are_found(planted, each)) for each in (pairs_of(work / "run"), pairs)]
+    title = f"`ingest` and `dedupe` on {len(near):,} photos, finding {found[0]} of {len(planted)} copies"
+    baseline = f"imagededup's perceptual hash, finding {found[1]}"
+    yield faster(title, baseline, spent["ingest"] + spent["dedupe"], theirs)
+    yield faster("the same, with the image vectors at 126 px", "that hash", sum(spent.values()), theirs)
+
+
 def cores(work: Path) -> Iterator[Row]:
     count, spent = 6000, {}
     given = mosaics(work, count, 500)
     for workers in (2, 1):
-        cleaning(
-            work,
-            str(workers),
-            False,
-            **given,
-            settings={"runtime.prefect": False, "runtime.workers": workers},
-        )
+        cleaning(work, str(workers), *given, f"--set=runtime.workers={workers}")
         spent[workers] = sum(stage_seconds(work / str(workers), stage) for stage in ("ingest", "dedupe"))
     yield faster(
         f"`ingest` and `dedupe`, {count:,} JPEG files of 500 px, 2 workers", "1 worker", spent[2], spent[1]
@@ -173,7 +196,7 @@ def cores(work: Path) -> Iterator[Row]:
 def loader(work: Path) -> Iterator[Row]:
     mosaics(work, 500, 500)
     host, whole, theirs = (
-        1000 * python(_LOADER, work, x, work=work, old=x == "old") for x in ("host", "whole", "old")
+        1000 * float(python(_LOADER, work, x, work=work, old=x == "old")) for x in ("host", "whole", "old")
     )
     yield faster(
         "the fine-tuning loader, two views of a 500 px file, on one core", RELEASE, host, theirs, "ms"

@@ -11,7 +11,6 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from aiohttp import web
+from alterations import are_found, pairs_of, plant
 from common import BLIND, ROOT, Benchmark, hardware, parser, print_table
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter
 from sklearn.metrics import f1_score, roc_auc_score
 
 from capro.data.images import quality
@@ -29,10 +29,6 @@ from capro.stages.dedupe.poor import USUAL, flaws
 
 FLICKR = ["homonyms", "lookalikes", "flickr-tags"]
 URLS, DELAY = 3000, 0.1
-PLANTED = 60
-"""Copies of each kind."""
-
-Alteration = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
 def serve(listener: socket.socket) -> None:
@@ -83,45 +79,11 @@ def fetching(data: Path, work: Path) -> None:
     server.terminate()
 
 
-def mirrored(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    return ImageOps.mirror(image)
-
-
-def cropped(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    """By up to a tenth on each side."""
-    return ImageOps.crop(image, tuple((random.uniform(0, 0.1, 4) * (2 * image.size)).astype(int).tolist()))
-
-
-def framed(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    width = round(random.uniform(0.03, 0.15) * min(image.size))
-    return ImageOps.expand(image, width, str(random.choice(["white", "black", "tan"])))
-
-
-def watermarked(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    marked, font = image.copy(), ImageFont.load_default(image.width // 7)
-    place = image.width * random.uniform(0.05, 0.2), image.height * random.uniform(0.1, 0.8)
-    mask = Image.new("L", image.size)
-    ImageDraw.Draw(mask).text(place, "stock photo", int(random.integers(120, 256)), font)
-    marked.paste("white", mask=mask)
-    return marked
-
-
 def copies(data: Path, work: Path) -> None:
-    benchmark, random = Benchmark(data / "clean", work), np.random.default_rng(0)
-    rows = benchmark.rows()[["id", "image", "label"]]
-    kinds: list[Alteration] = [mirrored, cropped, framed, watermarked]
-    planted = rows.sample(PLANTED * len(kinds), random_state=0).assign(alter=kinds * PLANTED)
-    planted["copy"] = [f"{row.alter.__name__}-{row.id}" for row in planted.itertuples()]
-    (work / "planted").mkdir(parents=True, exist_ok=True)
-    files = [work.resolve() / "planted" / f"{name}.jpg" for name in planted["copy"]]
-    for row, file in zip(planted.itertuples(), files, strict=True):
-        row.alter(Image.open(row.image).convert("RGB"), random).save(file, quality=80)
-    added = pd.DataFrame({"id": planted["copy"], "image": files, "label": planted["label"]})
-    pd.concat([rows, added]).to_csv(table := work / "planted.csv", index=False)
-
-    found = pairs_of(benchmark.clean("-planted", BLIND, data=table))
-    planted["found"] = [{row.id, row.copy} in found for row in planted.itertuples()]
-    shares = planted.groupby(planted["copy"].str.split("-").str[0])["found"].mean()
+    benchmark = Benchmark(data / "clean", work)
+    table, planted = plant(benchmark.rows(), work)
+    planted["found"] = are_found(planted, pairs_of(benchmark.clean("-planted", BLIND, data=table)))
+    shares = planted.groupby("kind")["found"].mean()
     print_table(["planted copies", "found"], [*shares.items(), ["all", planted["found"].mean()]])
     sets = (Benchmark(data / name, work) for name in [*FLICKR, "breeds", "vegetables"])
     runs = {f"`{each.folder.name}`": each.clean("-blind", BLIND) for each in sets}
@@ -130,11 +92,6 @@ def copies(data: Path, work: Path) -> None:
         for name, run in runs.items()
     )
     print_table(["set", "copies", "pairs of twins"], counts)
-
-
-def pairs_of(run: Path) -> list[set[str]]:
-    dropped = pd.read_parquet(run / "stages/dedupe/dropped.parquet")
-    return [{row.id, row.duplicate_of} for row in dropped.itertuples()]
 
 
 def pool(data: Path, work: Path) -> None:

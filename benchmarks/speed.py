@@ -12,7 +12,7 @@ import faiss
 import numpy as np
 import scale
 import torch
-from beside_release import Row, agreement, copies, cores, first, loader, setup
+from beside_release import Row, agreement, copies, cores, first, loader, photos, setup
 from common import hardware, parser, print_table
 from madeup import Scrape
 from PIL import Image
@@ -244,7 +244,7 @@ def training(work: Path, scrape: Scrape) -> Iterator[Row]:
 
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     part.__name__: part
-    for part in (first, agreement, setup, cores, loader, copies, images, captions, rerank, step, rows)
+    for part in (first, agreement, setup, cores, loader, copies, photos, images, captions, rerank, step, rows)
 }
 PARTS["training"] = partial(training, scrape=Scrape(200_000, classes=200))
 PARTS["classes"] = partial(training, scrape=Scrape(150_000, classes=5000))
