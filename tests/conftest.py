@@ -51,11 +51,16 @@ def _cleaned(tmp_path_factory):
 
 
 @pytest.fixture
-def run(_cleaned, tmp_path):
-    """A cleaned run of its own, with a small demo set under `scrape`."""
-    copy = shutil.copytree(_cleaned, tmp_path / "run")
-    capro.clean(run=copy)
-    return copy
+def moved_run(_cleaned, tmp_path):
+    """A cleaned run of its own, with a small demo set under `scrape`. A cleaning would list that again."""
+    return shutil.copytree(_cleaned, tmp_path / "run")
+
+
+@pytest.fixture
+def run(moved_run):
+    """The same, with no stage left to run."""
+    capro.clean(run=moved_run)
+    return moved_run
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
+from typer.testing import CliRunner
 
 import capro
+from capro.flows.cli import app
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
@@ -145,6 +147,11 @@ def command(*arguments, check=True, **options):
     done = subprocess.run([BIN / "capro", *map(str, arguments)], capture_output=True, text=True, **options)
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def invoke(*arguments):
+    """What a command prints, run in this process."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
 def free_port():

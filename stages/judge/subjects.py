@@ -88,17 +88,16 @@ def _draft(spec: ClassSpec) -> tuple[str, str, list[Sense]]:
     own = [wordnet.sense(spec.synset)] if spec.synset else []
     if definition and wordnet.senses(noun := rivals.without_article(definition)):
         # A definition that is just a noun, such as "a bird", takes the place of the name.
-        senses = visible_senses(noun)
-        named = own or wordnet.senses(name)
+        senses, named = wordnet.senses(noun), own or wordnet.senses(name)
         above = [sense for sense in senses if any(wordnet.are_related(sense.id, it.id) for it in named)]
-        return noun, definition, above or own or senses
+        return noun, definition, above or own or visible_senses(noun)
     if own and own[0] not in wordnet.senses(name):
         name = own[0].lemmas[0]
     if not definition:
         return name, name, own
     meaning = definition if name.casefold() in definition.casefold() else f"{name}: {definition}"
     # A baby carrot is a carrot, so the last word will do.
-    return name, meaning, own or visible_senses(name) or visible_senses(name.split()[-1])
+    return name, meaning, own or wordnet.senses(name) or visible_senses(name.split()[-1])
 
 
 def _sense_texts(meaning: str, senses: list[Sense]) -> list[str]:

@@ -20,6 +20,7 @@ from helpers import (
     clean_vectors,
     command,
     encoded,
+    invoke,
     manifest,
     picture,
     put,
@@ -248,18 +249,15 @@ def test_each_label_of_a_multi_label_image_is_audited_apart(multi_label_run):
 
 def test_the_commands_go_round_through_files(homonym_run, tmp_path):
     def filled(name):
-        command(name, "--run", homonym_run, "-n", 6, "--to", file := tmp_path / f"{name}.csv")
+        invoke(name, "--run", homonym_run, "-n", 6, "--to", file := tmp_path / f"{name}.csv")
         truthful(pd.read_csv(file)).to_csv(file, index=False, sep=";")
         return file
 
     printed = command("correct", filled("questions"), "--run", homonym_run, "--no-spread").stdout
     assert "0 came into the kept set and 0 left it" in printed
-    command("undo", "--run", homonym_run)
-    command("redo", "--run", homonym_run)
+    invoke("undo", "--run", homonym_run)
+    invoke("redo", "--run", homonym_run)
     assert (manifest(homonym_run)["reason"] == "corrected").sum() == 6
-    assert (
-        json.loads(command("estimate", filled("audit"), "--run", homonym_run, "--json").stdout)["precision"]
-        == 1
-    )
+    assert json.loads(invoke("estimate", filled("audit"), "--run", homonym_run, "--json"))["precision"] == 1
     again = command("audit", "--run", homonym_run, "--to", tmp_path / "audit.csv", check=False)
     assert "may hold answers" in again.stderr

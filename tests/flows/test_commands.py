@@ -14,18 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from typer.main import get_command
-from typer.testing import CliRunner
 
 import capro
 from capro.flows.cli import app, printing
 from capro.pipeline.display.console import out
 from capro.stages import STAGES
 from capro.stages.verdict.manifest import VERDICTS
-from helpers import BIN, ROOT, background, command, flags, free_port, listens, manifest, wait_for
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+from helpers import BIN, ROOT, background, command, flags, free_port, invoke, listens, manifest, wait_for
 
 
 def test_first_contact_with_the_default_models_and_no_prefect_server(_first_contact, tmp_path):

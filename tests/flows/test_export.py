@@ -22,6 +22,11 @@ from helpers import manifest, put
 FIFTYONE = os.environ.get("CAPRO_FIFTYONE_PYTHON")
 
 
+@pytest.fixture
+def run(moved_run):
+    return moved_run
+
+
 def kept(run):
     rows = manifest(run).query("verdict in ('keep', 'relabel')")
     return sorted((Path(row["image"]).read_bytes(), "|".join(row["labels"])) for _, row in rows.iterrows())

@@ -14,6 +14,11 @@ from capro.data.writers.names import safe_names
 from helpers import manifest, said
 
 
+@pytest.fixture
+def run(moved_run):
+    return moved_run
+
+
 def exported(run, to, **options):
     capro.export(run, to=to, format="imagefolder", **options)
     files = sorted(to.glob("**/metadata.jsonl"))

@@ -3,7 +3,9 @@
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 import transformers
@@ -17,7 +19,9 @@ from capro.pipeline.run import Run
 from capro.pipeline.runtime import RuntimeSettings
 from capro.stages.judge import SHIPPED_WEIGHTS
 from capro.stages.judge.combiner import Weights
-from capro.stages.judge.subjects import subjects_of
+from capro.stages.judge.inputs import Pairs
+from capro.stages.judge.sight import Sight
+from capro.stages.judge.subjects import photo_of, subjects_of
 from capro.stages.judge.witnesses import rivals
 from capro.stages.sight.settings import SightSettings
 from capro.stages.sight.viewer import Viewer
@@ -44,6 +48,19 @@ def test_rivals_are_neither_synonyms_nor_kinds_nor_ancestors_of_the_class():
     assert [thing for thing in THINGS if poodle.is_related(thing)] == ["dog.n.01"]
 
 
+@pytest.mark.parametrize(("fit_of_kin", "encoded"), [(0, 24), (5, 100)])
+def test_further_cousins_are_encoded_only_if_the_nearest_have_to_do_with_the_images(fit_of_kin, encoded):
+    poodle = subject("poodle", "n02113335")
+    fits = dict.fromkeys(map(photo_of, rivals.kin(poodle, 100)), fit_of_kin) | {photo_of("poodle"): 10}
+
+    def encode(texts):
+        return np.array([[fits.get(text, 0)] for text in texts], np.float32)
+
+    sight = Sight([poodle], encode, np.ones((4, 1)), np.arange(4), most_kin=100)
+    survey = SimpleNamespace(pairs=Pairs(np.arange(4), np.zeros(4, int), 1), best=np.ones(4, bool))
+    assert len(rivals._kin_texts(survey, sight)[0]) == encoded
+
+
 def test_a_class_goes_by_the_word_that_says_what_it_is():
     assert set(subject("n02012849", "n02012849").texts) == {"a photo of a crane"}
     assert subject("crane", "n02012849", "a bird").noun == "bird"
@@ -57,6 +74,12 @@ def test_a_class_goes_by_the_word_that_says_what_it_is():
 @pytest.mark.parametrize("synset", [None, "fern.n.01"])
 def test_a_plant_is_no_factory(synset):
     assert "living organism" in subject("fern", synset, "a plant").sense.definition
+
+
+def test_a_game_is_no_grass_and_no_insect(_first_contact, tmp_path):
+    specs = [ClassSpec(name, None, f"people playing {name}") for name in ("chess", "cricket")]
+    found = subjects_of(specs, Viewer(SightSettings(), tmp_path, RuntimeSettings()).texts)
+    assert [subject.sense.name for subject in found] == ["chess.n.02", "cricket.n.02"]
 
 
 def test_an_edit_of_a_word_list_makes_the_judge_stale(run, tmp_path, monkeypatch):

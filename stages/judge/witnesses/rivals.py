@@ -21,6 +21,8 @@ from .base import Question, Testimony, Witness, by_sight
 
 FAMILY_SIZE = 250
 """Kin are sought under ancestors with at most this many descendants: all dogs, but not all animals."""
+_NEAREST_KIN, _AKIN = 24, 1
+"""So many cousins are tried first. True kin fit a class's images so much better than everyday things do."""
 _SENSE_PROOF = 4
 """Glosses are vague, so another sense's must beat the class's by this much to count as its equal."""
 _MIDWAY = -6
@@ -123,19 +125,37 @@ def _senses(case: Case, sight: Sight) -> _OfClass:
 
 def _kin(survey: Survey, sight: Sight) -> _OfClass:
     """A cousin that wins on most of the class's best images is another name for the class, and no rival."""
-    texts = [list(map(photo_of, kin(subject, sight.most_kin))) for subject in sight.subjects]
-    if any(texts):
-        sight.encode([text for own in texts for text in own])
+    texts = _kin_texts(survey, sight)
 
     def of_class(label: int) -> _Rivals:
         if not texts[label]:
             return _Rivals([], sight.classes[:0])
-        members, vectors = survey.pairs.members[label], sight.encode(texts[label])
-        best = sight.vectors[sight.row[survey.pairs.image[members[survey.best[members]]]]]
+        best, vectors = _best_images(survey, sight, label), sight.encode(texts[label])
         vectors = vectors[(best @ (vectors - sight.classes[label]).T > 0).sum(axis=0) <= len(best) / 2]
         return _Rivals([_another_kind(sight.subjects[label])] * len(vectors), vectors)
 
     return of_class
+
+
+def _kin_texts(survey: Survey, sight: Sight) -> list[list[str]]:
+    """For each class. The further cousins are spared if the nearest have nothing to do with its images."""
+    texts = [list(map(photo_of, kin(subject, sight.most_kin))) for subject in sight.subjects]
+    if not any(texts):
+        return texts
+    sight.encode([text for own in texts for text in own[:_NEAREST_KIN]])
+    for label, _, images in sight.by_class(survey.pairs):
+        if len(texts[label]) > _NEAREST_KIN:
+            nearest, best = sight.encode(texts[label][:_NEAREST_KIN]), _best_images(survey, sight, label)
+            ever_win = (images @ (nearest - sight.classes[label]).T > 0).any()
+            if not ever_win and np.median(best @ nearest.T) < np.median(best @ sight.things.T) + _AKIN:
+                del texts[label][_NEAREST_KIN:]
+    sight.encode([text for own in texts for text in own])
+    return texts
+
+
+def _best_images(survey: Survey, sight: Sight, label: int) -> np.ndarray:
+    members = survey.pairs.members[label]
+    return sight.vectors[sight.row[survey.pairs.image[members[survey.best[members]]]]]
 
 
 def _another_kind(subject: Subject) -> str:

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def run(moved_run):
+    """Training needs no new cleaning of it."""
+    return moved_run
