@@ -25,7 +25,7 @@ quote = '$(subst ','\'',$(1))'
 flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
 PLACES = $(call flag,,DATA) $(foreach place,$(value MORE),$(call quote,$(place)))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
-TOGETHER = -n 2 --dist loadgroup --no-loadscope-reorder
+TOGETHER = -n 3 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
 BENCHMARKS = $(addprefix bench-,quality tags doubts ablation finetune corrections inputs languages hard speed scale)
 
