@@ -1,6 +1,5 @@
 """What the user sees: messages, warnings and errors, and no noise from libraries."""
 
-import atexit
 import errno
 import gc
 import io
@@ -62,10 +61,10 @@ class _Printer(logging.Handler):
 def spare_the_collector() -> None:
     """Importing the models' libraries makes a million objects that never die.
 
-    Searching them for cycles, again and again and once more at the exit, takes a third of a short command.
+    Searching them for cycles again and again slows every command. They are not frozen at the exit, since
+    libraries that are bound with nanobind would then print them as leaks.
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
 
 
 @contextmanager
