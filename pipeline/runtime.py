@@ -36,7 +36,7 @@ class RuntimeSettings(Section):
     scheduler: str | None = None
     """The address of a `dask.distributed` scheduler. By default the work stays on this machine."""
     half_precision: bool = True
-    """Encode and look at images in bfloat16 where the hardware has it."""
+    """Encode and look at images in bfloat16 where the hardware has it. Elsewhere sight's texts take int8."""
     prefect: bool = True
     """Run the stages as a Prefect flow, if a Prefect server is configured."""
 

@@ -14,11 +14,13 @@ from ...data.errors import CaproError
 from ..runtime import pick_device
 from .backbones import refuse_missing
 from .hub import ModelRef
+from .integers import has_fast_integers, quantize_linear_layers
 from .kernels import pack_linear_layers
 from .number_format import fastest_format
 from .passes import Passes
 
 _TEXT_BATCH = 64
+_TRIAL_TEXTS = ["a photo of a dog", "a drawing of a house by a river"]
 
 
 class ImageTextEncoder:
@@ -44,6 +46,8 @@ class ImageTextEncoder:
             self.network = network.to(self.device, fastest_format(self.device, half_precision)).eval()
             if self.device.type == "cpu" and self.network.dtype == torch.bfloat16:
                 pack_linear_layers(self.network)
+            elif half_precision and has_fast_integers(self.device):
+                self._quantize_texts()
             self.encode_images([Image.new("RGB", (32, 32))])
         except MemoryError:
             raise
@@ -76,6 +80,12 @@ class ImageTextEncoder:
                 self._unit_vectors(self.network.get_text_features, inputs.to(self.device), len(batch))
             )
         return np.concatenate(parts)
+
+    def _quantize_texts(self) -> None:
+        """The images stay in float32, since int8 there would change two verdicts in a hundred."""
+        quantize_linear_layers(
+            self.network.text_model, lambda: torch.from_numpy(self.encode_texts(_TRIAL_TEXTS))
+        )
 
     def _unit_vectors(
         self, features: Callable[..., Any], inputs: Mapping[str, torch.Tensor], count: int
