@@ -9,7 +9,7 @@ from capro.data.classes.specs import ClassSpec
 from capro.stages.judge import SHIPPED_WEIGHTS, guesses
 from capro.stages.judge.case import Case
 from capro.stages.judge.combiner import Weights
-from capro.stages.judge.fitting import fit
+from capro.stages.judge.fitting import hear, survey_of
 from capro.stages.judge.inputs import Captions, Pairs
 from capro.stages.judge.looks import looks
 from capro.stages.judge.settings import SETTINGS
@@ -76,7 +76,7 @@ class Planted:
         return Case(pairs, self.captions, views, looks(self.vectors, sight), sight, top_k=20)
 
     def hearing(self, **options):
-        return fit(self.case(**options), WEIGHTS)
+        return hear(survey_of(self.case(**options)), WEIGHTS)
 
     def judge(self, with_guesses=False):
         hearing, own = self.hearing(), np.ones(len(self.label), bool)

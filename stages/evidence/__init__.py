@@ -31,13 +31,16 @@ class EvidenceSettings(Section):
 
 def _compute(context: Context) -> Counts:
     from ..judge.combiner import Weights
-    from ..judge.fitting import fit
+    from ..judge.fitting import hear, survey_of
+    from ..judge.witnesses import WITNESSES
     from .gathering import gather
     from .recording import Recorder
 
     weights, gathered = Weights.read(_weights_file(context.job)), gather(context)
-    with progress("judging images", len(gathered.case.pairs)) as advance:
-        hearing = fit(gathered.case, weights, advance)
+    with progress("hearing witnesses", len(WITNESSES)) as count_witnesses:
+        with progress("judging images", len(gathered.case.pairs)) as count_pairs:
+            surveyed = survey_of(gathered.case, count_pairs)
+        hearing = hear(surveyed, weights, count_witnesses)
 
     recorder = Recorder(context, gathered, hearing, weights)
     removed = recorder.unlike_terms()
@@ -127,5 +130,5 @@ STAGE = Stage(
     },
     outside=_outside,
     version=4,
-    effort=15,
+    effort=20,
 )

@@ -1,6 +1,6 @@
 """The judge: witnesses, how they combine, answers, questions and the audit. Arrays in, arrays out.
 
-`fitting.fit` hears the witnesses on a whole set, and `verdicts.decide` turns its result and a person's
+`fitting.hear` hears the witnesses on a whole set, and `verdicts.decide` turns its result and a person's
 answers into verdicts. Nothing here knows of runs, files or stages. docs/method.md has the reasoning.
 """
 

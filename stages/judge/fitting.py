@@ -36,19 +36,18 @@ class Hearing:
     anchor: np.ndarray
 
 
-def fit(case: Case, weights: Weights, advance: Callable[[int], None] = lambda pairs: None) -> Hearing:
-    return hear(survey_of(case, advance), weights)
-
-
 def survey_of(case: Case, advance: Callable[[int], None] = lambda pairs: None) -> Survey:
     merits = (witness.merit(case, case.sight) for witness in WITNESSES if witness.merit and case.sight)
     return survey(case, sum(merits, np.zeros(len(case.pairs))), advance)
 
 
-def testimonies(surveyed: Survey) -> dict[str, Testimony]:
+def testimonies(
+    surveyed: Survey, advance: Callable[[int], None] = lambda heard: None
+) -> dict[str, Testimony]:
     said: dict[str, Testimony] = {}
     for witness in WITNESSES:
         said[witness.name] = witness.testify(replace(surveyed, earlier=features_of(said)))
+        advance(1)
     return said
 
 
@@ -56,8 +55,8 @@ def features_of(said: Mapping[str, Testimony]) -> Features:
     return {f"{witness}.{name}": x for witness, found in said.items() for name, x in found.features.items()}
 
 
-def hear(surveyed: Survey, weights: Weights) -> Hearing:
-    case, pairs, said = surveyed.case, surveyed.pairs, testimonies(surveyed)
+def hear(surveyed: Survey, weights: Weights, advance: Callable[[int], None] = lambda heard: None) -> Hearing:
+    case, pairs, said = surveyed.case, surveyed.pairs, testimonies(surveyed, advance)
     features = features_of(said)
     vouched = [caption.vouch(case.captions[at], surveyed.crowd_odds[at] >= 0) for at in pairs.members]
     checked = np.array(vouched) | surveyed.heard
