@@ -59,7 +59,10 @@ def python(script: str, *arguments: object, work: Path, old: bool) -> bytes:
     environment = os.environ | {"CAPRO_CACHE": str(work.resolve() / "shared")}
     environment |= {"PYTHONPATH": str(checked_out(RELEASE, work))} if old else {}
     command = [sys.executable, "-P", "-c", script, *map(str, arguments)]
-    return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    done = subprocess.run(command, env=environment, capture_output=True)
+    if done.returncode:
+        sys.exit(f"{RELEASE if old else 'capro'} ended with {done.returncode}:\n{done.stderr.decode()}")
+    return done.stdout
 
 
 def cleaning(work: Path, name: str, *arguments: object, old: bool = False) -> float:
@@ -88,10 +91,14 @@ def first(work: Path) -> Iterator[Row]:
 
 
 def agreement(work: Path) -> Iterator[Row]:
-    cleaning(work, "fast", *inputs("trees"))
-    cleaning(work, "exact", *inputs("trees"), "--set=runtime.half_precision=false")
-    fast, exact = (pd.read_parquet(work / run / "manifest.parquet")["verdict"] for run in ("fast", "exact"))
-    yield "the verdicts of `trees`", "float32", "", "", f"{(fast == exact).mean():.1%} agree"
+    def verdicts(name: str, half_precision: str) -> pd.Series:
+        run = f"{name}-{half_precision}"
+        cleaning(work, run, *inputs(name), f"--set=runtime.half_precision={half_precision}")
+        return pd.read_parquet(work / run / "manifest.parquet")["verdict"]
+
+    for name in ("trees", "lawns"):
+        share = (verdicts(name, "true") == verdicts(name, "false")).mean()
+        yield f"the verdicts of `{name}`", "float32", "", "", f"{share:.1%} agree"
 
 
 def setup(work: Path) -> Iterator[Row]:
