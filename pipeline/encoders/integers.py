@@ -49,8 +49,8 @@ class _IntegerLinear:
         tokens, scales = _turned_and_scaled(input, _LARGEST_INPUT)
         rounded = tokens.add_(_ZERO_INPUT + 0.5).to(torch.uint8)
         inputs, weights = (rounded, 1.0, _ZERO_INPUT), (self.weights, self.scales, self.zero_points)
-        in_float32, no_activation = (1.0, 0, torch.float32), ("none", [], "")
-        products = torch.ops.onednn.qlinear_pointwise(*inputs, *weights, None, *in_float32, *no_activation)
+        in_float32 = (1.0, 0, torch.float32)
+        products = torch.ops.onednn.qlinear_pointwise(*inputs, *weights, None, *in_float32, "none", [], "")
         torch.addcmul(self.bias, products, scales[:, None], out=products)
         return products.view(*input.shape[:-1], -1)
 
