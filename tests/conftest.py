@@ -17,9 +17,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command that a test 
 
 
 def pytest_configure(config):
-    """Workers share the cores. They inherit this, since a library reads it only as it is imported."""
+    """Workers share the cores, and keep freed memory for the next test. Both are read only at their start."""
     if config.getoption("numprocesses"):
         os.environ["OMP_NUM_THREADS"] = "1"
+        os.environ |= {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
 
 
 @pytest.fixture(scope="session", autouse=True)
