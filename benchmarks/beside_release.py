@@ -152,12 +152,8 @@ def copies(work: Path) -> Iterator[Row]:
     given, found = mosaics(work, MOSAICS, 128), []
     for name, old in (("ours", False), ("theirs", True)):
         cleaning(work, name, *given, old=old)
-        dropped = pd.read_parquet(work / name / "stages/dedupe/dropped.parquet").dropna()
-        found.append(
-            (
-                (dropped["id"].astype(int) - dropped["duplicate_of"].astype(int)).abs() == MOSAICS - PLANTED
-            ).sum()
-        )
+        pairs = pairs_of(work / name)
+        found.append(sum({str(at), str(MOSAICS - PLANTED + at)} in pairs for at in range(PLANTED)))
     title = f"`dedupe` on {MOSAICS:,} mosaics, finding {found[0]} of {PLANTED} copies"
     yield faster(
         title,

@@ -13,10 +13,8 @@ from ..runtime import pick_device
 from .backbones import Backbone, load_backbone
 from .hub import ModelRef
 from .kernels import pack_linear_layers
-from .number_format import fastest_format, keep_first_layer_exact, products_in
+from .number_format import are_unchanged, fastest_format, keep_first_layer_exact, products_in
 from .passes import Passes
-
-_LEAST_COSINE = 0.999
 
 
 class ImageEncoder:
@@ -64,7 +62,7 @@ class ImageEncoder:
         if self.device.type == "cpu" and fastest_format(self.device) == number_format:
             pack_linear_layers(self.backbone)
         self.number_format = number_format
-        if not torch.cosine_similarity(self._forward(pixels), expected).min() >= _LEAST_COSINE:
+        if not are_unchanged(self._forward(pixels), expected):
             self.number_format = torch.float32
 
     def _forward(self, pixels: torch.Tensor) -> torch.Tensor:

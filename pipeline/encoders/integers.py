@@ -11,12 +11,13 @@ import torch
 from scipy.linalg import hadamard
 from torch import Tensor, nn
 
+from .number_format import are_unchanged
+
 _CHANNELS_TURNED_TOGETHER = 32
 _ROTATION = torch.tensor(hadamard(_CHANNELS_TURNED_TOGETHER) / _CHANNELS_TURNED_TOGETHER**0.5).float()
 _LARGEST_INPUT, _ZERO_INPUT = 127, 128
 _LARGEST_WEIGHT = 64
 """AVX2 adds two products in 16 bits, which larger weights could overflow."""
-_LEAST_COSINE = 0.999
 
 
 def has_fast_integers(device: torch.device) -> bool:
@@ -33,7 +34,7 @@ def quantize_linear_layers(network: nn.Module, trial: Callable[[], Tensor]) -> N
     ]
     for layer in layers:
         layer.forward = _IntegerLinear(layer).forward  # type: ignore[method-assign]
-    if not torch.cosine_similarity(trial(), expected).min() >= _LEAST_COSINE:
+    if not are_unchanged(trial(), expected):
         for layer in layers:
             del layer.forward
 

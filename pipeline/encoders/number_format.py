@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
+_LEAST_COSINE = 0.999
+
 
 def fastest_format(device: torch.device, half_precision: bool = True) -> torch.dtype:
     """bfloat16 where the hardware has instructions for it. Emulated, it is slower than float32."""
@@ -12,6 +14,11 @@ def fastest_format(device: torch.device, half_precision: bool = True) -> torch.d
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native and half_precision else torch.float32
+
+
+def are_unchanged(vectors: torch.Tensor, in_float32: torch.Tensor) -> bool:
+    """Whether a faster format has left every vector as good as it was."""
+    return bool(torch.cosine_similarity(vectors, in_float32).min() >= _LEAST_COSINE)
 
 
 def products_in(number_format: torch.dtype, device: torch.device) -> AbstractContextManager[object]:

@@ -191,7 +191,7 @@ def test_half_precision_is_kept_only_if_it_leaves_the_vectors_alone(device, monk
     encoder, images = ImageEncoder(load_backbone(DEFAULT_IMAGE_MODEL, 42), device), [lambda: PHOTO]
     exact = unit(encoder.encode(images, 1)[0])
     with monkeypatch.context() as patch:
-        patch.setattr("capro.pipeline.encoders.images._LEAST_COSINE", 1.1)
+        patch.setattr("capro.pipeline.encoders.number_format._LEAST_COSINE", 1.1)
         encoder.narrow(torch.bfloat16)
     assert encoder.number_format == torch.float32
     encoder.narrow(torch.bfloat16)
