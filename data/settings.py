@@ -2,9 +2,17 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
+
+
+@dataclass(frozen=True)
+class AtMost:
+    """The limit of a setting that is given now. Unlike `le`, it lets a run that remembers more be opened."""
+
+    limit: int
 
 
 class Section(BaseModel):

@@ -8,11 +8,12 @@ import subprocess
 import warnings
 from collections.abc import Sequence
 from functools import cache
+from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, field_validator
 
 from ..data.errors import CaproError
-from ..data.settings import Section
+from ..data.settings import AtMost, Section
 from .workers import worker_place, worker_threads
 
 _MOST_WORKERS = 64
@@ -27,11 +28,11 @@ class RuntimeSettings(Section):
     """`cpu`, `cuda`, `cuda:1` or `mps`. `auto` takes a CUDA GPU when there is one."""
     devices: tuple[NonNegativeInt, ...] = ()
     """The numbers of the GPUs to use, as in `0,2`. By default all of this machine's."""
-    batch_size: int = Field(32, ge=1)
+    batch_size: Annotated[int, AtMost(1024)] = Field(32, ge=1)
     """Images in one pass through the encoder."""
-    shard_size: int = Field(256, ge=1)
+    shard_size: Annotated[int, AtMost(16_384)] = Field(256, ge=1)
     """Images in one unit of work, which is the most that an interruption costs a worker."""
-    workers: int | None = Field(None, ge=1)
+    workers: Annotated[int | None, AtMost(256)] = Field(None, ge=1)
     """Threads or processes that decode images. By default one a core, up to 64."""
     scheduler: str | None = None
     """The address of a `dask.distributed` scheduler. By default the work stays on this machine."""

@@ -2,13 +2,14 @@
 
 import tomllib
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from pydantic import ValidationError
 
 from ..data.errors import CaproError, did_you_mean
-from ..data.settings import Section
+from ..data.settings import AtMost, Section
 
 S = TypeVar("S", bound=Section)
 Chosen = dict[str, dict[str, Any]]
@@ -50,7 +51,26 @@ def choose(config: str | Path | None, values: Mapping[str, Any] | None) -> Chose
         chosen.setdefault(section, {})[key.replace("-", "_")] = (
             str(value) if isinstance(value, Path) else value
         )
+    refuse_excess(chosen)
     return chosen
+
+
+def refuse_excess(chosen: Chosen) -> None:
+    """It knows the sections that have been imported. What is no number is left to `build`."""
+    for kind in Section.__subclasses__():
+        for key, value in chosen.get(kind.section, {}).items():
+            marks = kind.model_fields[key].metadata if key in kind.model_fields else []
+            for mark in marks:
+                if isinstance(mark, AtMost) and _exceeds(value, mark.limit):
+                    raise CaproError(
+                        f"{kind.section}.{key} cannot be '{value}'. Set it to {mark.limit} or less."
+                    )
+
+
+def _exceeds(value: object, limit: int) -> bool:
+    with suppress(ValueError):
+        return float(str(value)) > limit
+    return False
 
 
 def _located(config: Path) -> Path:

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from pydantic import Field
 
 from ..data.classes import rivals
 from ..data.errors import CaproError, some
-from ..data.settings import Section
+from ..data.settings import AtMost, Section
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import graphs, prototypes
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class MatchSettings(Section):
     section = "match"
 
-    top_k: int = Field(50, ge=1)
+    top_k: Annotated[int, AtMost(100_000)] = Field(50, ge=1)
     """K: the anchors of a class, up to a third of its images."""
     distance: Literal["cosine", "reranked"] = "cosine"
     """From an enhanced caption to the definition. The paper's is `reranked`."""

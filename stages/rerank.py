@@ -1,9 +1,11 @@
 """Keep each image's best neighbours by k-reciprocal distance: the graph that texts spread over."""
 
+from typing import Annotated
+
 import pyarrow as pa
 from pydantic import Field
 
-from ..data.settings import Section
+from ..data.settings import AtMost, Section
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import graphs
@@ -14,7 +16,7 @@ from .numerics.vectors import blocks
 class RerankSettings(Section):
     section = "rerank"
 
-    k2: int = Field(6, ge=1)
+    k2: Annotated[int, AtMost(1024)] = Field(6, ge=1)
     """The nearest images, itself included, over which an image's neighbourhood is averaged."""
     cosine_share: float = Field(0.5, ge=0, le=1)
     """Lambda: the weight of the cosine distance beside the Jaccard distance."""

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from ..data.settings import Section
+from ..data.settings import AtMost, Section
 
 N = TypeVar("N", int, float)
 Phase = Literal["vanilla", "capro", "refit"]
@@ -32,7 +32,7 @@ class TrainSettings(Section):
     mode: Literal["frozen", "finetune"] = "frozen"
     """Train heads on the stored image vectors, or the whole encoder on the images."""
     use_verdicts: bool = True
-    """Train on the cleaned labels. If false, on the web labels of every readable, distinct image."""
+    """Train on the cleaned labels. If false, on the web labels, except where a person has decided."""
     encoder: str = "auto"
     """Of a frozen model: the run's `images` or `sight` model, or any other. `auto` compares the two."""
     teacher: bool = False
@@ -50,55 +50,55 @@ class TrainSettings(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the weights, the order of the images and their views."""
 
-    epochs: int | None = Field(None, ge=1)
+    epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=1)
     """All phases together. By default 30, and down to 3 for a large set, with an early stop."""
     held_out_share: float | None = Field(None, ge=0, le=0.5)
     """The labels that are not learned from but measured on. By default 0.05 of verdicts, or else folds."""
-    vanilla_epochs: int | None = Field(None, ge=0)
+    vanilla_epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
     """The first phase. By default a fifteenth of the epochs."""
-    refit_epochs: int | None = Field(None, ge=0)
+    refit_epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
     """The last phase. By default a tenth of the epochs."""
-    prototypes_from: int | None = Field(None, ge=0)
+    prototypes_from: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
     """Epochs into the CAPro phase at which the encoder thaws and prototypes start. By default a twelfth."""
-    noise_removal_from: int | None = Field(None, ge=0)
+    noise_removal_from: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
     """Epochs into the CAPro phase at which noise removal starts. By default a sixth."""
 
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """`sgd` has momentum 0.9. Each phase has a cosine schedule with warm-up."""
-    batch_size: int | None = Field(None, ge=2)
+    batch_size: Annotated[int | None, AtMost(65_536)] = Field(None, ge=2)
     """Over all processes. By default 16 to 1,024, by the set's size and, if multi-label, its classes."""
-    learning_rate: float | None = Field(None, gt=0)
+    learning_rate: Annotated[float | None, AtMost(100)] = Field(None, gt=0)
     """Of the heads. By default 0.001, and 0.003 for a frozen model on verdicts."""
-    backbone_learning_rate: float | None = Field(None, gt=0)
+    backbone_learning_rate: Annotated[float | None, AtMost(100)] = Field(None, gt=0)
     """By default `learning_rate`; if pretrained, half of it with BatchNorm and a fiftieth without."""
-    refit_learning_rate: float | None = Field(None, gt=0)
+    refit_learning_rate: Annotated[float | None, AtMost(100)] = Field(None, gt=0)
     """By default a tenth of `learning_rate`."""
-    weight_decay: float = Field(1e-4, ge=0)
+    weight_decay: Annotated[float, AtMost(100)] = Field(1e-4, ge=0)
     """Of the weight matrices."""
     dropout: float = Field(0.5, ge=0, lt=1)
     """On a stored vector, to make its two views in frozen mode."""
     mixup: Literal["off", "refit", "always"] = "off"
     """When the classifier learns from blends of two images, by Beta(0.8, 0.8)."""
 
-    temperature: float = Field(0.1, gt=0)
+    temperature: Annotated[float, AtMost(100)] = Field(0.1, gt=0)
     """Tau, of both contrasts."""
     alpha: float = Field(0.5, ge=0, le=1)
     """The classifier's share, beside the prototypes', in noise removal and bootstrapping."""
     gamma: float | None = Field(None, ge=0, le=1)
     """The confidence above which noise removal changes a label. By default 0.6; if multi-label, 0.8."""
     noise_policy: Literal["capro", "mopro", "none"] = "capro"
-    """`mopro` does not protect the anchors."""
+    """`mopro` does not protect the anchors. No policy changes what a person decided."""
     reference: ReferenceName = "collective"
     """What the auxiliary classifier is drawn towards."""
-    reference_weight: float = Field(0.1, ge=0)
+    reference_weight: Annotated[float, AtMost(1000)] = Field(0.1, ge=0)
     """The weight of that loss. All others weigh 1."""
-    queue_size: int | None = Field(None, ge=1)
+    queue_size: Annotated[int | None, AtMost(131_072)] = Field(None, ge=1)
     """Q, the keys in the dictionary. By default a third of the set, from 64 to 8,192 (1,024 if frozen)."""
     encoder_momentum: float | None = Field(None, ge=0, le=1)
     """Of the key encoder. By default it remembers about an epoch, up to 0.999."""
     prototype_momentum: float | None = Field(None, ge=0, le=1)
     """Of the prototypes. By default they remember as many images as a class has, and fewer in a short run."""
-    prototype_update_every: int = Field(1, ge=0)
+    prototype_update_every: Annotated[int, AtMost(10_000)] = Field(1, ge=0)
     """Update the prototypes in every n-th epoch. With 0 they are made anew from the anchors in each."""
     unknown_share: float | None = Field(None, ge=0, lt=1)
     """The share of the surest members that get "none of these". By default about 0.02."""

@@ -1,10 +1,12 @@
 """Which of a run's files a model is trained from, and whether they have changed."""
 
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..data.errors import CaproError
 from ..data.images.locations import LOCATION_COLUMNS
@@ -12,7 +14,7 @@ from ..pipeline import tables
 from ..pipeline.encoders.hub import CENTRAL_SQUARE, FEEDING, ModelRef
 from ..pipeline.files import digest
 from ..pipeline.run import Run
-from .model.folder import ModelFolder
+from .model.folder import Card, ModelFolder
 from .settings import TrainSettings
 
 _UNCOVERED = {*LOCATION_COLUMNS, "score"}
@@ -61,13 +63,43 @@ def data_digest(run: Run, settings: TrainSettings) -> str:
     return digest(digests)
 
 
+def decisions_of(run: Run) -> pa.Table:
+    """The `id` and `label` of each pair that a person decided, and whether it `belongs`.
+
+    A run without verdicts has none.
+    """
+    columns = ["id", "label", "verdict", "reason"]
+    labels = (
+        tables.LABELS.schema.empty_table() if run.fault(tables.LABELS) else run.read(tables.LABELS, columns)
+    )
+    decided = labels.filter(pc.field("reason") == "corrected")
+    return decided.select(["id", "label"]).append_column("belongs", pc.not_equal(decided["verdict"], "drop"))
+
+
+def decisions_digest(run: Run) -> str:
+    """An answer that agrees with the judge changes no verdict, and yet binds the training."""
+    return digest(decisions_of(run).sort_by([("id", "ascending"), ("label", "ascending")]).to_pydict())
+
+
+def has_new_decisions(run: Run, folder: ModelFolder, card: Card) -> bool:
+    """Without a digest of them, the data's digest tells for a model on verdicts, and its age for another."""
+    if card.decisions is not None:
+        return card.decisions != decisions_digest(run)
+    verdicts = run.record(tables.LABELS.stage)
+    if verdicts is None or TrainSettings(**card.settings).use_verdicts or not len(decisions_of(run)):
+        return False
+    return datetime.fromisoformat(verdicts.finished).timestamp() > folder.card_file.stat().st_mtime
+
+
 def models_of(run: Run) -> dict[Path, bool]:
     """The folder of each finished model, and whether the run is still as that model found it."""
     found = {}
     for file in sorted(run.models.glob("*/model.json")):
         with suppress(CaproError):  # Using a damaged model says so.
-            card = ModelFolder(file.parent).finished_card()
-            found[file.parent] = card.data == data_digest(run, TrainSettings(**card.settings))
+            folder = ModelFolder(file.parent)
+            card = folder.finished_card()
+            has_same_data = card.data == data_digest(run, TrainSettings(**card.settings))
+            found[folder.path] = has_same_data and not has_new_decisions(run, folder, card)
     return found
 
 

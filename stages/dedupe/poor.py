@@ -1,10 +1,12 @@
 """Pictures that are too small, oddly shaped, blurred, dark or blank."""
 
+from typing import Annotated
+
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from ...data.settings import Section
+from ...data.settings import AtMost, Section
 
 COLUMNS = ["width", "height", "sharpness", "brightness", "contrast"]
 
@@ -12,9 +14,9 @@ COLUMNS = ["width", "height", "sharpness", "brightness", "contrast"]
 class QualitySettings(Section):
     section = "quality"
 
-    min_side: int | None = Field(None, ge=1)
+    min_side: Annotated[int | None, AtMost(100_000)] = Field(None, ge=1)
     """Drop a picture whose shorter side has fewer pixels. Under 64 is usually poor."""
-    max_aspect: float | None = Field(None, ge=1)
+    max_aspect: Annotated[float | None, AtMost(100_000)] = Field(None, ge=1)
     """Drop one that is this many times as long as it is wide. Over 3 is usually poor."""
     min_sharpness: float | None = Field(None, ge=0, le=1)
     """Drop one that is less sharp. Under 0.1 is usually poor."""

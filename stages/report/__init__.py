@@ -2,7 +2,7 @@
 
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ...data.images.locations import LOCATION_COLUMNS
 from ...data.privacy import public_ids
-from ...data.settings import Section
+from ...data.settings import AtMost, Section
 from ...pipeline import artifacts, tables
 from ...pipeline.display.activity import progress
 from ...pipeline.display.pages import write_page
@@ -41,9 +41,9 @@ _WARNING_STAGES = (
 class ReportSettings(Section):
     section = "report"
 
-    gallery: int = Field(12, ge=1)
+    gallery: Annotated[int, AtMost(1000)] = Field(12, ge=1)
     """Images in each gallery of a class."""
-    max_pictures: int = Field(5000, ge=0)
+    max_pictures: Annotated[int, AtMost(100_000)] = Field(5000, ge=0)
     """Pictures in the whole page, at about 4 kB each. The classes that need attention get theirs first."""
 
 

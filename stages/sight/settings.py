@@ -1,10 +1,10 @@
 """Which model looks, at what, and how much."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ...data.settings import Section
+from ...data.settings import AtMost, Section
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _DEFAULT_MODEL_SIZE = 160
@@ -18,7 +18,7 @@ class SightSettings(Section):
     """A SigLIP- or CLIP-style model on the hub, or its local folder. `none` turns sight off."""
     size: int | None = Field(None, ge=32, le=2048)
     """The side in pixels at which it sees images: 160 for the default model, and any other's own."""
-    images: int = Field(20_000, ge=1)
+    images: Annotated[int, AtMost(100_000_000)] = Field(20_000, ge=1)
     """A set of up to this many images is seen whole. Of a larger one it sees this many, or `sight.share`."""
     share: float = Field(0.1, ge=0, le=1)
     """The share of a large set that it sees. The other images are reached through their image vectors."""

@@ -14,7 +14,7 @@ from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ..settings import TrainSettings
-from ..sources import columns_read
+from ..sources import columns_read, decisions_of
 from .labels import ANCHOR, MASKED, PRESENT, SURE, Labels
 
 FOLDS = 5
@@ -23,6 +23,7 @@ _MOST_PROBED, _MOST_PROBED_PAIRS = 20_000, 2_000_000
 _USUAL_HELD_OUT = 0.05
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 5000
 _MANY_TWINS = 0.1
+_COPY_OF = ["id", "duplicate_of"]
 _SURE_FROM = 0.8
 """A label with this score is more likely right than a classifier that contradicts it."""
 
@@ -67,28 +68,32 @@ def read_training_set(run: Run, settings: TrainSettings, set_aside: pa.ChunkedAr
     }
     names, multi_label = stored[tables.CLASSES]["name"], stored[tables.CLASSES]["multi_label"][0].as_py()
     pairs = _by_verdicts(stored[tables.LABELS]) if settings.use_verdicts else _by_web_labels(stored)
+    decisions = decisions_of(run) if settings.use_verdicts else _for_distinct(decisions_of(run), run)
 
     # A person may have kept a row that `dedupe` had dropped.
-    ids = pa.chunked_array(
-        [pc.unique(pa.chunked_array(stored[tables.DISTINCT]["id"].chunks + pairs["id"].chunks, pa.string()))]
-    )
+    listed = [stored[tables.DISTINCT], pairs, decisions.filter(decisions["belongs"])]
+    chunks = [chunk for table in listed for chunk in table["id"].chunks]
+    ids = pa.chunked_array([pc.unique(pa.chunked_array(chunks, pa.string()))])
     if tables.IMAGE_VECTORS in stored:
         ids = ids.filter(pc.is_in(ids, value_set=stored[tables.IMAGE_VECTORS]["id"]))
     rows = artifacts.rows_for(
         ids, run.read(tables.ROWS, ["id", "content", "width", "height", *LOCATION_COLUMNS])
     )
+    rows = rows.filter(rows["id"].is_valid())  # Verdicts may be older than the scrape's listing.
     rows = rows.filter(artifacts.positions(rows["content"], set_aside) < 0).combine_chunks()
     ids = rows["id"]
     pairs = pairs.filter(pc.is_in(pairs["id"], value_set=ids))
     image, label = artifacts.pair_positions(pairs, ids, names)
     labels = Labels.of_pairs(image, label, np.array(pairs["code"]), (len(ids), len(names)), multi_label)
+    labels = labels.held_to(_decided(decisions, ids, names))
     _check(run, labels, names.to_pylist())
 
     twins = np.column_stack([artifacts.positions(side, ids) for side in run.read(tables.TWINS).columns])
     twins = twins[(twins >= 0).all(axis=1)]
     absent = stored.get(tables.ABSENT, pairs[:0])
     is_probed = settings.ends_in_a_probe and len(ids) <= min(_MOST_PROBED, _MOST_PROBED_PAIRS // len(names))
-    held_out = held_out_rows(labels, settings) & ~np.isin(np.arange(len(ids)), twins) & (not is_probed)
+    must_teach = np.isin(np.arange(len(ids)), twins) | labels.is_decided
+    held_out = held_out_rows(labels, settings) & ~must_teach & (not is_probed)
     return TrainingSet(
         ids,
         rows,
@@ -124,6 +129,21 @@ def folds_of(labels: Labels, twins: np.ndarray) -> np.ndarray:
     class_of_group = np.zeros(groups.max() + 1, np.int64)
     class_of_group[groups[images]] = classes + 1
     return ((place_in_class(class_of_group) + class_of_group) % FOLDS)[groups]
+
+
+def _decided(decisions: pa.Table, ids: pa.ChunkedArray, names: pa.ChunkedArray) -> sparse.csr_array:
+    image, label = artifacts.pair_positions(decisions, ids, names)
+    signs, known = np.where(decisions["belongs"], 1, -1).astype(np.int8), (image >= 0) & (label >= 0)
+    return sparse.csr_array((signs[known], (image[known], label[known])), (len(ids), len(names)))
+
+
+def _for_distinct(decisions: pa.Table, run: Run) -> pa.Table:
+    """The verdicts name the copy that a person prefers, and the web labels the one that `dedupe` let stay."""
+    if not len(decisions):
+        return decisions
+    copies = artifacts.rows_for(run.read(tables.DISTINCT, ["id"])["id"], run.read(tables.MANIFEST, _COPY_OF))
+    original = artifacts.rows_for(decisions["id"], copies, "duplicate_of")["id"]
+    return decisions.set_column(0, "id", pc.coalesce(original, decisions["id"]))
 
 
 def _chances(judged: pa.Table, ids: pa.ChunkedArray, names: pa.ChunkedArray) -> sparse.csr_array:

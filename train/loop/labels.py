@@ -1,7 +1,7 @@
 """A set's labels, kept sparse, and handed out batch by batch as choices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,6 +19,8 @@ class Labels:
     takes_part: np.ndarray
     """False for an image that stays out of the label losses altogether."""
     multi_label: bool
+    decided: sparse.csr_array | None = None
+    """N x C, by a person: 1 for present and -1 for absent. None if no one has decided anything."""
 
     @classmethod
     def of_pairs(
@@ -44,6 +46,31 @@ class Labels:
     def joined(cls, parts: Sequence["Labels"]) -> "Labels":
         entries = sparse.vstack([part.entries for part in parts], format="csr")
         return cls(entries, np.concatenate([part.takes_part for part in parts]), parts[0].multi_label)
+
+    def held_to(self, decided: sparse.csr_array | None) -> "Labels":
+        """With a person's decisions in place of whatever contradicts them. A confirmed label is an anchor."""
+        if decided is None or not decided.nnz:
+            return self
+        is_confirmed = _has_a_label(decided)
+        others = self.entries - self.entries.multiply(decided != 0)
+        if not self.multi_label:
+            others = others.multiply(~is_confirmed[:, None])
+        entries = sparse.csr_array(others + ANCHOR * (decided > 0).astype(np.int8))
+        entries.eliminate_zeros()
+        lost_all = _has_a_label(self.entries) & ~_has_a_label(entries)
+        return Labels(entries, (self.takes_part & ~lost_all) | is_confirmed, self.multi_label, decided)
+
+    @property
+    def is_decided(self) -> np.ndarray:
+        """For each image, whether a person has decided any of its labels."""
+        return np.zeros_like(self.takes_part) if self.decided is None else np.diff(self.decided.indptr) > 0
+
+    def decisions(self, rows: np.ndarray) -> Tensor | None:
+        """B x G x K: 1 for an option that a person chose, and -1 for one that a person refused."""
+        if self.decided is None:
+            return None
+        decided = torch.from_numpy(self.decided[rows].toarray())
+        return torch.stack([-decided, decided], dim=2) if self.multi_label else decided[:, None]
 
     def choices(self, rows: np.ndarray, at_least: int = SURE) -> tuple[Tensor, Tensor]:
         """B x G labels, and which of them have this code or a higher one."""
@@ -83,4 +110,8 @@ class Labels:
         """The inverse of `tensors`."""
         arrays = tuple(tensors[name].numpy() for name in ("data", "indices", "indptr"))
         entries = sparse.csr_array(arrays, self.entries.shape)
-        return Labels(entries, tensors["takes_part"].numpy(), self.multi_label)
+        return replace(self, entries=entries, takes_part=tensors["takes_part"].numpy()).held_to(self.decided)
+
+
+def _has_a_label(entries: sparse.csr_array) -> np.ndarray:
+    return np.diff((entries > 0).indptr) > 0

@@ -9,16 +9,17 @@ from typing import Any
 
 from ...data.errors import CaproError, some
 from ...data.settings import DataSettings
+from ...pipeline import tables
 from ...pipeline.display import activity
 from ...pipeline.files import fingerprint, locked, remove_partial_files
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
 from ...pipeline.runtime import RuntimeSettings
-from ...pipeline.settings import DEFAULT, Chosen, build, idle_choices, merge, refuse_idle
+from ...pipeline.settings import DEFAULT, Chosen, build, idle_choices, merge, refuse_excess, refuse_idle
 from .. import ranks
 from ..model.folder import Card, ModelFolder
 from ..settings import TrainSettings
-from ..sources import Guidance, columns_read, data_digest
+from ..sources import Guidance, columns_read, data_digest, decisions_digest, has_new_decisions
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ def train_model(
         pipeline.require(columns_read(settings))
         card = _new_card(run, own, val or (Path(old.val) if old and old.val else None))
         changes = _changes(old, card) if old else []
+        if old and not changes and has_new_decisions(run, folder, old):
+            changes.append("a person's answers changed")
         if old and old.finished and not folder.is_whole():
             changes.append("its weights are missing or damaged")
         if old and old.finished and not changes:
@@ -51,7 +54,10 @@ def train_model(
             if val:
                 log.info(f"`capro evaluate` measures it on {val}.")
             return folder
+        refuse_excess({"train": own})
         _check_folder(folder, old, settings, remembered)
+        if leads and not settings.use_verdicts:
+            _warn_of_old_verdicts(pipeline)
         if settings.mode == "finetune" and not ranks.is_a_rank() and (gpus := len(runtime.gpus())) > 1:
             held.close()
             ranks.run_ranks(gpus, _arguments(run, name, val, chosen))
@@ -76,6 +82,15 @@ def train_model(
     return folder
 
 
+def _warn_of_old_verdicts(pipeline: Pipeline) -> None:
+    """Web labels need no verdicts, but a person's decisions are read from them."""
+    if pipeline.job.run.record(tables.LABELS.stage) and (reason := pipeline.why_unusable([tables.LABELS])):
+        log.warning(
+            f"The verdicts are out of date ({reason}), so this training may miss some of a person's answers. "
+            "A whole `capro clean` brings them in."
+        )
+
+
 def _new_card(run: Run, own: dict[str, Any], val: Path | None) -> Card:
     settings = TrainSettings(**own)
     if settings.negatives and not Path(settings.negatives).is_dir():
@@ -84,6 +99,7 @@ def _new_card(run: Run, own: dict[str, Any], val: Path | None) -> Card:
         chosen=own,
         settings=settings.model_dump(),
         data=data_digest(run, settings),
+        decisions=decisions_digest(run),
         reading=build(DataSettings, run.settings()).for_held_out().model_dump(exclude_defaults=True),
         val=val and str(val),
         negatives=settings.negatives and fingerprint(Path(settings.negatives)),

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..method.noise import heed
 from ..method.probe import Linear, Probe, Targets, probabilities
-from ..model.network import Standardise
+from ..model.network import Standardise, by_class
 from .dataset import TrainingSet
 from .labels import MASKED, Labels
 
@@ -55,10 +56,17 @@ def targets_of(labels: Labels) -> Targets:
 
 
 def taught(targets: Targets, teacher: Tried, data: TrainingSet) -> Targets:
-    """The teacher has half the say in a label that stands, and all of it in one that is in review."""
-    opinion = probabilities(teacher.solved()(teacher.probe.v), data.labels.multi_label)
+    """The teacher has half the say in a label that stands, and all of it in one that is in review.
+
+    It has none in what a person decided.
+    """
+    multi_label, decisions = data.labels.multi_label, data.labels.decisions(np.arange(len(data.ids)))
+    opinion = probabilities(teacher.solved()(teacher.probe.v), multi_label)
+    as_choices = torch.stack([1 - opinion, opinion], dim=2) if multi_label else opinion[:, None]
+    heeded, decided = heed(as_choices, decisions)
+    opinion = targets.values.where(decided, by_class(heeded, multi_label))
     chances = torch.from_numpy(data.chances.toarray() * (data.labels.entries.toarray() == MASKED)).float()
-    in_review = (chances > 0).float() if data.labels.multi_label else chances.amax(1, keepdim=True)
+    in_review = (chances > 0).float() if multi_label else chances.amax(1, keepdim=True)
     stands = targets.weights > 0
     return Targets(
         ((targets.values + opinion) / 2).where(stands, opinion), targets.weights.where(stands, in_review)

@@ -21,6 +21,7 @@ from .dataset import TrainingSet
 from .feeds import Feed, Inputs, on_device
 from .labels import ANCHOR, Labels
 from .optimizer import PhaseOptimizer
+from .room import check_room
 
 _CHECK_EVERY = 200
 """Steps between looks at the loss, each of which makes the host wait for the GPU."""
@@ -34,6 +35,7 @@ class Trainer:
     ) -> None:
         self.data, self.feed, self.settings, self.world = data, feed, settings, world
         self.plan = make_plan(settings, len(data.ids), len(data.classes), world.size, data.labels.multi_label)
+        check_room(network, self.plan, world)
         self.learner = Learner(network, data.labels.weights(), settings, self.plan, world).to(world.device)
         self.network, self.forward = network, world.parallel(network)
         self.labels = data.labels
@@ -97,7 +99,8 @@ class Trainer:
         query, key, readable = inputs
         labels, sure = self.labels.choices(rows)
         teaches = readable & torch.from_numpy(~self.data.held_out[rows])
-        batch = Batch(*map(self._to_device, (query, key, labels.where(teaches[:, None], -1), sure)))
+        parts = query, key, labels.where(teaches[:, None], -1), sure
+        batch = Batch._make([*map(self._to_device, parts), self._decisions(rows)])
         result = self.learner.step(self.forward, batch, epoch)
         loss = torch.stack(list(result.losses.values())).sum()
         self.optimizer.step(loss, epoch, step)
@@ -151,11 +154,12 @@ class Trainer:
         if not any(epoch.removes_noise for epoch in self.plan.epochs[: self.done]):
             return given
         for at, v in self._own_share(np.arange(len(self.data.ids)), "relabelling"):
-            cleaned = self.learner.cleaned(v, *map(self._to_device, given.choices(at)))
+            choices, sure = map(self._to_device, given.choices(at))
+            cleaned = self.learner.cleaned(v, choices, sure, self._decisions(at))
             parts.append(Labels.of_choices(cleaned.cpu().numpy(), len(self.data.classes), given.multi_label))
         labels = Labels.joined([part for theirs in self.world.collect(parts) for part in theirs])
         if labels.takes_part.any():
-            return labels
+            return labels.held_to(given.decided)
         log.warning(
             "Noise removal rejected every label, so the given ones stand. Check train.gamma and the anchors."
         )
@@ -181,6 +185,10 @@ class Trainer:
 
     def _optimizer(self, epoch: Epoch) -> PhaseOptimizer:
         return PhaseOptimizer(self.network, self.settings, epoch, self.plan.steps)
+
+    def _decisions(self, rows: np.ndarray) -> Tensor | None:
+        decisions = self.data.labels.decisions(rows)
+        return None if decisions is None else self._to_device(decisions)
 
     def _to_device(self, tensor: Tensor) -> Tensor:
         return on_device(tensor, self.world.device)

@@ -23,6 +23,8 @@ class Batch(NamedTuple):
     labels: Tensor
     sure: Tensor
     """Which of the labels noise removal must leave alone."""
+    decisions: Tensor | None = None
+    """B x G x K, by a person: 1 for a chosen option and -1 for a refused one. No policy overrules them."""
 
 
 class Result(NamedTuple):
@@ -64,7 +66,7 @@ class Learner(nn.Module):
         out: Outputs = forward(batch.query, mixed, epoch.trains_encoder)
         labels = batch.labels
         if epoch.removes_noise:
-            labels = self.cleaned(self._mild_view(out, batch), labels, batch.sure)
+            labels = self.cleaned(self._mild_view(out, batch), labels, batch.sure, batch.decisions)
 
         def classify(logits: Tensor, labels: Tensor = labels) -> Tensor:
             return losses.classification(logits, labels, self.weights)
@@ -88,7 +90,8 @@ class Learner(nn.Module):
             if provide := references.PROVIDERS.get(settings.reference):
                 p, z = losses.softmax(out.logits.detach()), out.z.detach()
                 reference = provide(references.Clues(p, z, labels, self.dictionary, nearness.detach()))
-                divergence = losses.bootstrapping(out.auxiliary_logits, reference, labels >= 0)
+                reference, decided = noise.heed(reference, batch.decisions)
+                divergence = losses.bootstrapping(out.auxiliary_logits, reference, (labels >= 0) & ~decided)
                 terms["reference"] = settings.reference_weight * divergence
         return Result(terms, labels, out.z_per_choice, key)
 
@@ -99,12 +102,13 @@ class Learner(nn.Module):
         return self.network.heads.standardise(batch.query) if is_stored else out.v
 
     @torch.no_grad()
-    def cleaned(self, v: Tensor, labels: Tensor, sure: Tensor) -> Tensor:
+    def cleaned(self, v: Tensor, labels: Tensor, sure: Tensor, decisions: Tensor | None) -> Tensor:
         """The labels after noise removal. `v` is the heads' input."""
         settings, heads = self.settings, self.network.heads
         gamma = _GAMMA[heads.multi_label] if settings.gamma is None else settings.gamma
-        protected = sure & (settings.noise_policy == "capro")
         opinion = self._opinion(heads.classifier(v), heads.per_choice(heads.project(v)))
+        opinion, decided = noise.heed(opinion, decisions)
+        protected = decided | (sure & (settings.noise_policy == "capro"))
         return noise.remove_noise(opinion, labels, protected, gamma, heads.classes)
 
     @torch.no_grad()

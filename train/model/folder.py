@@ -55,6 +55,8 @@ class Card(BaseModel):
     """All the `train` settings."""
     data: str
     """A digest of the images and labels that it learns from."""
+    decisions: str | None = None
+    """A digest of what a person had decided. None if it was not recorded."""
     reading: dict[str, Any] = {}
     """The `data` settings that new data is read with, such as the names of columns."""
     classes: list[ClassSpec] = []
@@ -105,6 +107,10 @@ class ModelFolder:
     path: Path
 
     @property
+    def card_file(self) -> Path:
+        return self.path / "model.json"
+
+    @property
     def weights(self) -> Path:
         return self.path / "weights.safetensors"
 
@@ -129,7 +135,7 @@ class ModelFolder:
         return has_encoder and all(map(_opens, {self.weights, *self.path.glob(OWN_WEIGHTS)}))
 
     def card(self) -> Card | None:
-        file = self.path / "model.json"
+        file = self.card_file
         try:
             return Card.model_validate(read_versioned(file, FORMAT)) if file.exists() else None
         except ValidationError:
@@ -150,7 +156,7 @@ class ModelFolder:
         return card
 
     def write_card(self, card: Card) -> None:
-        write_json(self.path / "model.json", card.model_dump(mode="json"))
+        write_json(self.card_file, card.model_dump(mode="json"))
 
     def set_aside(self) -> Path:
         names = (self.path.with_name(f"{self.path.name}.{number}") for number in itertools.count(1))
