@@ -3,10 +3,8 @@
 Each set is judged with weights that did not see it.
 """
 
-import shutil
 import time
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +21,7 @@ from capro.stages.feedback import ties
 from capro.stages.feedback.answer import Answer, Origin
 from capro.stages.feedback.store import new_call
 
-AT_A_TIME, SEEDS = 10, range(3)
+AT_A_TIME = 10
 KEPT = ["keep", "relabel"]
 AUDITS, AUDIT_SIZE = 200, 100
 
@@ -44,10 +42,8 @@ class Trial:
 
     def forget(self) -> None:
         """The verdicts follow at the next call that needs them."""
-        for file in self.run.glob("corrections*"):
-            file.unlink()
-        shutil.rmtree(self.run / "audits", ignore_errors=True)
-        (self.run / ".asked.json").unlink(missing_ok=True)
+        for name in ("feedback.sqlite", "corrections.csv", ".asked.json"):
+            (self.run / name).unlink(missing_ok=True)
 
     def labels(self) -> pd.DataFrame:
         """With `kept` and `right`, and without suggestions."""
@@ -71,48 +67,6 @@ class Trial:
         started = time.perf_counter()
         capro.correct(self.run, answers, spread)
         self.seconds.append(time.perf_counter() - started)
-
-    def after(self, answers: pd.DataFrame, spread: bool = True) -> pd.DataFrame:
-        """The labels with just these answers."""
-        self.forget()
-        self.correct(answers, spread)
-        return self.labels()
-
-
-def pick(pool: pd.DataFrame, count: int, one_class: bool, seed: int) -> pd.DataFrame:
-    pool = pool.sample(frac=1, random_state=seed)
-    return (pool[pool["label"] == pool["label"].iloc[0]] if one_class else pool)[:count]
-
-
-def worst_falls(trial: Trial) -> np.ndarray:
-    """Of precision and of recall. A person picks what the judge got wrong, or any wrong or right images."""
-    start, falls = trial.start, [np.zeros(2)]
-    pools = ["kept and not right", "right and not kept", "not right", "right"]
-    for pool, count, one_class, seed in product(
-        map(start.query, pools), (1, 10, 30, 100), (False, True), SEEDS
-    ):
-        if len(pool):
-            after = trial.after(trial.answers(pick(pool, count, one_class, seed)))
-            falls.append(trial.quality(start) - trial.quality(after))
-    return np.max(falls, axis=0)
-
-
-def gains_of_drops(trial: Trial, pool: str) -> np.ndarray:
-    """The precision that 30 drops gain when they spread, and alone."""
-    wrong, before = trial.start.query(pool), trial.quality(trial.start)[0]
-    drops = [trial.answers(pick(wrong, 30, False, seed)) for seed in SEEDS if len(wrong)]
-    gains = [[trial.quality(trial.after(x, spread))[0] - before for spread in (True, False)] for x in drops]
-    return np.mean(gains or [[0, 0]], axis=0)
-
-
-def moved_by_whole_classes(trial: Trial) -> float:
-    start, shares = trial.start, []
-    for count, action, seed in product((1, 2), ("keep", "drop"), SEEDS):
-        named = start["label"].isin(np.random.default_rng(seed).choice(start["label"].unique(), count, False))
-        after = trial.after(start[named][["id", "label"]].assign(action=action))
-        others = start[~named & ~start["id"].isin(start["id"][named])].merge(after, on=["id", "label"])
-        shares.append((others["kept_x"] != others["kept_y"]).mean())
-    return max(shares)
 
 
 def by_questions(trial: Trial, wrong_share: float) -> dict[int, np.ndarray]:
@@ -148,6 +102,8 @@ def audits(trial: Trial, seed: int) -> Iterator[dict[str, object]]:
         if not labels["kept"].all():
             answers.append(trial.answers(capro.audit(trial.run, AUDIT_SIZE, seed, of="dropped")))
             found = capro.estimate(trial.run, answers[1])
+            labels = trial.labels()
+            truth["precision"] = labels.query("kept")["right"].mean()
             truth["missed"] = labels.query("not kept")["right"].mean()
             truth["recall"] = labels.query("right")["kept"].mean()
         plain = [binomtest(int((x["action"] == "keep").sum()), len(x)).proportion_ci() for x in answers]
@@ -162,8 +118,8 @@ def audits(trial: Trial, seed: int) -> Iterator[dict[str, object]]:
 def large_run(folder: Path, rows: int) -> Iterator[list[object]]:
     scale.clean(folder, Scrape(rows, classes=200))
     run = folder / "run"
-    for file in run.glob("corrections*"):
-        file.unlink()
+    for name in ("feedback.sqlite", "corrections.csv"):
+        (run / name).unlink(missing_ok=True)
     picks = pd.read_parquet(run / "labels.parquet").sample(100, random_state=0)[["id", "label"]]
     for call in range(1, 12):
         asked = capro.questions(run, AT_A_TIME) if call <= 10 else picks
@@ -200,19 +156,6 @@ def shown(pair: np.ndarray) -> str:
     return "{:.3f} / {:.3f}".format(*pair)
 
 
-def report_picks(trials: list[Trial]) -> None:
-    pools = {"kept": "kept and not right", "any": "not right"}
-    gains = np.array([[gains_of_drops(trial, pool) for pool in pools.values()] for trial in trials])
-    rows = [
-        [trial.name, shown(worst_falls(trial)), *map(shown, gain), moved_by_whole_classes(trial)]
-        for trial, gain in zip(trials, gains, strict=True)
-    ]
-    header = ["set", "worst fall", *(f"30 drops of {name} wrong ones, spread / alone" for name in pools)]
-    print_table(
-        [*header, "moved by whole classes"], [*rows, ["mean", "", *map(shown, gains.mean(axis=0)), ""]]
-    )
-
-
 def report_questions(trials: list[Trial]) -> None:
     found = []
     for trial in trials:
@@ -235,7 +178,6 @@ def report_audits(trials: list[Trial]) -> None:
 
 def main() -> None:
     reports = {
-        "picks": report_picks,
         "questions": report_questions,
         "audits": report_audits,
         "words": report_words,

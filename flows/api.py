@@ -5,6 +5,7 @@ Imports stand inside the functions, so that `import capro` loads nothing that a 
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -92,11 +93,10 @@ def status(
     run: PathLike, *, config: PathLike | None = None, settings: Settings | None = None
 ) -> "list[StageStatus]":
     """Each stage's `name`, whether it is `fresh` (with any further settings), and if not, `why_stale`."""
-    from ..pipeline.run import Run
     from ..pipeline.settings import choose
-    from .config import remembered_pipeline
+    from .config import existing, remembered_pipeline
 
-    return remembered_pipeline(Run(Run.existing(run).path, choose(config, settings))).status()
+    return remembered_pipeline(replace(existing(run), overrides=choose(config, settings))).status()
 
 
 def show(
@@ -252,12 +252,13 @@ def _trial(
     from ..pipeline.settings import build, choose, merge
     from ..train.model.folder import ModelFolder
     from ..train.model.heldout import HeldOut
+    from . import migration
     from .config import refuse_unused
 
     model = Path(model).expanduser()
     chosen, card = choose(config, settings), ModelFolder(model).finished_card()
-    owner = Run(model.resolve().parent.parent)
-    refuse_unused(chosen, owner.settings() | {"train": card.chosen}, uses=["data", "fetch"])
+    in_force = migration.viewed(Run(model.resolve().parent.parent)).settings() if chosen else {}
+    refuse_unused(chosen, in_force | {"train": card.chosen}, uses=["data", "fetch"])
     merged = merge({"data": card.reading}, chosen)
     reading = build(DataSettings, merged).inheriting(card.reading.keys() - chosen.get("data", {}).keys())
     held_out = HeldOut.read(as_file(data, "data"), reading, card.classes, build(FetchSettings, merged))

@@ -10,28 +10,29 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import CaproError
-from ..pipeline import formats
+from ..pipeline import artifacts, tables
 from ..pipeline.display import activity
 from ..pipeline.files import remove_partial_files
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
 from ..pipeline.stage import Counts, Job, Stage
-from ..stages import STAGES, dedupe, ingest, sources, verdict
-from ..stages.feedback import rejudging, ties
+from ..stages import STAGES, dedupe, ingest, sources
+from ..stages.feedback import batches, readable_copy, ties, tracking
 from ..stages.feedback.forms import Batch, Line
-from ..stages.feedback.upkeep import keep_up
+from ..stages.feedback.identity import UnclearClasses
+from ..stages.feedback.store import Store
 from ..stages.judge.settings import VerdictSettings
 from ..stages.verdict import growth
-from . import notices
+from . import migration, notices
 from .config import (
     SECTIONS,
     check_destination,
     choose_inputs,
+    job_for,
     refuse_idle_choices,
     remembered_with,
-    sections,
-    session_on,
+    usable,
 )
 from .given import Given
 
@@ -54,15 +55,19 @@ def update(
     run, given = Run.at(folder), choose(config, settings)
     check_names(given, SECTIONS)
     check_destination(run, [*places, *filter(None, (classes, val))])
+    run = usable(run)
     with run.lock(), ExitStack() as checking:
         checking.enter_context(activity.working("checking the inputs"))
         chosen = remembered_with(run, given)
-        job = Job(run, choose_inputs(run, places, classes, val), sections(chosen))
+        job = job_for(run, choose_inputs(run, places, classes, val), chosen)
         job.settings(VerdictSettings).check()
         sources.refresh(job)
         refuse_idle_choices(job.sections, given)
         batch = None if corrections is None else Batch.read(replace(run, overrides=given), corrections)
-        pipeline, forced = Pipeline(STAGES, job), target if force else None
+        pipeline, forced = (
+            Pipeline(STAGES, job, partial(_refuse_unclear_classes, job)),
+            target if force else None,
+        )
         if batch and dedupe.STAGE not in pipeline.leading_to(target):
             raise CaproError(f"Corrections need the stage dedupe, and --until {target} stops before it.")
         stages = _from_first_stale(pipeline, target, forced)
@@ -71,19 +76,33 @@ def update(
         for stage in stages:
             pipeline.check(stage)
 
-        formats.migrate(run)
+        migration.upgrade(run)
         with run.answers_lock():
             remove_partial_files(run.path)
-        if stages:  # before `ingest` gives their ids to other pictures
-            keep_up(run)
         waiting = batch and _store_if_possible(run, batch, can_wait=dedupe.STAGE in stages)
         # Only what has passed those checks is remembered, so a mistyped flag does not stick.
+        earlier = (run.inputs(), run.settings()) if run.exists() else (job.inputs, chosen)
         run.remember(job.inputs, chosen)
         stages = _from_first_stale(pipeline, target, forced) if batch else stages
         if stages and stages[0].name != "report":
             growth.remember(run)
         checking.close()
-        return _run(pipeline, stages, forced, waiting) if stages else []
+        try:
+            ran = _run(pipeline, stages, forced, waiting) if stages else []
+        except UnclearClasses:
+            run.remember(*earlier)
+            raise
+        if (store := Store(run)).exists():
+            readable_copy.renew(store)
+        return ran
+
+
+def _refuse_unclear_classes(job: Job, stage: Stage, written: Path) -> None:
+    """Before new rows replace those by which the classes of a person's answers are known."""
+    if stage is ingest.STAGE and (store := Store(job.run)).exists():
+        classes = artifacts.read_table(written / tables.CLASSES.file_name)
+        rows = artifacts.read_table(written / tables.ROWS.file_name, tracking.ROW_COLUMNS)
+        tracking.followed(store, tracking.present(job, classes, rows))
 
 
 def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None) -> list[Stage]:
@@ -98,7 +117,7 @@ def _store_if_possible(run: Run, batch: Batch, can_wait: bool) -> Batch | None:
     if can_wait and not ties.can_tie(run):
         return batch
     try:
-        session_on(run).store_batch(batch, is_standing=True)
+        batches.store_batch(Store(run), batch, is_standing=True)
     except CaproError:
         if not can_wait:
             raise
@@ -126,7 +145,7 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waitin
             if stage is ingest.STAGE:  # Only now is it known which models are needed.
                 _warm_up(helper, pipeline.job, stages)
             if waiting and stage is dedupe.STAGE:
-                session_on(pipeline.job.run).store_batch(waiting, is_standing=True)
+                batches.store_batch(Store(pipeline.job.run), waiting, is_standing=True)
 
     run, efforts = pipeline.job.run, {stage.name: stage.effort for stage in stages}
     with (
@@ -140,10 +159,6 @@ def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waitin
         else:
             run_stages(lambda name, work: work())
     if stages[-1].name in ("verdict", "report"):
-        if rejudging.is_due(pipeline):  # Edits and answers may have come in meanwhile.
-            rejudging.rejudge(pipeline)
-        if pipeline.why_stale(verdict.STAGE):
-            pipeline.execute(verdict.STAGE)
         growth.report(pipeline.job.run)
     notices.renew(pipeline.job.run)
     return ran

@@ -3,7 +3,9 @@
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +22,10 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.settings import Chosen, build, check_names, choose, merge, refuse_idle
 from ..pipeline.stage import Job
 from ..stages import STAGES
+from ..stages.feedback import ties
 from ..stages.feedback.session import Session
 from ..train.settings import TrainSettings
-from . import notices
+from . import migration, notices
 from .given import NONE
 
 _CLEANING = list(dict.fromkeys(kind for stage in STAGES for kind in stage.settings))
@@ -36,12 +39,37 @@ def sections(chosen: Chosen) -> dict[str, Section]:
     return {kind.section: build(kind, merge(chosen)) for kind in SECTIONS}
 
 
+def job_for(run: Run, inputs: Inputs, chosen: Chosen) -> Job:
+    return Job(run, inputs, sections(chosen), partial(ties.answered_rows, run))
+
+
 def remembered_pipeline(run: Run) -> Pipeline:
-    return Pipeline(STAGES, Job(run, run.inputs(), sections(run.settings())))
+    return Pipeline(STAGES, job_for(run, run.inputs(), run.settings()))
 
 
 def session_on(run: Run, patience: float = 5) -> Session:
-    return Session(run, remembered_pipeline, notices.renew, patience)
+    return Session(run, remembered_pipeline, migration.upgrade, notices.renew, patience)
+
+
+def usable(run: Run) -> Run:
+    """As commands take a run: in the present format, and leaving no answer waiting behind its lock."""
+    return replace(migration.viewed(run), after_lock=_apply_waiting_answers)
+
+
+def existing(folder: str | Path) -> Run:
+    return usable(Run.existing(folder))
+
+
+def _apply_waiting_answers(run: Run) -> None:
+    """Whoever holds the run by now does the same, and a half cleaned run waits for its cleaning."""
+    session = session_on(replace(run, after_lock=lambda run: None), patience=0)
+    with suppress(CaproError, OSError):
+        is_due = session.store.exists() and session.is_behind()
+        while is_due:
+            versions = session.store.versions()
+            with session.settled():
+                pass
+            is_due = versions != session.store.versions()
 
 
 def opened(
@@ -51,7 +79,7 @@ def opened(
     uses: Collection[str] = (),
 ) -> Run:
     """An existing run, for a command that cleans nothing and takes only the settings that it `uses`."""
-    run, chosen = Run.existing(folder), choose(config, settings)
+    run, chosen = existing(folder), choose(config, settings)
     refuse_unused(chosen, run.settings(), uses)
     return replace(run, overrides={name: chosen[name] for name in chosen.keys() - {"train"}})
 

@@ -10,10 +10,12 @@ from ..data.images.locations import LOCATION_COLUMNS, BadImage, locations_of
 from ..data.writers.splits import shares_of
 from ..pipeline import artifacts, tables
 from ..pipeline.run import Run
-from ..stages.feedback import audits
+from ..stages.feedback import audit
+from ..stages.feedback.store import Store
 from ..stages.numerics.vectors import evenly
 from ..train.settings import TrainSettings
 from ..train.sources import Guidance
+from . import migration
 
 _CHECKED = 50
 
@@ -21,9 +23,9 @@ _CHECKED = 50
 def guidance(run: Run, val: Path | None, settings: TrainSettings) -> Guidance:
     confirmed = {
         pair
-        for audit in audits.newest_first(run)
-        for pair, is_right in zip(audit.sample, audit.right, strict=False)
-        if is_right and audit.of == "kept"
+        for drawn in audit.newest_first(Store(run))
+        for pair, is_right in zip(drawn.sample, drawn.right, strict=False)
+        if is_right and drawn.of == "kept"
     }
     set_aside = pa.chunked_array([], pa.string())
     if settings.split:
@@ -35,8 +37,9 @@ def guidance(run: Run, val: Path | None, settings: TrainSettings) -> Guidance:
 
 def images_to_check(model: Path) -> list[bytes]:
     """Some images of the run that the model lies in, if it does."""
-    run, found = Run(model.resolve().parent.parent), []
+    found = []
     with suppress(CaproError, OSError):
+        run = migration.viewed(Run(model.resolve().parent.parent))
         ids = run.read(tables.DISTINCT, ["id"])["id"]
         rows = run.read(tables.ROWS, ["id", *LOCATION_COLUMNS])
         for location in locations_of(artifacts.rows_for(ids.take(evenly(len(ids), _CHECKED)), rows)):

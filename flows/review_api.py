@@ -15,7 +15,7 @@ from .given import Given, PathLike
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..stages.feedback.audits import Of
+    from ..stages.feedback.audit import Of
     from ..stages.feedback.changes import Effect
     from ..stages.feedback.session import Session
 
@@ -115,7 +115,10 @@ def audit(
 def estimate(
     run: PathLike, answers: Given, *, config: PathLike | None = None, settings: Settings | None = None
 ) -> dict[str, float]:
-    """The precision, and with both kinds of audit the recall, each with its 95% interval."""
+    """The precision, and with both kinds of audit the recall, each with its 95% interval.
+
+    The answers decide their own images, and the figures are of the set as it then stands.
+    """
     from .config import opened, session_on
 
     return session_on(opened(run, config, settings, uses=["data.encoding"])).estimate(answers)

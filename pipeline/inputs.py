@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
-from . import artifacts, formats, tables
+from . import artifacts, tables
 from .files import fingerprint, is_same_version
 from .records import Description
 
@@ -82,7 +82,7 @@ def locate(run: "Run", description: Description) -> Whereabouts:
             continue
         move = _move_between(was, beside)
         has_images = _holds_the_images(run, Whereabouts(moves=move))
-        is_unchanged = not _has_changed(run, name, was, beside)
+        is_unchanged = not _has_changed(run, name, beside)
         if name.startswith(DATA):  # A folder may have grown since. A table's images may have stayed behind.
             is_own = has_images if beside.is_dir() and has_images is not None else is_unchanged
             is_own = is_own and has_images is not False
@@ -99,21 +99,18 @@ def locate(run: "Run", description: Description) -> Whereabouts:
 
 def why_changed(run: "Run") -> str | None:
     """How the user's files differ from what the run read. What is out of reach is taken to be unchanged."""
-    found, remembered = run.whereabouts, run.description().inputs
+    found = run.whereabouts
     if found.strangers and found.is_in_a_copy:
         return f"{next(iter(found.strangers))} changed"
     for name, path in run.inputs().by_name().items():
-        was = Path(remembered[name].path) if path else None
-        if (path is None or path.exists()) and _has_changed(run, name, was, path):
+        if (path is None or path.exists()) and _has_changed(run, name, path):
             return f"{name} changed"
     return _changed_image(run)
 
 
-def _has_changed(run: "Run", name: str, was: Path | None, now: Path | None) -> bool:
+def _has_changed(run: "Run", name: str, now: Path | None) -> bool:
     record = (name == CLASSES and run.stored_record("classes")) or run.stored_record("ingest")
-    if record is None:
-        return True
-    return formats.fingerprint_in(record, name, was, now) != (now and fingerprint(now))
+    return record is None or record.inputs.get(name) != (now and fingerprint(now))
 
 
 def _move_between(was: Path, now: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from .artifacts import column_digests
 from .files import digest_file, stamp, write_text
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "record.json"
 
 

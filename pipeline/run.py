@@ -1,14 +1,13 @@
 """The run folder: what lies where in it, and reading it."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 from filelock import FileLock
@@ -17,8 +16,8 @@ from pydantic import ValidationError
 from ..data import storage
 from ..data.errors import CaproError
 from ..data.written import RUN_MARKER
-from . import artifacts, formats, inputs, tables
-from .files import locked, read_versioned, write_json
+from . import artifacts, inputs, tables
+from .files import locked, read_versioned, stamp, write_json
 from .inputs import Inputs, Whereabouts
 from .records import FORMAT, RECORD, Description, Record, Remembered
 from .settings import PATH_SETTINGS, Chosen, merge
@@ -48,21 +47,28 @@ class Entry:
         return run.path / self.name
 
 
+class Overlay(NamedTuple):
+    """A folder whose files stand in for the run's own, for as long as its run.json has this stamp."""
+
+    folder: Path
+    stamp: str
+
+
 @dataclass(frozen=True)
 class Run:
     path: Path
     overrides: Chosen = field(default_factory=dict, compare=False)
     """Settings that hold for one command, and are not remembered."""
+    overlay: Overlay | None = field(default=None, compare=False)
+    after_lock: Callable[["Run"], None] = field(default=lambda run: None, compare=False)
+    """Applies the answers that came in while this process held the run."""
 
     marker = Entry(RUN_MARKER)
     report = Entry(REPORT)
     changes = Entry("changes.parquet")
     corrections = Entry("corrections.csv")
-    taken = Entry("corrections-taken.json")
-    undone = Entry("corrections-undone.json")
-    known_classes = Entry("corrections-classes.json")
+    store = Entry("feedback.sqlite")
     asked = Entry(".asked.json")
-    audits = Entry("audits")
     stages = Entry("stages")
     models = Entry("models")
     caches = Entry("cache")
@@ -107,11 +113,23 @@ class Run:
         )
         return (self.path if is_published else self.stage(stage)) / name
 
-    def stored_file(self, stage: str, name: str) -> Path:
-        return formats.moved_file(self, stage, name) or self.stage_file(stage, name)
+    def found(self, file: Path) -> Path:
+        """Where one of its files is read from."""
+        if self.overlay and self.is_overlaid and file.is_relative_to(self.path):
+            over = self.overlay.folder / file.relative_to(self.path)
+            return over if over.exists() else file
+        return file
+
+    @property
+    def is_overlaid(self) -> bool:
+        return self.overlay is not None and self.overlay.stamp == stamp(self.marker)
+
+    @property
+    def is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK) or not self.path.exists()
 
     def file(self, table: Table) -> Path:
-        return self.stored_file(table.stage, table.file_name)
+        return self.found(self.stage_file(table.stage, table.file_name))
 
     def cache(self, name: str) -> Path:
         return self.caches / name
@@ -127,20 +145,33 @@ class Run:
     def progress_files(self) -> list[Path]:
         return sorted(self.path.glob(".*.progress"))
 
-    def lock(self, patience: float = 5) -> AbstractContextManager[None]:
+    @contextmanager
+    def lock(self, patience: float = 5) -> Iterator[None]:
         """By default it waits long enough for an answer to be applied, and not for a cleaning."""
-        return locked(self.path / ".run.lock", f"The run {self.path}", patience)
+        if not self.is_writable:
+            yield
+            return
+        is_held = False
+        try:
+            with locked(self.path / ".run.lock", f"The run {self.path}", patience):
+                is_held = True
+                yield
+        except Exception:
+            if is_held:
+                self.after_lock(self)
+            raise
+        self.after_lock(self)
 
     def answers_lock(self) -> AbstractContextManager[object]:
-        """For the files of a person's answers, which may be written while a cleaning goes on.
+        """For a person's answers, which may be written while a cleaning goes on.
 
         A thread that holds it may take it again.
         """
-        return FileLock(self.path / ".answers.lock", is_singleton=True)
+        return FileLock(self.path / ".answers.lock", is_singleton=True) if self.is_writable else nullcontext()
 
     def read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
-        """In the current format, and with the paths that its images now have."""
-        found = formats.read(self, table, columns)
+        """With the paths that its images now have."""
+        found = artifacts.read_table(self.file(table), columns or None)
         for name in set(_PATH_COLUMNS.get(table, ())) & set(found.column_names):
             found = found.set_column(
                 found.column_names.index(name), name, self.whereabouts.of_each(found[name])
@@ -161,14 +192,12 @@ class Run:
         record = self.stored_record(table.stage)
         if record and table.file_name in record.files:
             return record.files[table.file_name].fault(self.file(table))
-        return None if formats.derives(self, table) else f"{table.stage} has not run"
+        return f"{table.stage} has not run"
 
     def stored_record(self, stage: str) -> Record | None:
         try:
-            return formats.record(self, stage, json.loads((self.stage(stage) / RECORD).read_bytes()))
-        except (FileNotFoundError, NotADirectoryError):
-            return formats.stand_in_record(self, stage)
-        except (ValueError, KeyError, TypeError):
+            return Record.model_validate_json(self.found(self.stage(stage) / RECORD).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
 
     def record(self, stage: str) -> Record | None:
@@ -179,10 +208,10 @@ class Run:
         return record
 
     def description(self) -> Description:
-        stored = read_versioned(self.marker, FORMAT)
+        stored = read_versioned(self.found(self.marker), FORMAT)
         try:
-            return formats.description(self, stored)
-        except (ValidationError, KeyError, TypeError):
+            return Description.model_validate(stored)
+        except ValidationError:
             raise CaproError(f"{self.marker} is damaged, or is not capro's. Use another folder.") from None
 
     @cached_property

@@ -3,7 +3,7 @@
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import CaproError, did_you_mean, some
-from . import formats, store
+from . import store
 from .display.activity import working
 from .display.console import collected_warnings
 from .files import digest
@@ -31,11 +31,16 @@ class StageStatus:
 
 
 class Pipeline:
-    """A job's stages, in an order in which each follows all that it reads."""
+    """A job's stages, in an order in which each follows all that it reads.
 
-    def __init__(self, stages: Sequence[Stage], job: Job) -> None:
+    `accept` sees the folder with a stage's new files, and may refuse them before they replace the old ones.
+    """
+
+    def __init__(
+        self, stages: Sequence[Stage], job: Job, accept: Callable[[Stage, Path], None] = lambda *_: None
+    ) -> None:
         self.stages = {stage.name: stage for stage in stages}
-        self.job = job
+        self.job, self._accept = job, accept
         self._outside: dict[str, dict[str, Any]] = {}
         self._prepared: dict[str, Any] = {}
 
@@ -71,7 +76,7 @@ class Pipeline:
         try:
             changes = _changes(record, self._settings(stage), self._inputs(stage))
             changes += filter(
-                None, (f.fault(run.stored_file(stage.name, n)) for n, f in record.files.items())
+                None, (f.fault(run.found(run.stage_file(stage.name, n))) for n, f in record.files.items())
             )
             return some(changes, 3) or stage.outdated(self.job)
         except CaproError as error:
@@ -127,7 +132,6 @@ class Pipeline:
     def execute(self, stage: Stage, force: bool = False) -> Record:
         """The caller holds the run's lock."""
         run = self.job.run
-        formats.migrate(run)
         self.prepare(stage)
         prepared, early_warnings, early_seconds = self._prepared.pop(stage.name)
         started, settings, inputs = time.perf_counter(), self._settings(stage), self._inputs(stage)
@@ -140,6 +144,7 @@ class Pipeline:
         try:
             with collected_warnings() as warnings, working(stage.name):
                 counts = stage.compute(Context(self.job, stage, out, prepared))
+            self._accept(stage, out)
             files = self._replace_files(stage, out)
         finally:
             shutil.rmtree(out, ignore_errors=True)
@@ -161,7 +166,7 @@ class Pipeline:
         """One by one, so that whatever else lies in the stage's folder stays."""
         run, folder = self.job.run, self.job.run.stage(stage.name)
         last = run.record(stage.name)
-        earlier = {run.stored_file(stage.name, name) for name in last.files} if last else set()
+        earlier = {run.stage_file(stage.name, name) for name in last.files} if last else set()
         written = {run.stage_file(stage.name, file.name): file for file in sorted(out.iterdir())}
         folder.mkdir(exist_ok=True)
         for file in earlier - set(written):

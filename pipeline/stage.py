@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.settings import Section
-from . import artifacts, matrices
+from . import artifacts, matrices, tables
 from .inputs import Inputs
 from .run import Run
 from .runtime import RuntimeSettings
@@ -26,6 +26,8 @@ class Job:
     run: Run
     inputs: Inputs
     sections: Mapping[str, Section]
+    answered: Callable[[], pa.Table] = tables.ANSWERED.empty_table
+    """The rows that a person has answered for. `ingest` opens them, whatever their labels."""
     memo: dict[str, Any] = field(default_factory=dict, compare=False)
     """What one stage has worked out from the user's files, and the next needs too."""
 

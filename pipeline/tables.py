@@ -84,6 +84,10 @@ CLASSES = Table(
     ),
 )
 """As they were when the rows were listed. What they mean now is in `MEANINGS`."""
+ANSWERED = pa.schema({"id": _TEXT, "content": _TEXT, "is_kept": _FLAG})
+"""Of the rows that a person has answered for, as `Job.answered` gives them."""
+EDITS = Table("edits", "edits", pa.schema({"label": _TEXT, "definition": _TEXT, "unlike": STRINGS}))
+"""Null stands for no edit, and the empty label for all classes."""
 GIVEN_MEANINGS = Table("classes", "given", CLASSES.schema)
 """As the classes table and the settings have them."""
 MEANINGS = Table("classes", "classes", CLASSES.schema)
@@ -181,6 +185,11 @@ CLASS_TEXTS = Table("evidence", "texts", pa.schema({"name": _TEXT, "vector": FLO
 """Sight's vector of each class, and the size at which it saw the images. A classifier starts from them."""
 LOOKS = Table("evidence", "looks", pa.schema({"id": _TEXT}), has_more_columns=True)
 """`looks` follows: the bytes of a float16 vector, which read many times as fast as a list."""
+
+DECIDED = Table("answers", "decided", pa.schema({**_PAIR, "belongs": _FLAG}))
+PREFERRED = Table("answers", "preferred", pa.schema({"id": _TEXT, "copy": _TEXT}))
+MOVED = Table("answers", "moved", pa.schema({"pair": _COUNT, "score": pa.float64()}))
+"""The scores that answers have changed. `pair` is the place among the judge's pairs."""
 
 LABELS = Table(
     "verdict",

@@ -18,10 +18,12 @@ from . import (
     sight,
     verdict,
 )
+from .feedback import edits, resolving
 
 STAGES = [
     fetch.STAGE,
     ingest.STAGE,
+    edits.STAGE,
     classes.STAGE,
     encode_images.STAGE,
     encode_captions.STAGE,
@@ -34,6 +36,7 @@ STAGES = [
     match.STAGE,
     sight.STAGE,
     evidence.STAGE,
+    resolving.STAGE,
     verdict.STAGE,
     report.STAGE,
 ]

@@ -1,26 +1,19 @@
 """What each class means: as the classes table says, with the edits that a person has made since."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import pyarrow as pa
 
-from ..data.classes import definitions
-from ..data.classes.specs import ClassSettings, ClassSpec, read_classes
+from ..data.classes import definitions, wordnet
+from ..data.classes.specs import ClassSettings, ClassSpec, label_key, read_classes
 from ..data.errors import some
 from ..data.settings import DataSettings
 from ..pipeline import inputs, tables
-from ..pipeline.files import digest, fingerprint
+from ..pipeline.files import fingerprint
 from ..pipeline.stage import Context, Counts, Job, Stage
-from .feedback import edits
-from .feedback.answer import Answer
-from .feedback.store import Store
-from .feedback.upkeep import keep_up
-
-_EDITS = "the edits"
-TRIED_EDITS = "tried edits"
-"""In a job's memo, those that hold in place of the stored ones."""
 
 log = logging.getLogger(__name__)
 
@@ -32,68 +25,79 @@ def specs_of(classes: pa.Table) -> list[ClassSpec]:
     ]
 
 
-def _compute(context: Context) -> Counts:
-    job, listed = context.job, context.read(tables.CLASSES)
-    before = [] if job.run.fault(tables.GIVEN_MEANINGS) else specs_of(job.run.read(tables.GIVEN_MEANINGS))
-    given, standing = _given(job, specs_of(listed), before), _edits(job)
-    edited = edits.applied(given, standing)
-    if overruled := edits.overruled(before, given, edited):
-        log.warning(
-            f"The classes table has changed for {some(overruled)}, but your edits in the run win. "
-            "Undo them to let the table hold."
-        )
-    meant = map(context.settings(ClassSettings).applied_to, edited)
-    origin, shared = (
-        str(job.inputs.classes or job.inputs.data),
-        {"multi_label": listed["multi_label"][0].as_py()},
-    )
-    for table, specs in {
-        tables.GIVEN_MEANINGS: given,
-        tables.MEANINGS: definitions.resolve(list(meant), origin),
-    }.items():
-        context.write(table, pa.Table.from_pylist([asdict(spec) | shared for spec in specs], table.schema))
-    return {"classes": len(given), "edits": len(standing)}
-
-
-def _given(job: Job, listed: list[ClassSpec], before: list[ClassSpec]) -> list[ClassSpec]:
-    """What was last read of a table that is gone still serves."""
+def as_given(job: Job, listed: list[ClassSpec]) -> list[ClassSpec]:
+    """With the words that the classes table has now. What was last read of one that is gone still serves."""
     if (file := job.inputs.classes) is None:
         return listed
-    now = read_classes(file, job.settings(DataSettings).encoding) if file.exists() else before
+    now = read_classes(file, job.settings(DataSettings).encoding) if file.exists() else _last_given(job)
     by_name = {spec.name: spec for spec in now}
     return [replace(by_name.get(spec.name, spec), queries=spec.queries) for spec in listed]
 
 
-def _edits(job: Job) -> list[Answer]:
-    return list(job.memo[TRIED_EDITS]) if TRIED_EDITS in job.memo else Store(job.run).edits()
-
-
-def _digest_of_edits(job: Job) -> str | None:
-    found = [(edit.action, edit.label, edit.text) for edit in _edits(job)]
-    return digest(found) if found else None
-
-
-def _outside(job: Job) -> dict[str, Any]:
+def table_fingerprint(job: Job) -> dict[str, Any]:
     file, record = job.inputs.classes, job.run.record(STAGE.name)
     last = record and record.inputs.get(inputs.CLASSES)
-    return {
-        inputs.CLASSES: file and (fingerprint(file) if file.exists() else last),
-        _EDITS: _digest_of_edits(job),
-    }
+    return {inputs.CLASSES: file and (fingerprint(file) if file.exists() else last)}
 
 
-def _new_edits(job: Job) -> str | None:
-    record = job.run.record(STAGE.name)
-    is_applied = (record and record.inputs.get(_EDITS)) == _digest_of_edits(job)
-    return None if is_applied else "what a class means was edited"
+def _compute(context: Context) -> Counts:
+    job, listed = context.job, context.read(tables.CLASSES)
+    given = as_given(job, specs_of(listed))
+    edited = _edited(given, context.read(tables.EDITS))
+    if overruled := _overruled(_last_given(job), given, edited):
+        log.warning(
+            f"The classes table has changed for {some(overruled)}, but your edits in the run win. "
+            "Undo them to let the table hold."
+        )
+    meant = list(map(context.settings(ClassSettings).applied_to, edited))
+    resolved = definitions.resolve(meant, str(job.inputs.classes or job.inputs.data))
+    shared = {"multi_label": listed["multi_label"][0].as_py()}
+    for table, specs in {tables.GIVEN_MEANINGS: given, tables.MEANINGS: resolved}.items():
+        context.write(table, pa.Table.from_pylist([asdict(spec) | shared for spec in specs], table.schema))
+    return {"classes": len(given)}
+
+
+def _last_given(job: Job) -> list[ClassSpec]:
+    return [] if job.run.fault(tables.GIVEN_MEANINGS) else specs_of(job.run.read(tables.GIVEN_MEANINGS))
+
+
+def _edited(classes: Sequence[ClassSpec], edits: pa.Table) -> list[ClassSpec]:
+    """What all classes are unlike comes on top of each one's own. No edit makes a class unlike itself."""
+    by_name = {row["label"]: row for row in edits.to_pylist()}
+    shared = by_name[""]["unlike"] if "" in by_name else []
+
+    def edited(spec: ClassSpec) -> ClassSpec:
+        edit = by_name.get(spec.name, {})
+        if (text := edit.get("definition")) is not None:
+            is_sense = wordnet.is_synset(text)
+            spec = replace(spec, synset=text if is_sense else spec.synset)
+            spec = replace(spec, definition=None if is_sense else text or None)
+        own = spec.unlike if edit.get("unlike") is None else ()
+        added = (x for x in [*(edit.get("unlike") or ()), *shared] if label_key(x) not in spec.keys)
+        return replace(spec, unlike=tuple(dict.fromkeys([*own, *added])))
+
+    return list(map(edited, classes))
+
+
+def _overruled(
+    before: Sequence[ClassSpec], given: Sequence[ClassSpec], edited: Sequence[ClassSpec]
+) -> list[str]:
+    """The classes in which a change of the classes table has no effect, because of an edit."""
+    last = {spec.name: spec for spec in before}
+
+    def is_overruled(old: ClassSpec, new: ClassSpec, meant: ClassSpec) -> bool:
+        meanings = [(spec.synset, spec.definition) for spec in (old, new, meant)]
+        has_lost_terms = old.unlike != new.unlike and not set(new.unlike) <= set(meant.unlike)
+        return has_lost_terms or meanings[0] != meanings[1] != meanings[2]
+
+    both = zip(given, edited, strict=True)
+    return [new.name for new, meant in both if is_overruled(last.get(new.name, new), new, meant)]
 
 
 STAGE = Stage(
     "classes",
     _compute,
     settings=[ClassSettings],
-    reads={tables.CLASSES: tables.CLASSES.columns},
-    outside=_outside,
-    superseded=_new_edits,
-    prepare=lambda job: keep_up(job.run),
+    reads={tables.CLASSES: tables.CLASSES.columns, tables.EDITS: tables.EDITS.columns},
+    outside=table_fingerprint,
 )

@@ -71,3 +71,10 @@ def test_links_in_the_docs_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_nothing_that_a_persons_work_drives_imports_it():
+    for file in sources():
+        parts = file.relative_to(ROOT).parts
+        if parts[0] != "flows" and parts[:2] not in [("stages", "feedback"), ("stages", "__init__.py")]:
+            assert not re.search(r"from \S*feedback|import .*feedback", file.read_text()), file

@@ -99,6 +99,14 @@ def read_classes(path: Path, encoding: str = "utf-8") -> list[ClassSpec]:
     return list(classes.values())
 
 
+def former_names(path: Path, encoding: str) -> dict[str, list[str]]:
+    """What the column `was` says that each class was called in the run's last cleaning."""
+    table = open_table(path, [*_NAME_COLUMNS, *_OTHER_COLUMNS], encoding)
+    name, was = table.require(_NAME_COLUMNS), table.find(["was"])
+    rows = table.rows([name, was]) if was else ()
+    return {text_of(row[name]).strip(): labels_of(row[str(was)]) for _, row in rows}
+
+
 def known_labels(path: Path | None, encoding: str) -> frozenset[str]:
     """The keys of all that a classes table names, if there is one."""
     return (

@@ -11,12 +11,11 @@ from ...data.classes import wordnet
 from ...pipeline import tables
 from ...pipeline.display import activity
 from ...pipeline.display.console import out
-from ...pipeline.run import Run
 from ...pipeline.settings import choose, merge, parse_flags
 from ...stages.feedback.findings import Findings
 from ...train.sources import models_of
 from .. import api
-from ..config import remembered_pipeline
+from ..config import existing, remembered_pipeline
 from ..notices import OUTDATED_MODEL
 from . import printing, summary
 from .options import Classes, Config, Flags, ModelRun, RunFolder, Val, given
@@ -91,14 +90,15 @@ def stage(
 
 def status(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Say what is running, which stages are fresh, why the others are not, and what the last audit found."""
-    for line in filter(None, map(activity.running, Run.existing(run).progress_files())):
+    opened = existing(run)
+    for line in filter(None, map(activity.running, opened.progress_files())):
         out.print(f"Running now: {line}", style="bold")
     for found in api.status(run, **given(config, flags)):
         out.print(f"{found.name:<16} {'fresh' if found.fresh else f'stale: {found.why_stale}'}")
-    if audited := Findings(Run.at(run)).describe():
+    if audited := Findings(opened).describe():
         out.print(audited)
-    is_usable = not remembered_pipeline(Run.at(run)).why_unusable([tables.ROWS])
-    for folder, is_current in models_of(Run.at(run)).items():
+    is_usable = not remembered_pipeline(opened).why_unusable([tables.ROWS])
+    for folder, is_current in models_of(opened).items():
         state = (
             "up to date" if is_current and is_usable else f"{OUTDATED_MODEL} `capro train` trains it anew."
         )
@@ -108,7 +108,7 @@ def status(run: RunFolder, config: Config = None, flags: Flags = None) -> None:
 def show(name: str, run: RunFolder, config: Config = None, flags: Flags = None) -> None:
     """Print the schema, counts and first rows of a stage, `manifest`, `labels` or STAGE/TABLE."""
     files = api.show(name, run=run, **given(config, flags))
-    printing.stage_record(Run.at(run), name)
+    printing.stage_record(existing(run), name)
     for path in files.values():
         printing.artifact(path)
 
@@ -160,5 +160,5 @@ def senses(word: str) -> None:
 
 def settings(run: ModelRun = None, config: Config = None, flags: Flags = None) -> None:
     """List every setting, with its default. With a run or other choices, list the values that hold."""
-    chosen = merge(Run.existing(run).settings() if run else {}, choose(config, parse_flags(flags or [])))
+    chosen = merge(existing(run).settings() if run else {}, choose(config, parse_flags(flags or [])))
     out.print(printing.settings_in_force(chosen) if run or chosen else printing.settings_reference())

@@ -13,11 +13,11 @@ from ...data.errors import CaproError
 from ...data.spreadsheets import print_csv, write_sheet
 from ...pipeline.display.console import out
 from ...pipeline.files import atomic
-from ...pipeline.run import Run
 from ...stages.feedback import forms
 from ...stages.feedback.changes import Effect
 from ...stages.feedback.findings import Findings
 from .. import review_api
+from ..config import existing
 from . import printing
 from .options import AsJson, Config, Flags, RunFolder, given
 
@@ -114,9 +114,9 @@ def audit(
 def estimate(
     file: Answers, run: RunFolder, as_json: AsJson = False, config: Config = None, flags: Flags = None
 ) -> None:
-    """Measure precision and recall from the answers to an audit. No verdict changes."""
+    """Measure precision and recall from the answers to an audit, which also decide their images."""
     found = review_api.estimate(run, file, **given(config, flags))
-    out.print(json.dumps(found) if as_json else Findings(Run.at(run)).describe())
+    out.print(json.dumps(found) if as_json else Findings(existing(run)).describe())
 
 
 def _check_form(to: Path | None) -> None:
@@ -126,7 +126,7 @@ def _check_form(to: Path | None) -> None:
 
 def _write_form(pairs: "pd.DataFrame", run: Path, to: Path | None, then: str) -> None:
     asked = pa.table({name: pa.array(pairs[name].tolist(), pa.string()) for name in ("id", "label")})
-    header, rows = forms.HEADER, forms.rows_of_form(Run.at(run), asked)
+    header, rows = forms.HEADER, forms.rows_of_form(existing(run), asked)
     if to is None:
         print_csv(sys.stdout, header, rows)
         return

@@ -9,11 +9,11 @@ from ...pipeline import tables
 from ...pipeline.display.console import out
 from ...pipeline.run import REPORT, Run
 from ...stages.dedupe import poor
-from ...stages.feedback.findings import UNAUDITED, Findings
+from ...stages.feedback.findings import Findings
 from ...stages.judge.doubts import DOUBTS
 from ...stages.judge.outcomes import is_kept
 from ...stages.verdict import keywords
-from ...stages.verdict.classes import by_need, expected_precision
+from ...stages.verdict.classes import UNAUDITED, by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
 from . import printing
 

@@ -1,8 +1,6 @@
 """Taking a run's kept and relabelled images elsewhere."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
@@ -72,7 +70,7 @@ def export_run(pipeline: Pipeline, to: str | Path, options: Options) -> int:
     run, form = pipeline.job.run, options.form
     shares = None if options.split is None else splits.shares_of(options.split)
     with destination(to) as written:
-        with run.lock() if os.access(run.path, os.W_OK) else nullcontext():
+        with run.lock():
             pipeline.require(_TABLES_READ)
             roots, (rows, own) = roots_of(run), _chosen_rows(run, options)
             parts = {"": np.arange(len(rows))}

@@ -13,8 +13,8 @@ from ...data.written import CARD_TITLE
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages import prototypes
-from ...stages.feedback.findings import UNAUDITED, Findings
-from ...stages.verdict.classes import expected_precision
+from ...stages.feedback.findings import Findings
+from ...stages.verdict.classes import UNAUDITED, expected_precision
 
 _FIFTYONE = (
     "It holds the dropped images too. Open it, or one split's folder, with "

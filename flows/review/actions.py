@@ -143,11 +143,12 @@ def recent_effect(session: Session, snapshot: Snapshot) -> dict[str, int] | None
 
 def history(session: Session, snapshot: Snapshot, page: int) -> dict[str, Any]:
     """A page of all actions, the last first."""
+    lineage = session.store.lineage()
 
     def line(action: store.Action) -> dict[str, Any]:
         ids = list(dict.fromkeys(answer.id for answer in action.answers if answer.id))
         rows = artifacts.positions(pa.array(ids[:_EXAMPLES], pa.string()), snapshot.cleaning.rows["id"])
-        words = dict.fromkeys(map(_in_words, action.answers))
+        words = dict.fromkeys(_in_words(x, lineage.name_of(x.class_id)) for x in action.answers)
         return {
             "call": action.call,
             "is_undone": action.is_undone,
@@ -157,13 +158,13 @@ def history(session: Session, snapshot: Snapshot, page: int) -> dict[str, Any]:
             "pictures": browsing.pictures_of(snapshot, rows[rows >= 0].tolist()),
         }
 
-    later = session.store.actions()[::-1][page * _HISTORY_PAGE :]
+    later = session.history()[::-1][page * _HISTORY_PAGE :]
     return {"actions": list(map(line, later[:_HISTORY_PAGE])), "has_more": len(later) > _HISTORY_PAGE}
 
 
-def _in_words(answer: Answer) -> str:
-    name = answer.label or "every class"
+def _in_words(answer: Answer, label: str) -> str:
+    name = label or "every class"
     return {
         "define": f"{name} means: {answer.text or 'what its name says'}",
         "unlike": f"{name} is unlike: {answer.text.replace('|', ', ') or 'nothing'}",
-    }.get(answer.action, f"{answer.action} {answer.label}".strip())
+    }.get(answer.action, f"{answer.action} {label}".strip())

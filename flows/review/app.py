@@ -102,7 +102,7 @@ def create_app(served: ServedRun, token: str) -> FastAPI:
 
     @app.post("/api/answers")
     def give(action: actions.Action) -> dict[str, Any]:
-        is_stored = any(earlier.call == action.call for earlier in served.session.store.actions())
+        is_stored = served.session.store.action(action.call) is not None
         answers = [] if is_stored else actions.answers_for(run, served.current(), action)
         with served.turn:
             return actions.outcome(served, served.session.give(answers, action.call))

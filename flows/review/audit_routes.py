@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
 
-from ...stages.feedback import audits
-from ...stages.feedback.audits import Audit, Of
+from ...stages.feedback import audit as audits
+from ...stages.feedback.audit import Audit, Of
 from ...stages.feedback.findings import Findings
 from . import browsing
 from .served_run import ServedRun
@@ -18,7 +18,7 @@ def audit_routes(served: ServedRun) -> APIRouter:
 
     def state(audit: Audit) -> dict[str, Any]:
         snapshot = served.current()
-        is_open = audit.is_open and audits.can_go_on(run, audit)
+        is_open = audit.is_open and audits.can_go_on(served.session.store, audit)
         sample = audit.sample if is_open else []
         pictures = browsing.pictures_of(snapshot, [snapshot.cleaning.row_of(id_) for id_, _ in sample])
         return {
@@ -36,7 +36,7 @@ def audit_routes(served: ServedRun) -> APIRouter:
 
     @router.get("")
     def latest() -> dict[str, Any] | None:
-        return next(map(state, audits.newest_first(run)), None)
+        return next(map(state, audits.newest_first(served.session.store)), None)
 
     @router.post("")
     def begin(

@@ -12,6 +12,7 @@ from ...data.images.locations import BadImage, locations_of
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages.encoding import read_unchanged
+from ...stages.ingest import unlabelled
 from ...stages.judge.witnesses import WITNESSES
 from ...stages.judge.witnesses.base import PASSES
 from .browsing import pictures_of
@@ -52,9 +53,10 @@ def jpeg(cleaning: Cleaning, id_: str, side: int) -> bytes:
     """The row's picture, encoded anew, so that no file is ever served as it is."""
     row = cleaning.rows.slice(cleaning.row_of(id_), 1)
     content = row["content"][0].as_py()
-    if content is None:
+    if content is None and not unlabelled.is_unopened(row)[0]:
         raise BadImage("unreadable")
-    image = decode(read_unchanged(next(locations_of(row)), content), side).image
+    location = next(locations_of(row))
+    image = decode(read_unchanged(location, content) if content else location.read(), side).image
     image.thumbnail((side, side))
     image.info.clear()
     buffer = io.BytesIO()

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ...pipeline import artifacts
-from ...stages.feedback.findings import UNAUDITED, Findings
+from ...stages.feedback.findings import Findings
 from ...stages.judge.doubts import DOUBTS
-from ...stages.verdict.classes import by_need, expected_precision
+from ...stages.verdict.classes import UNAUDITED, by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
 from . import unlabelled
 from .served_run import ServedRun

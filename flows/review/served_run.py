@@ -6,12 +6,14 @@ from ...data.errors import CaproError
 from ...pipeline import tables
 from ...pipeline.files import stamp
 from ...pipeline.run import Run
-from ...stages.feedback.changes import WAITING
 from ..config import session_on
 from .snapshot import Snapshot
 
 _PATIENCE = 0.3
 """Seconds to wait for the run's lock. A cleaning holds it far longer, and the page must not hang."""
+_BEHIND = (
+    "This run is in use or half cleaned. Your answers are stored, and take effect when that work has ended."
+)
 
 
 class ServedRun:
@@ -38,7 +40,7 @@ class ServedRun:
                 self.snapshot = Snapshot(self.run, self.snapshot)
             self._stamps, self.notice = stamps, None
         except CaproError:
-            self.notice = f"This run is being cleaned, or its cleaning was stopped. {WAITING}"
+            self.notice = _BEHIND
 
     def _stored_stamps(self) -> list[str]:
-        return [stamp(self.run.corrections), stamp(self.run.file(tables.LABELS))]
+        return [stamp(self.run.store), stamp(self.run.file(tables.LABELS))]

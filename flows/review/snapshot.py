@@ -10,16 +10,16 @@ import pandas as pd
 import pyarrow as pa
 
 from ...data.errors import CaproError
-from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts, matrices, tables
 from ...pipeline.run import Run
 from ...stages import prototypes
 from ...stages.dedupe import poor
 from ...stages.evidence import stored
+from ...stages.feedback import ties
 from ...stages.feedback.store import Store
 
 _TABLES: dict[tables.Table, list[str] | None] = {
-    tables.ROWS: ["id", "image", "caption", "content", "labels", *poor.COLUMNS, *LOCATION_COLUMNS],
+    tables.ROWS: [*ties.ROW_COLUMNS, "image", "caption", *poor.COLUMNS],
     tables.CLASSES: ["name", "multi_label"],
     tables.MEANINGS: ["synset", "definition", "unlike"],
     tables.CANDIDATES: ["id", "labels"],
@@ -86,7 +86,9 @@ class Snapshot:
         self.classes = run.read(tables.CLASS_SUMMARY).to_pylist()
         columns = ["verdict", "labels", "added_labels", "reason", "explanation", "score"]
         self.manifest = run.read(tables.MANIFEST, columns)
-        last = {(answer.id, answer.label): answer.action for answer in Store(run).answers()}
+        store = Store(run)
+        name_of = store.lineage().name_of
+        last = {(answer.id, name_of(answer.class_id)): answer.action for answer in store.answers()}
         self.refused = [pair for pair, action in last.items() if action == "drop"]
         """Each an id and a label, which may be empty. A refused suggestion has no verdict to show it."""
 

@@ -9,7 +9,7 @@ from ...data.errors import CaproError
 from ...pipeline import artifacts, tables
 from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
-from ..judge.verdicts import Judge
+from ..judge.verdicts import Answers, Judge
 
 OBJECTIONS = pa.array([objection.name.lower() for objection in Objection])
 READS = {
@@ -31,6 +31,20 @@ def read_looks(read: Read) -> np.ndarray:
     stored = read(tables.LOOKS, ["looks"])["looks"].combine_chunks()
     width = stored.type.byte_width // 2
     return np.frombuffer(stored.buffers()[1], np.float16, len(stored) * width).reshape(-1, width)
+
+
+def numbered(pairs: pa.Table, read: Read) -> tuple[np.ndarray, np.ndarray]:
+    """The judge's numbers for each row's `id` and `label`, or -1."""
+    ids, names = read(tables.LOOKS, ["id"])["id"], read(tables.JUDGED_CLASSES, ["name"])["name"]
+    return artifacts.pair_positions(pairs, ids, names)
+
+
+def answers_of(decided: pa.Table, read: Read) -> Answers:
+    """Those of a person's decisions that are about images which the judge knows."""
+    if not len(decided):
+        return Answers.none()
+    image, label = numbered(decided, read)
+    return Answers(image[image >= 0], label[image >= 0], np.array(decided["belongs"], bool)[image >= 0])
 
 
 def read_judge(read: Read, with_looks: bool) -> Judge:

@@ -30,27 +30,33 @@ class Answer:
     id: str
     action: str
     label: str = ""
-    """The class that is kept, dropped or newly given. Empty means the image's web labels."""
+    """The class that is kept, dropped or newly given, by the name that it had then. Empty means any."""
+    class_id: str = ""
     call: str = ""
     """The id that it shares with those given at the same time."""
     pictures: str = ""
     """The content hashes of the image and then of its copies, joined by spaces."""
-    web_labels: str = ""
-    """Those of the row, joined by `|`."""
     dropped_as: str = ""
     """Why `dedupe` had dropped the row, if it had. A `keep` overrules that reason and no other."""
     origin: Origin = Origin.PICK
     spreads: bool = True
     order: int = 0
-    """Of two words on a picture, the one with the higher number wins."""
+    """Of two answers about a picture, the one with the higher number wins."""
     text: str = ""
     """Of an edit, whose `label` is its class, or empty for all classes."""
+    audit: int | None = None
+    """The number of the audit that it answers, with its `place` in the sample."""
+    place: int | None = None
     notes: dict[str, str] = field(default_factory=dict)
-    """Its cells in the columns that a person added to the store."""
+    """Its cells in the columns that a person added to corrections.csv."""
 
     @property
     def words(self) -> tuple[str, str, str]:
         return self.id, self.action, self.label
+
+    @property
+    def is_edit(self) -> bool:
+        return self.action in EDITS
 
 
 class ClassNames:

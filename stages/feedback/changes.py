@@ -11,7 +11,9 @@ from .store import Action
 
 COLUMNS = ["id", "label", "verdict"]
 SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "label", "before", "after")])
-WAITING = "That is stored, and takes effect when the cleaning of this run has finished."
+WAITING = (
+    "That is stored. The run is in use or half cleaned, so it takes effect as soon as that work has ended."
+)
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,26 @@
-"""A person's words on what a class means. They are stored as answers are, with no id."""
+"""A person's words on what a class means, and the stage that hands them on under the present names."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from ...data.classes import wordnet
-from ...data.classes.specs import ClassSpec, label_key
+from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError, did_you_mean
 from ...data.spreadsheets import write_sheet
 from ...data.tables import parts_of
+from ...pipeline import tables
+from ...pipeline.stage import Context, Counts, Job, Stage
+from ..classes import table_fingerprint
+from . import tracking
 from .answer import Answer, ClassNames
+from .identity import Lineage
+from .store import Store
 
 MOST_LETTERS, MOST_TERMS = 1000, 30
+VERSION = "the edits"
 
 
 def checked(
@@ -39,43 +48,41 @@ def checked(
     return [Answer("", action, label, text=text) for action, text in texts.items()]
 
 
-def applied(classes: Sequence[ClassSpec], edits: Sequence[Answer]) -> list[ClassSpec]:
-    """The last edit of each kind wins. What all classes are unlike comes on top of each one's own."""
-    texts = {(edit.action, label_key(edit.label)): edit.text for edit in edits}
+def by_class(edits: Sequence[Answer], lineage: Lineage) -> pa.Table:
+    """A merged class has the edits of all its parts, until it is edited itself.
 
-    def edited(spec: ClassSpec) -> ClassSpec:
-        key = label_key(spec.name)
-        if (text := texts.get(("define", key))) is not None:
-            is_sense = wordnet.is_synset(text)
-            spec = (
-                replace(spec, synset=text, definition=None)
-                if is_sense
-                else replace(spec, definition=text or None)
-            )
-        own = parts_of(texts["unlike", key]) if ("unlike", key) in texts else spec.unlike
-        shared = (rival for rival in shared_unlike(edits) if label_key(rival) != key)
-        return replace(spec, unlike=tuple(dict.fromkeys([*own, *shared])))
+    The parts of a split class keep its `unlike`, and have definitions of their own.
+    """
+    texts: dict[tuple[str, str], dict[str, str]] = {}
+    for edit in (edit for edit in edits if edit.class_id):
+        known = lineage.classes[edit.class_id]
+        for name in known.now if edit.action == "unlike" or len(known.now) == 1 else ():
+            earlier = texts.get((name, edit.action), {})
+            others = {id_: text for id_, text in earlier.items() if id_ not in known.parts}
+            texts[name, edit.action] = others | {edit.class_id: edit.text}
 
-    return list(map(edited, classes))
+    def row(name: str) -> dict[str, Any]:
+        definitions, unlike = (texts.get((name, action)) for action in ("define", "unlike"))
+        return {
+            "label": name,
+            "definition": definitions and _either([text for text in definitions.values() if text]),
+            "unlike": unlike and parts_of("|".join(unlike.values())),
+        }
+
+    rows = [row(name) for name in dict.fromkeys(name for name, _ in texts)]
+    if shared := shared_unlike(edits):
+        rows.append({"label": "", "unlike": shared})
+    return pa.Table.from_pylist(rows, tables.EDITS.schema)
 
 
 def shared_unlike(edits: Sequence[Answer]) -> list[str]:
     return parts_of(next((edit.text for edit in reversed(edits) if not edit.label), ""))
 
 
-def overruled(
-    before: Sequence[ClassSpec], given: Sequence[ClassSpec], edited: Sequence[ClassSpec]
-) -> list[str]:
-    """The classes in which a change of the classes table has no effect, because of an edit."""
-    last = {spec.name: spec for spec in before}
-
-    def is_overruled(old: ClassSpec, new: ClassSpec, meant: ClassSpec) -> bool:
-        meanings = [(spec.synset, spec.definition) for spec in (old, new, meant)]
-        has_lost_terms = old.unlike != new.unlike and not set(new.unlike) <= set(meant.unlike)
-        return has_lost_terms or meanings[0] != meanings[1] != meanings[2]
-
-    both = zip(given, edited, strict=True)
-    return [new.name for new, meant in both if is_overruled(last.get(new.name, new), new, meant)]
+def _either(definitions: list[str]) -> str:
+    if len(definitions) == 1:
+        return definitions[0]
+    return "; or ".join(wordnet.sense(x).definition if wordnet.is_synset(x) else x for x in definitions)
 
 
 def write_classes(file: Path, classes: Sequence[ClassSpec]) -> None:
@@ -84,3 +91,28 @@ def write_classes(file: Path, classes: Sequence[ClassSpec]) -> None:
         for spec in classes
     )
     write_sheet(file, ["name", "synset", "definition", "unlike", "queries"], rows)
+
+
+def _compute(context: Context) -> Counts:
+    store = Store(context.job.run)
+    if store.exists():
+        now = tracking.present(context.job, context.read(tables.CLASSES), context.read(tables.ROWS))
+        tracking.follow(store, now)
+    standing = store.edits()
+    context.write(tables.EDITS, by_class(standing, store.lineage()))
+    return {"edits": len(standing)}
+
+
+def _has_new_edits(job: Job) -> str | None:
+    record = job.run.record(STAGE.name)
+    is_applied = (record and record.inputs.get(VERSION)) == Store(job.run).version(of_edits=True)
+    return None if is_applied else "what a class means was edited"
+
+
+STAGE = Stage(
+    "edits",
+    _compute,
+    reads={tables.CLASSES: tables.CLASSES.columns, tables.ROWS: tracking.ROW_COLUMNS},
+    outside=lambda job: {VERSION: Store(job.run).version(of_edits=True), **table_fingerprint(job)},
+    superseded=_has_new_edits,
+)

@@ -1,43 +1,61 @@
-"""What the latest audits measured, and what of that still holds for the verdicts as they are now."""
+"""What the latest audits measured, and what follows from that for the verdicts as they are now."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
-from ..judge.audit import CONFIDENCE, Share, recall
-from . import audits
-from .audits import Audit
+from . import audit
+from .audit import Audit, Of, Since
+from .intervals import CONFIDENCE, Share, recall
+from .store import Store
 
-UNAUDITED = "That is an expectation until it is audited."
+
+def right_now(measured: Share, of: Of, changes: Since) -> Share:
+    """How many labels of this kind are right, from the share that an audit measured before the changes.
+
+    A person's answer is believed: they drop wrong labels and keep right ones. So the wrong labels that an
+    audit finds and removes leave the number of right ones as it was. Any other label that came or went may
+    be right or wrong.
+    """
+    known = changes.joined - changes.joined_unsure if of == "kept" else changes.left_unsure - changes.left
+    value, low, high = measured.times(changes.then)
+    value += measured.value * (changes.joined_unsure - changes.left_unsure)
+    ends = np.array([value, low - changes.left_unsure, high + changes.joined_unsure]) + known
+    return Share(*ends.clip(0, changes.now).tolist())
 
 
 @dataclass(frozen=True)
-class _Now:
-    """The labels of an audit's kind as they now are."""
+class _Finding:
+    audit: Audit
+    changes: Since | None
 
-    labels: int
-    left: int
-    joined: int
-    right: Share
-    """How many are right."""
+    @cached_property
+    def count(self) -> Share | None:
+        return right_now(self.audit.share(), self.audit.of, self.changes) if self.changes else None
+
+    @property
+    def share(self) -> Share:
+        """Of the present labels, if their changes can be told."""
+        if self.count and self.changes and self.changes.now and (self.changes.left or self.changes.joined):
+            return self.count.times(1 / self.changes.now)
+        return self.audit.share()
 
 
 class Findings:
     def __init__(self, run: Run) -> None:
-        finished = {audit.estimated: audit for audit in audits.newest_first(run) if audit.estimated}
+        store = Store(run)
+        finished = {x.ended_at: x for x in audit.newest_first(store) if x.ended_at and x.answered}
         latest = {finished[time].of: finished[time] for time in sorted(finished)}
-        self.run, self.kept, self.dropped = run, latest.get("kept"), latest.get("dropped")
+        found = {of: _Finding(drawn, audit.since(store, drawn)) for of, drawn in latest.items()}
+        self.kept, self.dropped = found.get("kept"), found.get("dropped")
 
     def figures(self) -> dict[str, float]:
         """`missed` is the share of the labels that were not kept which is right."""
         shares = {
-            "precision": self.kept and self.kept.share(),
-            "missed": self.dropped and self.dropped.share(),
+            "precision": self.kept and self.kept.share,
+            "missed": self.dropped and self.dropped.share,
             "recall": self.recall,
         }
         return {
@@ -47,74 +65,45 @@ class Findings:
             for end, value in zip(("", "_low", "_high"), share, strict=True)
         }
 
-    @cached_property
+    @property
     def recall(self) -> Share | None:
-        """Of the present verdicts."""
-        if not (
-            self.kept
-            and self.dropped
-            and (kept := self._now(self.kept))
-            and (lost := self._now(self.dropped))
-        ):
-            return None
-        return recall(kept.right, lost.right)
+        kept, lost = (finding and finding.count for finding in (self.kept, self.dropped))
+        return recall(kept, lost) if kept and lost else None
 
     def describe(self) -> str | None:
         """In words, if an audit has been answered."""
         sentences = []
-        if audit := self.kept:
-            sentences.append(f"{_opening(audit)} kept labels found a precision of {_shown(audit.share())}.")
-            sentences += [] if audit.is_current(self.run) else [self._since(audit)]
-        if audit := self.dropped:
-            sentences.append(
-                f"{_opening(audit)} labels that were not kept found {_shown(audit.share())} right."
-            )
-            sentences += [] if audit.is_current(self.run) else ["The verdicts have changed since that audit."]
+        if kept := self.kept:
+            measured = _shown(kept.audit.share())
+            sentences += [
+                f"{_opening(kept.audit)} kept labels found a precision of {measured}.",
+                _since(kept),
+            ]
+        if dropped := self.dropped:
+            measured = _shown(dropped.audit.share())
+            sentences.append(f"{_opening(dropped.audit)} labels that were not kept found {measured} right.")
+            if not (dropped.changes and dropped.changes.is_by_audits):
+                sentences.append("The verdicts have changed since that audit.")
         if self.recall:
             sentences.append(f"So the recall is now {_shown(self.recall)}.")
-        return " ".join(sentences) or None
-
-    def _since(self, audit: Audit) -> str:
-        if not (now := self._now(audit)) or not now.labels:
-            return "That is out of date, because the verdicts have changed since."
-        _, low, high = now.right.times(1 / now.labels)
-        return (
-            f"That is out of date, because {now.left:,} labels have left and {now.joined:,} have joined. "
-            f"The precision is now between {low:.2f} and {high:.2f}."
-        )
-
-    def _now(self, audit: Audit) -> _Now | None:
-        """A person's answer is believed. Any other label that came or went may be right or wrong."""
-        if self.run.fault(tables.LABELS) or self.run.fault(tables.ROWS):
-            return None
-        if audit.is_current(self.run):
-            count = audit.population or len(audits.labels_of(self.run, audit.of))
-            return _Now(count, 0, 0, audit.share().times(count))
-        if (then := audits.population(self.run, audit)) is None:
-            return None
-        kept, dropped = audits.labels_of(self.run, "kept"), audits.labels_of(self.run, "dropped")
-        now, other = (kept, dropped) if audit.of == "kept" else (dropped, kept)
-        left, joined = _without(then, now), _without(now, then)
-        left_unsure = len(_without(left, _by_a_person(other)))
-        joined_unsure = len(joined) - len(_by_a_person(joined))
-        # A person drops wrong labels and keeps right ones.
-        known = len(joined) - joined_unsure if audit.of == "kept" else left_unsure - len(left)
-        value, low, high = audit.share().times(len(then))
-        ends = np.array([value, low - left_unsure, high + joined_unsure]) + known
-        return _Now(len(now), len(left), len(joined), Share(*ends.clip(0, len(now)).tolist()))
+        return " ".join(filter(None, sentences)) or None
 
 
-def _by_a_person(labels: pa.Table) -> pa.Table:
-    return labels.filter(pc.field("reason") == "corrected")
+def _since(finding: _Finding) -> str:
+    changes = finding.changes
+    if not changes or not changes.now:
+        return "That is out of date, because the verdicts have changed since."
+    if not (changes.left or changes.joined):
+        return ""
+    moves = f"{changes.left:,} labels have left and {changes.joined:,} have joined"
+    if changes.is_by_audits:
+        return f"By the answers to audits, {moves}. So it is now {_shown(finding.share)}."
+    _, low, high = finding.share
+    return f"That is out of date, because {moves}. The precision is now between {low:.2f} and {high:.2f}."
 
 
-def _without(labels: pa.Table, others: pa.Table) -> pa.Table:
-    ours, theirs = (pc.binary_join_element_wise(x["content"], x["label"], " ") for x in (labels, others))
-    return labels.filter(artifacts.positions(ours, theirs) < 0)
-
-
-def _opening(audit: Audit) -> str:
-    return f"An audit of {audit.answered or len(audit.right) - audit.right.count(None):,} random"
+def _opening(drawn: Audit) -> str:
+    return f"An audit of {drawn.answered:,} random"
 
 
 def _shown(share: Share) -> str:

@@ -1,5 +1,6 @@
 """The tables that a person fills in: writing them, and reading them as a spreadsheet leaves them."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,10 +19,23 @@ from ...pipeline import artifacts, tables
 from ...pipeline.display.roots import roots_of
 from ...pipeline.run import Run
 from ...pipeline.settings import build
-from .answer import ACTIONS, EDITS, Answer, ClassNames, is_same_number
+from .answer import ACTIONS, Answer, ClassNames, Origin, is_same_number
 
 HEADER = ["id", "label", "action", "image", "check"]
 """`check` names the image and the class once more, in a way that no spreadsheet changes."""
+STORED_HEADER = [
+    "id",
+    "action",
+    "label",
+    "call",
+    "pictures",
+    "dropped_as",
+    "origin",
+    "spread",
+    "order",
+    "text",
+]
+"""Of a run's own corrections.csv."""
 
 
 def rows_of_form(run: Run, pairs: pa.Table) -> list[list[str | None]]:
@@ -48,11 +62,22 @@ def answer_in(cells: dict[str, str], where: str) -> Answer:
         raise CaproError(f"{where}: '{cells['action']}' is not keep, drop, relabel, add or prefer.{hint}")
     if action in ("relabel", "add") and not cells.get("label"):
         raise CaproError(f"{where}: '{action}' needs the new class in the 'label' column.")
-    answer = Answer(cells["id"], action, cells.get("label", ""))
-    if "pictures" not in cells:  # Only a run's own file has it. In any other, the rest mean something else.
-        return answer
-    web_labels, dropped_as = cells.get("web_labels", ""), cells.get("dropped_as", "")
-    return replace(answer, pictures=cells["pictures"], web_labels=web_labels, dropped_as=dropped_as)
+    return Answer(cells["id"], action, cells.get("label", ""))
+
+
+def stored_answer_in(cells: dict[str, str], where: str) -> Answer:
+    """From a row of a run's own corrections.csv. In other files, such columns mean something else."""
+    order, origin = cells.get("order", "").removesuffix(".0"), cells.get("origin", "").lower()
+    edit = Answer("", cells["action"].lower(), cells.get("label", ""), text=cells.get("text", ""))
+    return replace(
+        edit if edit.is_edit else answer_in(cells, where),
+        call=cells.get("call", "").removesuffix(".0"),
+        pictures=cells.get("pictures", ""),
+        dropped_as=cells.get("dropped_as", ""),
+        origin=Origin(origin) if origin in list(Origin) else Origin.PICK,
+        spreads=cells.get("spread", "").lower() not in ("no", "false", "0"),
+        order=int(order) if order.isdecimal() else 0,
+    )
 
 
 def cells_in(table: Table, optional: list[str]) -> list[tuple[str, dict[str, str]]]:
@@ -91,11 +116,10 @@ class Batch:
         else:
             encoding = build(DataSettings, run.settings()).encoding
             table = open_table(Path(source).expanduser(), HEADER[:3], encoding)
-        rows = cells_in(table, ["label", "image", "check", "pictures", "web_labels", "dropped_as", "order"])
-        rows = [(where, x) for where, x in rows if not ("pictures" in x and x["action"] in EDITS)]
-        if all("pictures" in cells and cells.get("order", "").isdecimal() for _, cells in rows):
-            rows.sort(key=lambda row: int(row[1]["order"]))
-        lines = [Line(answer_in(x, where), x.get("image", ""), x.get("check", "")) for where, x in rows]
+        parse = stored_answer_in if table.find(["pictures"]) else answer_in
+        rows = cells_in(table, [*HEADER, *STORED_HEADER])
+        lines = [Line(parse(x, where), x.get("image", ""), x.get("check", "")) for where, x in rows]
+        lines.sort(key=lambda line: line.answer.order or math.inf)  # A row that a person added has none.
         return cls(lines, table.path, is_file=not is_in_memory(source))
 
     @property

@@ -1,5 +1,6 @@
 """Judging a run again after what a class means has changed. No image is listed or encoded."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,13 +9,14 @@ from tempfile import TemporaryDirectory
 
 from ...data.errors import CaproError
 from ...pipeline import tables
-from ...pipeline.run import Run
+from ...pipeline.files import stamp
+from ...pipeline.run import Overlay, Run
 from ...pipeline.runner import Pipeline
-from .. import classes
+from . import edits, tracking
 from .answer import Answer
-from .store import Store
+from .store import Store, new_call
 
-_STAGES = ("classes", "prototypes", "mine", "match", "sight", "evidence")
+_STAGES = ("edits", "classes", "prototypes", "mine", "match", "sight", "evidence")
 _GROUNDS = (tables.ROWS, tables.GRAPH, tables.ENHANCED_VECTORS)
 
 
@@ -22,7 +24,7 @@ def is_due(pipeline: Pipeline) -> bool:
     """Whether an edit has not had its effect yet, or not all of it, and can have it without a cleaning."""
     job = pipeline.job
     is_begun = Store(job.run).was_edited() and pipeline.why_unusable([tables.PAIRS], by_inputs=False)
-    is_wanted = is_begun or classes.STAGE.superseded(job)
+    is_wanted = is_begun or edits.STAGE.superseded(job)
     return bool(is_wanted) and not pipeline.why_unusable(_GROUNDS, by_inputs=False)
 
 
@@ -50,7 +52,7 @@ def rejudge(pipeline: Pipeline) -> None:
 
 @dataclass(frozen=True)
 class _TrialRun(Run):
-    """A run whose newly computed stages lie in another folder."""
+    """A run whose store, and whose newly computed stages, lie in another folder."""
 
     scratch: Path = Path()
     redone: set[str] = field(default_factory=set, compare=False)
@@ -60,11 +62,17 @@ class _TrialRun(Run):
 
 
 @contextmanager
-def tried(pipeline: Pipeline, edits: Sequence[Answer]) -> Iterator[Run]:
-    """The run as it would be judged with just these edits. The caller holds its lock."""
+def tried(pipeline: Pipeline, given: Sequence[Answer]) -> Iterator[Run]:
+    """The run as it would be judged with these edits too. The caller holds its lock."""
     run = pipeline.job.run
-    with TemporaryDirectory(prefix="capro-") as scratch:
-        trial = _TrialRun(run.path, run.overrides, Path(scratch))
-        job = replace(pipeline.job, run=trial, memo={classes.TRIED_EDITS: edits})
-        rejudge(Pipeline(list(pipeline.stages.values()), job))
+    with TemporaryDirectory(prefix="capro-") as folder:
+        scratch = Path(folder)
+        trial = _TrialRun(run.path, run.overrides, Overlay(scratch, stamp(run.marker)), scratch=scratch)
+        (copy := scratch / run.store.name).touch()
+        with run.answers_lock():
+            if run.store.exists():
+                shutil.copyfile(run.store, copy)
+        tracking.begin(store := Store(trial))
+        store.add(new_call(), given)
+        rejudge(Pipeline(list(pipeline.stages.values()), replace(pipeline.job, run=trial)))
         yield trial

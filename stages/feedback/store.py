@@ -1,39 +1,41 @@
-"""RUN/corrections.csv, which holds every standing answer, and the actions that were taken back."""
+"""RUN/feedback.sqlite, which holds all of a person's work."""
 
+import json
+import sqlite3
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from pathlib import Path
-from typing import Literal
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ...data.errors import CaproError
-from ...data.spreadsheets import write_sheet
-from ...data.tables import column_name, open_table
-from ...data.tables.lines import NotText
-from ...pipeline.files import atomic, digest, digest_file, write_text
+from ...pipeline.files import digest
 from ...pipeline.run import Run
 from .answer import EDITS, Answer, Origin
-from .forms import answer_in, cells_in
+from .identity import Lineage
 
-_COLUMNS = [
-    "id",
-    "action",
-    "label",
-    "call",
-    "pictures",
-    "web_labels",
-    "dropped_as",
-    "origin",
-    "spread",
-    "order",
-    "text",
+_SCHEMA = [
+    """CREATE TABLE IF NOT EXISTS actions (
+        call TEXT PRIMARY KEY,
+        undone INTEGER,  -- null while it stands; higher for a later undo
+        is_next INTEGER NOT NULL DEFAULT 0  -- whether a plain redo may take it
+    )""",
+    """CREATE TABLE IF NOT EXISTS answers (
+        id TEXT, action TEXT, label TEXT, class_id TEXT, call TEXT REFERENCES actions, pictures TEXT,
+        dropped_as TEXT, origin TEXT, spreads INTEGER, "order" INTEGER PRIMARY KEY, text TEXT,
+        audit INTEGER, place INTEGER, notes TEXT
+    )""",
+    "CREATE INDEX IF NOT EXISTS answers_by_call ON answers (call)",
+    "CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, json TEXT)",
+    "CREATE TABLE IF NOT EXISTS tables (name TEXT PRIMARY KEY, parquet BLOB)",
 ]
-
-Turn = Literal["undo", "redo"]
+_FIELDS = [field.name for field in fields(Answer)]
+_ANSWERS = "SELECT answers.* FROM answers JOIN actions USING (call)"
+_IS_EDIT = f"action IN {EDITS}"
 
 
 @dataclass(frozen=True)
@@ -45,218 +47,217 @@ class Action:
     is_undone: bool = False
 
 
-class _Undone(BaseModel):
-    answers: list[Answer]
-    after: int
-    """The highest `order` at the time. A new action raises it, and so ends the turn of a plain redo."""
-
-
-class _Journal(BaseModel):
-    """It is written before the answers are, so an entry counts only while they lack its action."""
-
-    undone: dict[str, _Undone] = {}
-    unfinished: tuple[Turn, str, int] | None = None
-    """The undo or redo of this call was begun, at this highest `order`, and has not reported its end."""
-
-
 class Store:
-    """Each change replaces the file of answers once, so it is made whole or not at all."""
+    """Answers and edits are rows. Audits, the classes' ids and the files that were taken are named records.
+
+    Runs often lie on NFS, where SQLite's locks and its write-ahead log cannot be trusted. So it keeps the
+    rollback journal, and every transaction holds the run's own lock for answers.
+    """
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        self._open: sqlite3.Connection | None = None
+
+    def exists(self) -> bool:
+        return self.run.found(self.run.store).exists()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is written inside is stored whole, or not at all. One inside another is part of it."""
+        if self._open:
+            yield
+            return
+        with self._connected() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            for statement in _SCHEMA:
+                database.execute(statement)
+            self._open = database
+            try:
+                yield
+            finally:
+                self._open = None
+
+    # Answers and edits
 
     def answers(self) -> list[Answer]:
-        """The standing ones, the last word last."""
-        return [answer for answer in self._standing() if answer.action not in EDITS]
+        """The standing ones, the latest last."""
+        return self._answers(f"undone IS NULL AND NOT {_IS_EDIT}")
 
     def edits(self) -> list[Answer]:
-        return [answer for answer in self._standing() if answer.action in EDITS]
+        return self._answers(f"undone IS NULL AND {_IS_EDIT}")
+
+    def answers_to_audit(self, number: int) -> list[Answer]:
+        return self._answers("undone IS NULL AND audit = ?", number)
+
+    def everything(self) -> list[Answer]:
+        """Answers and edits, standing or undone."""
+        return self._answers("TRUE")
+
+    def version(self, *, of_edits: bool) -> str | None:
+        """A digest of the standing answers, or of the standing edits."""
+        kind = _IS_EDIT if of_edits else f"NOT {_IS_EDIT}"
+        rows = f"answers JOIN actions USING (call) WHERE undone IS NULL AND {kind}"
+        calls = self._select(f'SELECT call, max("order") FROM {rows} GROUP BY call ORDER BY 2')
+        return digest(calls) if calls else None
+
+    def versions(self) -> list[str | None]:
+        return [self.version(of_edits=True), self.version(of_edits=False)]
 
     def was_edited(self) -> bool:
-        """Whether it holds an edit, standing or undone."""
-        undone = (answer for entry in self._journal().undone.values() for answer in entry.answers)
-        return any(answer.action in EDITS for answer in (*self._rows(), *undone))
+        return bool(self._select(f"SELECT 1 FROM answers WHERE {_IS_EDIT} LIMIT 1"))
+
+    def action(self, call: str) -> Action | None:
+        for (undone,) in self._select("SELECT undone FROM actions WHERE call = ?", call):
+            return Action(call, self._answers("call = ?", call), undone is not None)
+        return None
 
     def actions(self) -> list[Action]:
-        """Standing or undone, the last action last."""
-        with self.run.answers_lock():
-            standing, undone = _by_call(self._standing()), self._journal().undone
-        found = [Action(call, answers) for call, answers in standing.items()]
-        found += [
-            Action(call, x.answers, is_undone=True) for call, x in undone.items() if call not in standing
-        ]
-        return sorted(found, key=lambda action: action.answers[0].order)
+        """Standing or undone, the latest last."""
+        by_call, undone = defaultdict(list), self.undone_calls()
+        for answer in self.everything():
+            by_call[answer.call].append(answer)
+        return [Action(call, answers, call in undone) for call, answers in by_call.items()]
+
+    def last_call(self, besides: Collection[str] = ()) -> str:
+        """Of the standing actions. It is empty if there is none."""
+        others = f"call NOT IN ({', '.join('?' * len(besides))})"
+        rows = self._select(
+            f'{_ANSWERS} WHERE undone IS NULL AND {others} ORDER BY "order" DESC LIMIT 1', *besides
+        )
+        return _answer(rows[0]).call if rows else ""
+
+    def undone_calls(self) -> set[str]:
+        return {call for (call,) in self._select("SELECT call FROM actions WHERE undone IS NOT NULL")}
 
     def add(self, call: str, given: Sequence[Answer]) -> Action:
         """One that has the id of a stored action, or says what the last one says, is that action again."""
-        with self.run.answers_lock():
-            actions = self.actions()
-            last = [action for action in actions if not action.is_undone][-1:]
-            same = [x for x in actions if x.call == call] or [x for x in last if _repeats(given, x.answers)]
-            if same or not given:
-                return same[0] if same else Action(call, [])
-            first = self._highest() + 1
-            numbered = [replace(answer, call=call, order=order) for order, answer in enumerate(given, first)]
-            self._write([*self._rows(), *numbered])
-        return Action(call, numbered)
+        if not given:
+            return self.action(call) or Action(call, [])
+        with self.transaction():
+            given, last = self.with_class_ids(given), self.action(self.last_call())
+            if same := self.action(call) or (last if last and _repeats(given, last.answers) else None):
+                return same
+            self._execute("UPDATE actions SET is_next = 0")
+            return Action(call, self.insert(replace(answer, call=call) for answer in given))
 
-    def undo(self, call: str | None = None) -> Action:
-        """By default the last action. Until `finish` is called, another undo is this one again."""
-        with self.run.answers_lock():
-            journal, rows = self._journal(), self._rows()
-            standing = _by_call(self._standing())
-            call = call or self._unfinished(journal, "undo") or next(reversed(standing), "")
-            if call in standing:
-                journal.undone.pop(call, None)
-                journal.undone[call] = _Undone(answers=standing[call], after=self._highest())
-            if call not in journal.undone:
+    def with_class_ids(self, answers: Sequence[Answer]) -> list[Answer]:
+        lineage = self.lineage()
+        known = len(lineage.classes)
+        found = lineage.with_ids(answers)
+        if len(lineage.classes) > known:
+            self.put("classes", lineage.model_dump())
+        return found
+
+    def insert(self, answers: Iterable[Answer]) -> list[Answer]:
+        """After all others. Each names its call."""
+        with self.transaction():
+            [(highest,)] = self._select('SELECT coalesce(max("order"), 0) FROM answers')
+            numbered = [replace(answer, order=order) for order, answer in enumerate(answers, highest + 1)]
+            for answer in numbered:
+                cells = vars(answer) | {"notes": json.dumps(answer.notes)}
+                self._execute("INSERT OR IGNORE INTO actions (call) VALUES (?)", answer.call)
+                self._execute(f"INSERT INTO answers VALUES ({', '.join('?' * len(cells))})", *cells.values())
+        return numbered
+
+    def set_notes(self, order: int, notes: dict[str, str]) -> None:
+        self._execute('UPDATE answers SET notes = ? WHERE "order" = ?', json.dumps(notes), order)
+
+    def undo(self, call: str) -> Action:
+        with self.transaction():
+            action = self.action(call)
+            if action is None:
                 raise CaproError("There is nothing to undo.")
-            self._begin(journal, "undo", call)
-            self._write([row for row in rows if row.call != call or not row.action])
-        return Action(call, journal.undone[call].answers, is_undone=True)
+            turn = "(SELECT coalesce(max(undone), 0) + 1 FROM actions)"
+            self._execute(f"UPDATE actions SET undone = {turn}, is_next = 1 WHERE call = ?", action.call)
+        return replace(action, is_undone=True)
 
     def redo(self, call: str | None = None) -> Action:
         """By default the action that was last undone, unless a new one has come since."""
-        with self.run.answers_lock():
-            journal, standing, highest = self._journal(), _by_call(self._standing()), self._highest()
-            waiting = [
-                name for name, x in journal.undone.items() if name not in standing and x.after == highest
-            ]
-            call = call or self._unfinished(journal, "redo") or next(reversed(waiting), "")
-            if call in standing:
-                return Action(call, standing[call])
-            if call not in journal.undone:
+        with self.transaction():
+            waiting = self._select("SELECT call FROM actions WHERE is_next ORDER BY undone DESC LIMIT 1")
+            action = self.action(call or (waiting[0][0] if waiting else ""))
+            if action is None:
                 raise CaproError("There is nothing to redo.")
-            self._begin(journal, "redo", call)
-            self._write([*self._rows(), *journal.undone[call].answers])
-        return Action(call, journal.undone[call].answers)
+            self._execute("UPDATE actions SET undone = NULL, is_next = 0 WHERE call = ?", action.call)
+        return replace(action, is_undone=False)
 
-    def finish(self) -> None:
-        """The undo or redo has had its effect, so the next one is a new one."""
+    def bar_redo(self, call: str) -> None:
+        """Only a redo that names it can give this action again."""
+        self._execute("UPDATE actions SET is_next = 0 WHERE call = ?", call)
+
+    # Records
+
+    def lineage(self) -> Lineage:
+        return Lineage.model_validate(self.get("classes") or {})
+
+    def get(self, name: str) -> Any:
+        rows = self._select("SELECT json FROM records WHERE name = ?", name)
+        return json.loads(rows[0][0]) if rows else None
+
+    def starting_with(self, prefix: str) -> dict[str, Any]:
+        """The records whose names do, under the rest of their names."""
+        rows = self._select("SELECT * FROM records WHERE substr(name, 1, ?) = ?", len(prefix), prefix)
+        return {name.removeprefix(prefix): json.loads(value) for name, value in rows}
+
+    def put(self, name: str, value: Any) -> None:
+        self._execute("REPLACE INTO records VALUES (?, ?)", name, json.dumps(value))
+
+    def get_table(self, name: str) -> pa.Table | None:
+        rows = self._select("SELECT parquet FROM tables WHERE name = ?", name)
+        return pq.ParquetFile(pa.BufferReader(rows[0][0])).read() if rows else None
+
+    def put_table(self, name: str, table: pa.Table) -> None:
+        pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd")
+        self._execute("REPLACE INTO tables VALUES (?, ?)", name, sink.getvalue().to_pybytes())
+
+    # SQL
+
+    def _answers(self, condition: str, *values: object) -> list[Answer]:
+        return list(map(_answer, self._select(f'{_ANSWERS} WHERE {condition} ORDER BY "order"', *values)))
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        if self._open:
+            return self._open.execute(query, values).fetchall()
+        if not self.exists():
+            return []
+        with self._connected() as database:
+            # The file has no tables if its first transaction failed.
+            has_tables = database.execute("SELECT 1 FROM sqlite_master").fetchone()
+            return database.execute(query, values).fetchall() if has_tables else []
+
+    def _execute(self, statement: str, *values: object) -> None:
+        with self.transaction():
+            self._select(statement, *values)
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
         with self.run.answers_lock():
-            journal, standing = self._journal(), _by_call(self._standing())
-            undone = {call: entry for call, entry in journal.undone.items() if call not in standing}
-            self._write_journal(_Journal(undone=undone))
-
-    def revise(self, change: Callable[[list[Answer]], list[Answer]]) -> None:
-        """Put every answer, standing or undone, as `change` gives it. A second call must change nothing."""
-        with self.run.answers_lock():
-            journal, rows = self._journal(), self._rows()
-            undone = {
-                call: _Undone(answers=change(x.answers), after=x.after) for call, x in journal.undone.items()
-            }
-            if undone != journal.undone:
-                self._write_journal(journal.model_copy(update={"undone": undone}))
-            if (revised := change(rows)) != rows:
-                self._write(revised)
-
-    def _standing(self) -> list[Answer]:
-        return [answer for answer in self._rows() if answer.action]
-
-    def _highest(self) -> int:
-        undone = (answer for entry in self._journal().undone.values() for answer in entry.answers)
-        return max((answer.order for answer in (*self._rows(), *undone)), default=0)
-
-    def _unfinished(self, journal: _Journal, turn: Turn) -> str | None:
-        begun = journal.unfinished
-        return begun[1] if begun and (begun[0], begun[2]) == (turn, self._highest()) else None
-
-    def _begin(self, journal: _Journal, turn: Turn, call: str) -> None:
-        journal.unfinished = turn, call, self._highest()
-        self._write_journal(journal)
-
-    def _rows(self) -> list[Answer]:
-        file = self.run.corrections
-        return list(_read(file, digest_file(file))) if file.exists() else []
-
-    def _write(self, rows: Iterable[Answer]) -> None:
-        rows = sorted(rows, key=_turn)
-        own = list(dict.fromkeys(heading for row in rows for heading in row.notes))
-        lines = (
-            [
-                *(x.id, x.action, x.label, x.call, x.pictures, x.web_labels, x.dropped_as, x.origin.value),
-                *(
-                    "yes" if x.spreads else "no",
-                    x.order,
-                    x.text,
-                    *(x.notes.get(heading, "") for heading in own),
-                ),
-            ]
-            for x in rows
-        )
-        with atomic(self.run.corrections) as partial:
-            write_sheet(partial, [*_COLUMNS, *own], lines)
-
-    def _journal(self) -> _Journal:
-        file = self.run.undone
-        try:
-            return _Journal.model_validate_json(file.read_bytes()) if file.exists() else _Journal()
-        except ValidationError:
-            raise CaproError(f"{file} is damaged. Remove it, and nothing can be redone.") from None
-
-    def _write_journal(self, journal: _Journal) -> None:
-        write_text(self.run.undone, journal.model_dump_json() + "\n")
+            file = self.run.found(self.run.store)
+            try:
+                with closing(sqlite3.connect(file, isolation_level=None)) as database:
+                    yield database
+            except sqlite3.OperationalError as error:
+                raise CaproError(f"{file} cannot be used: {error}. Check its disk and its rights.") from None
+            except sqlite3.DatabaseError:
+                raise CaproError(
+                    f"{file} is damaged. Restore it. Or move it and corrections.csv away, clean the run, "
+                    "and give corrections.csv to `capro correct`."
+                ) from None
 
 
 def new_call() -> str:
     return f"call-{uuid.uuid4().hex[:16]}"
 
 
-def _by_call(answers: Iterable[Answer]) -> dict[str, list[Answer]]:
-    found = defaultdict(list)
-    for answer in answers:
-        found[answer.call].append(answer)
-    return dict(found)
+def _answer(row: Sequence[Any]) -> Answer:
+    cells = dict(zip(_FIELDS, row, strict=True))
+    cells.update(origin=Origin(cells["origin"]), spreads=bool(cells["spreads"]))
+    return Answer(**cells | {"notes": json.loads(cells["notes"])})
 
 
 def _repeats(given: Sequence[Answer], stored: Sequence[Answer]) -> bool:
-    new, old = ([(x.words, x.pictures, x.spreads, x.text) for x in answers] for answers in (given, stored))
-    return new == old
+    def said(answer: Answer) -> tuple[object, ...]:
+        subject = answer.id, answer.pictures, answer.class_id, answer.audit
+        return *subject, answer.action, answer.spreads, answer.text
 
-
-def _turn(answer: Answer) -> tuple[int, str]:
-    return answer.order, answer.call
-
-
-@lru_cache(maxsize=1)
-def _read(file: Path, version: str) -> tuple[Answer, ...]:
-    """With the rows that have no action, since a person may have written in them."""
-    try:
-        table = open_table(file, _COLUMNS[:3])
-        headings = [
-            heading if heading and name not in table.columns[:at] else f"{heading} {at + 1}".strip()
-            for at, (heading, name) in enumerate(zip(table.headings, table.columns, strict=True))
-        ]
-        rows = cells_in(replace(table, headings=headings), headings)
-    except NotText:
-        raise CaproError(f"{file} is not UTF-8 text. Open it, and save it as 'CSV UTF-8'.") from None
-    own = [heading for heading in headings if column_name(heading) not in _COLUMNS]
-    return tuple(_in_order([_stored_answer(cells, where, own) for where, cells in rows]))
-
-
-def _stored_answer(cells: dict[str, str], where: str, own: list[str]) -> Answer:
-    order, origin = cells.get("order", "").removesuffix(".0"), cells.get("origin", "").lower()
-    edit = Answer("", cells["action"].lower(), cells.get("label", ""), text=cells.get("text", ""))
-    return replace(
-        edit if edit.action in EDITS else answer_in(cells, where),
-        call=cells.get("call", "").removesuffix(".0"),
-        origin=Origin(origin) if origin in list(Origin) else Origin.PICK,
-        spreads=cells.get("spread", "").lower() not in ("no", "false", "0"),
-        order=int(order) if order.isdecimal() else 0,
-        notes={heading: cells[column_name(heading)] for heading in own},
-    )
-
-
-def _in_order(rows: list[Answer]) -> list[Answer]:
-    """Rows without an `order` follow the others. They go by their calls if those are numbers.
-
-    A row that a person added has no call either, and stays after the row above it.
-    """
-    numbered, loose, above = [row for row in rows if row.order], [], 0
-    for row in (row for row in rows if not row.order):
-        above = int(row.call) if row.call.isdecimal() else above
-        loose.append((above, row))
-    first = max((row.order for row in numbered), default=0) + 1
-    for order, (above, row) in enumerate(sorted(loose, key=lambda entry: entry[0]), first):
-        numbered.append(replace(row, order=order, call=row.call or f"typed-{digest([above, first])}"))
-    return sorted(numbered, key=_turn)
+    return list(map(said, given)) == list(map(said, stored))

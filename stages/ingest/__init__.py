@@ -4,6 +4,7 @@ import logging
 import shutil
 from dataclasses import asdict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,10 +16,7 @@ from ...pipeline.files import digest_named, stamp
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import encoding, scrape
 from ..encode_captions import LANGUAGE
-from . import probing
-
-UNLABELLED = ("no_label", "unknown_label")
-MOST_UNLABELLED = 10_000
+from . import probing, unlabelled
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +58,11 @@ def _labelled(found: scrape.Scrape, rows: pa.Table, settings: DataSettings) -> p
         pc.greater(pc.list_value_length(x), 0) for x in (rows["web_labels"], found.labels)
     )
     no_label = pa.scalar(None if settings.unlabelled == "mine" else "no_label", pa.string())
-    unlabelled = pc.if_else(has_class, None, pc.if_else(has_label, "unknown_label", no_label))
+    lack = pc.if_else(has_class, None, pc.if_else(has_label, "unknown_label", no_label))
     is_passed_over = pc.and_(rows["url"].is_valid(), pc.and_not(has_label, has_class))
     return _replace(
         rows,
-        problem=pc.if_else(is_passed_over, unlabelled, pc.coalesce(rows["problem"], unlabelled)),
+        problem=pc.if_else(is_passed_over, lack, pc.coalesce(rows["problem"], lack)),
         cause=pc.if_else(is_passed_over, None, rows["cause"]),
         keywords=rows["web_labels"],
         web_labels=found.listing.labels_among(found.classes, keep_unknown=True),
@@ -78,17 +76,24 @@ def _classes(found: scrape.Scrape) -> pa.Table:
 
 
 def _probed(rows: pa.Table, files: pa.Table, job: Job) -> tuple[pa.Table, int]:
-    """Rows that lack only a known label are opened too, if they are few, so that a person can label them."""
-    unlabelled = pc.is_in(rows["problem"], pa.array(UNLABELLED))
-    are_few = pc.sum(unlabelled, min_count=0).as_py() <= MOST_UNLABELLED
-    wanted = pc.or_(rows["problem"].is_null(), pc.and_(unlabelled, are_few))
-    probes, opened = probing.probe(rows, wanted, files, job.run.cache("ingest"), job.runtime)
-    problem = pc.coalesce(rows["problem"], probes["problem"])
-    readable = pc.and_(wanted, probes["problem"].is_null())
-    content = pc.if_else(readable, pc.coalesce(probes["content"], rows["image_vector"]), None)
-    columns = dict(zip(probes.column_names, probes.columns, strict=True))
-    cause = pc.coalesce(rows["cause"], probes["cause"])
-    return _replace(rows, **columns | {"problem": problem, "content": content, "cause": cause}), opened
+    def probed(wanted: np.ndarray) -> tuple[pa.Table, int]:
+        probes, opened = probing.probe(rows, pa.array(wanted), files, job.run.cache("ingest"), job.runtime)
+        readable = pc.and_(wanted, probes["problem"].is_null())
+        failure = pc.if_else(unlabelled.is_unlabelled(rows), probes["problem"], None)
+        columns = dict(zip(probes.column_names, probes.columns, strict=True)) | {
+            "problem": pc.coalesce(rows["problem"], probes["problem"]),
+            "content": pc.if_else(readable, pc.coalesce(probes["content"], rows["image_vector"]), None),
+            "cause": pc.coalesce(rows["cause"], probes["cause"], failure),
+        }
+        return _replace(rows, **columns), opened
+
+    usable, answered = np.array(rows["problem"].is_null(), bool), job.answered()
+    wanted = usable | unlabelled.to_open(rows, answered)
+    found, opened = probed(wanted)
+    if len(lost := unlabelled.lost_pictures(found, answered)):
+        searched, more = probed(usable | unlabelled.is_unlabelled(rows))
+        return probed(wanted | (artifacts.positions(searched["content"], lost) >= 0))[0], opened + more
+    return found, opened
 
 
 def _replace(table: pa.Table, **columns: pa.ChunkedArray) -> pa.Table:
@@ -132,8 +137,8 @@ STAGE = Stage(
     settings=[DataSettings],
     reads={tables.FAILURES: ["url", "cause"]},
     outside=scrape.fingerprints,
-    outdated=lambda job: encoding.unfinished(job, "ingest") or _touched_image(job),
-    superseded=lambda job: inputs.why_changed(job.run),
+    outdated=lambda job: encoding.unfinished(job, "ingest") or unlabelled.waiting(job) or _touched_image(job),
+    superseded=lambda job: unlabelled.waiting(job) or inputs.why_changed(job.run),
     prepare=prepare,
     version=6,
     effort=3,

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..numerics.copies import first_by
-from .answers import Answers, Feedback, Process
 from .inputs import Pairs
 from .outcomes import Objection, Outcome, has
-from .picks import Picks
 from .settings import SETTINGS, VerdictSettings
 from .spreading import Kernel
 
@@ -19,6 +17,30 @@ _DROPS = {
     Objection.LOOK_ALIKE: Outcome.DROP_LOOK_ALIKE,
 }
 _DROP_OF = np.array([_DROPS.get(objection, Outcome.DROP_UNLIKE_ANCHORS) for objection in Objection])
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Whether each image belongs to each class. No pair stands twice."""
+
+    image: np.ndarray
+    label: np.ndarray
+    belongs: np.ndarray
+
+    @classmethod
+    def none(cls) -> "Answers":
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, bool))
+
+    def among(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        """The places of those that are about these pairs, and whether each belongs."""
+        places = pairs.find(self.image, self.label)
+        return places[places >= 0], self.belongs[places >= 0]
+
+    def set_in(self, scores: np.ndarray, pairs: Pairs) -> np.ndarray:
+        """The scores of these pairs, with 1 or 0 for each that is answered."""
+        (places, belongs), scores = self.among(pairs), scores.copy()
+        scores[places] = belongs
+        return scores
 
 
 @dataclass(frozen=True)
@@ -70,44 +92,42 @@ class Verdicts:
         return has(self.outcome, "keep", "relabel")
 
 
-def decide(judge: Judge, feedback: Feedback, wanted: VerdictSettings) -> Verdicts:
-    """The same answers always give the same verdicts, which is what lets one be taken back exactly."""
-    own, answers = judge.pairs, feedback.decided
-    score, threshold = scores_given(judge, feedback, wanted)
+def decide(judge: Judge, spread: np.ndarray, answers: Answers, wanted: VerdictSettings) -> Verdicts:
+    """`spread` is the judge's score once the answers have moved it.
+
+    The same answers always give the same verdicts, which is what lets one be taken back exactly.
+    """
+    own = judge.pairs
+    score, threshold = answers.set_in(spread, own), _threshold(judge, spread, wanted)
     places = own.find(answers.image, answers.label)
     answered = np.isin(np.arange(len(own)), places)
     outranked = _outranked(judge, score, answered)
     outcome = _outcomes(judge, score, answered, outranked, threshold, wanted)
 
-    given = answers.belongs & (places < 0)
+    # With several labels, a training must be told of a label that a person ruled out.
+    given = (answers.belongs | judge.multi_label) & (places < 0)
+    belongs = answers.belongs[given]
     guessed, guess_outcome = _standing_guesses(judge, outcome, answers, threshold, wanted)
     pairs = Pairs(
         np.concatenate([own.image, answers.image[given], judge.guesses.image[guessed]]),
         np.concatenate([own.label, answers.label[given], judge.guesses.label[guessed]]),
         own.classes,
     )
-    outcome = np.concatenate([outcome, np.full(given.sum(), Outcome.RELABEL_CORRECTED), guess_outcome])
-    score = np.concatenate([score, np.ones(given.sum()), judge.guess_score[guessed]])
-    anchor = np.concatenate(
-        [judge.anchor | answered, np.ones(given.sum(), bool), np.zeros(len(guessed), bool)]
-    )
+    corrected = np.where(belongs, Outcome.RELABEL_CORRECTED, Outcome.DROP_CORRECTED)
+    outcome = np.concatenate([outcome, corrected, guess_outcome])
+    score = np.concatenate([score, belongs, judge.guess_score[guessed]])
+    anchor = np.concatenate([judge.anchor | answered, belongs, np.zeros(len(guessed), bool)])
     return Verdicts(pairs, outcome, score, anchor & has(outcome, "keep", "relabel"), threshold)
 
 
-def scores_given(judge: Judge, feedback: Feedback, wanted: VerdictSettings) -> tuple[np.ndarray, float]:
-    """The scores after the answers, and the score from which a pair is kept.
-
-    Only a fair sample may move that threshold, and not if it would move the other labels of its own photos.
-    """
-    score = Process(judge.kernel, judge.score, feedback.sampled).scores()
-    score, threshold = feedback.sampled.set_in(score, judge.pairs), wanted.keep_above
-    if wanted.precision is not None:
-        counted = judge.score if judge.multi_label else score
-        outranked = _outranked(judge, counted, np.zeros(len(score), bool))
-        may_stay = ~judge.is_untagged | (judge.may_be_added & wanted.add_labels)
-        threshold = threshold_for(counted[may_stay & ~outranked], wanted.precision)
-    score = Picks(judge.kernel, score, threshold).spread(feedback.picked, judge.kinds)
-    return feedback.decided.set_in(score, judge.pairs), threshold
+def _threshold(judge: Judge, spread: np.ndarray, wanted: VerdictSettings) -> float:
+    """Only answers that spread may move it, and not if it would move the other labels of their photos."""
+    if wanted.precision is None:
+        return wanted.keep_above
+    counted = judge.score if judge.multi_label else spread
+    outranked = _outranked(judge, counted, np.zeros(len(counted), bool))
+    may_stay = ~judge.is_untagged | (judge.may_be_added & wanted.add_labels)
+    return threshold_for(counted[may_stay & ~outranked], wanted.precision)
 
 
 def threshold_for(scores: np.ndarray, precision: float) -> float:

@@ -19,10 +19,9 @@ from ...pipeline.files import digest
 from ...pipeline.run import REPORT
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import graphs, verdict
-from ..feedback.findings import UNAUDITED
 from ..judge.doubts import DOUBTS
 from ..verdict import keywords, manifest
-from ..verdict.classes import by_need
+from ..verdict.classes import UNAUDITED, by_need
 
 _EXAMPLES = 3
 _WARNING_STAGES = (

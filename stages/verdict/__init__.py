@@ -9,15 +9,10 @@ import pyarrow.compute as pc
 
 from ...data.classes.specs import ClassSpec
 from ...pipeline import artifacts, tables
-from ...pipeline.files import digest_file
-from ...pipeline.stage import Context, Counts, Job, Stage
+from ...pipeline.stage import Context, Counts, Stage
 from ..dedupe import poor
 from ..evidence import judge_revision, stored
 from ..evidence.stored import Read
-from ..feedback import resolving
-from ..feedback.resolving import Decisions
-from ..feedback.store import Store
-from ..feedback.upkeep import keep_up
 from ..judge.outcomes import REASON_OF, VERDICT_OF, Outcome
 from ..judge.settings import VerdictSettings
 from ..judge.verdicts import Verdicts, decide
@@ -42,9 +37,10 @@ log = logging.getLogger(__name__)
 
 def _compute(context: Context) -> Counts:
     wanted, rows = context.settings(VerdictSettings), context.read(tables.ROWS, _ROWS)
-    decisions = resolving.resolve(Store(context.job.run).answers(), context.read)
-    labels = labels_given(decisions, context.read, wanted)
-    summary = manifest.summarise(rows, _copies(context.read(tables.DROPPED), decisions.stand_ins), labels)
+    labels = labels_of(context.read, wanted)
+    summary = manifest.summarise(
+        rows, _copies(context.read(tables.DROPPED), _stand_ins(context.read)), labels
+    )
     context.write(tables.LABELS, labels)
     context.write(tables.MANIFEST, summary)
     by_class = classes.by_class(
@@ -66,12 +62,24 @@ def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
     return pa.table({"id": rows["id"], "labels": pc.if_else(mined.is_valid(), mined, rows["labels"])})
 
 
-def labels_given(decisions: Decisions, read: Read, wanted: VerdictSettings) -> pa.Table:
-    """labels.parquet as it would be with these decisions. Nothing is written."""
-    judge = stored.read_judge(read, with_looks=decisions.feedback.teaches)
-    judged = _judged(decide(judge, decisions.feedback, wanted), read)
-    judged = judged.set_column(0, "id", _replaced(judged["id"], decisions.stand_ins))
-    return pa.concat_tables([judged, _kept_by_a_person(decisions.others, read)])
+def labels_of(read: Read, wanted: VerdictSettings) -> pa.Table:
+    """labels.parquet, from the tables of `evidence` and `answers`."""
+    judge, stand_ins = stored.read_judge(read, with_looks=False), _stand_ins(read)
+    decided, moved = (read(table, table.columns) for table in (tables.DECIDED, tables.MOVED))
+    spread = judge.score.copy()
+    spread[np.array(moved["pair"])] = np.array(moved["score"])
+    judged = _judged(decide(judge, spread, stored.answers_of(decided, read), wanted), read)
+    judged = judged.set_column(0, "id", _replaced(judged["id"], stand_ins))
+
+    # The judge does not know a row without a label, or one that `dedupe` dropped.
+    others = decided.filter(stored.numbered(decided, read)[0] < 0)
+    others = others.filter(~pc.field("id").isin(pa.array(stand_ins.values(), pa.string())))
+    return pa.concat_tables([judged, _kept_by_a_person(others.filter(others["belongs"]), read)])
+
+
+def _stand_ins(read: Read) -> dict[str, str]:
+    """For the row that `dedupe` let stay, the copy that a person prefers."""
+    return {row["id"]: row["copy"] for row in read(tables.PREFERRED, ["id", "copy"]).to_pylist()}
 
 
 def _copies(dropped: pa.Table, stand_ins: Mapping[str, str]) -> pa.Table:
@@ -123,30 +131,19 @@ def _kept_by_a_person(pairs: pa.Table, read: Read) -> pa.Table:
     return pa.Table.from_pylist(kept, tables.LABELS.schema)
 
 
-def _answers_digest(job: Job) -> str | None:
-    return digest_file(job.run.corrections) if job.run.corrections.exists() else None
-
-
-def _new_answers(job: Job) -> str | None:
-    record = job.run.record(STAGE.name)
-    return (
-        None if record and record.inputs.get("the answers") == _answers_digest(job) else "the answers changed"
-    )
-
-
 STAGE = Stage(
     "verdict",
     _compute,
     settings=[VerdictSettings],
     reads={
         **stored.READS,
-        **resolving.READS,
-        tables.ROWS: [*_ROWS, "content"],
+        **{
+            table: table.columns for table in (tables.DECIDED, tables.PREFERRED, tables.MOVED, tables.DROPPED)
+        },
+        tables.ROWS: _ROWS,
         tables.CLASSES: ["name", "queries"],
         tables.CANDIDATES: ["id", "labels", "is_mined"],
     },
-    outside=lambda job: {"the answers": _answers_digest(job), **judge_revision()},
-    superseded=_new_answers,
-    prepare=lambda job: keep_up(job.run),
-    version=2,
+    outside=lambda job: judge_revision(),
+    version=3,
 )

@@ -11,6 +11,8 @@ from ..judge import doubts
 from ..judge.outcomes import GUESSES, is_kept
 from .manifest import VERDICTS
 
+UNAUDITED = "That is an expectation until it is audited."
+
 
 def by_class(heard: pa.Table, rows: pa.Table, manifest: pa.Table, labels: pa.Table) -> dict[str, Any]:
     """`heard` is `evidence/classes`, and `rows` has the known `labels` of each row of the manifest."""

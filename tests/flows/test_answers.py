@@ -10,9 +10,11 @@ import pytest
 from PIL import Image
 
 import capro
+from capro.flows import export
 from capro.flows.config import session_on
 from capro.pipeline.run import Run
 from capro.pipeline.runner import Pipeline
+from capro.stages.ingest import unlabelled
 from helpers import (
     CLASSES,
     HOMONYMS,
@@ -186,10 +188,11 @@ def test_an_estimate_shows_everywhere_until_the_verdicts_change(run, tmp_path):
     assert sample.equals(capro.audit(run, n=20, seed=3)) and sample.equals(capro.audit(run, n=20))
     assert all(before[pair] in ("keep", "relabel") for pair in sample.itertuples(index=False, name=None))
     found = capro.estimate(run, sample.assign(action=["keep"] * 17 + ["drop"] * 3))
-    assert found == pytest.approx(
-        {"precision": 0.85, "precision_low": 0.64, "precision_high": 0.96}, abs=0.05
-    )
-    assert verdicts(run) == before and all(stage.fresh for stage in capro.status(run))
+    wrong, kept = list(sample[17:].itertuples(index=False, name=None)), manifest(run)["labels"].map(len).sum()
+    assert verdicts(run) == before | dict.fromkeys(wrong, "drop")
+    assert found["precision"] == pytest.approx(0.85 * (kept + 3) / kept)
+    assert (found["precision_low"], found["precision_high"]) == pytest.approx((0.66, 0.98), abs=0.05)
+    assert sample.equals(capro.audit(run, n=20, seed=3))
 
     def shown(name):
         capro.export(run, to=tmp_path / name, format="csv")
@@ -197,7 +200,7 @@ def test_an_estimate_shows_everywhere_until_the_verdicts_change(run, tmp_path):
         return [command("status", "--run", run).stdout, *(file.read_text() for file in files)]
 
     assert all("precision of 0.85" in text and "out of date" not in text for text in shown("first"))
-    capro.correct(run, sample[:1].assign(action="drop"))
+    capro.correct(run, said((manifest(run).drop(sample["id"]).query("verdict == 'keep'").index[0], "drop")))
     assert all("precision of 0.85" in text and "out of date" in text for text in shown("second"))
     capro.undo(run)
     assert "out of date" not in (run / "report.html").read_text()
@@ -244,7 +247,11 @@ def test_both_kinds_of_audit_give_the_recall_which_outlives_a_change(homonym_run
 def test_each_label_of_a_multi_label_image_is_audited_apart(multi_label_run):
     sample = capro.audit(multi_label_run, n=1000)
     given = sample.assign(action=["drop" if label == "iris" else "keep" for label in sample["label"]])
-    assert capro.estimate(multi_label_run, given)["precision"] == (sample["label"] != "iris").mean()
+    assert capro.estimate(multi_label_run, given)["precision"] == pytest.approx(1)
+    assert set(manifest(multi_label_run)["labels"].explode().dropna()) == {"crane", "boxer"}
+    assert f"precision of {(sample['label'] != 'iris').mean():.2f}" in invoke(
+        "status", "--run", multi_label_run
+    )
 
 
 def test_the_commands_go_round_through_files(homonym_run, tmp_path):
@@ -261,3 +268,68 @@ def test_the_commands_go_round_through_files(homonym_run, tmp_path):
     assert json.loads(invoke("estimate", filled("audit"), "--run", homonym_run, "--json"))["precision"] == 1
     again = command("audit", "--run", homonym_run, "--to", tmp_path / "audit.csv", check=False)
     assert "may hold answers" in again.stderr
+
+
+def test_an_audits_answers_decide_their_own_images_both_ways_and_no_others(homonym_run, tmp_path):
+    before = verdicts(homonym_run)
+    wrong, right = (capro.audit(homonym_run, n=5, of=of) for of in ("kept", "dropped"))
+    capro.estimate(homonym_run, wrong.assign(action="drop"))
+    capro.estimate(homonym_run, right.assign(action="keep"))
+    decided = {tuple(x): word for word, rows in {"drop": wrong, "keep": right}.items() for x in rows.values}
+    assert verdicts(homonym_run) == before | decided
+    capro.clean(run=homonym_run)
+    assert verdicts(homonym_run) == before | decided
+
+    capro.undo(homonym_run), capro.undo(homonym_run)
+    assert verdicts(homonym_run) == before and "An audit" not in invoke("status", "--run", homonym_run)
+
+
+def test_an_audit_that_names_the_right_class_relabels_the_image(homonym_run):
+    sample = capro.audit(homonym_run, n=30).assign(action="keep")
+    first = sample.index[sample["label"] == "crane"][0]
+    sample.loc[first, ["action", "label"]] = "relabel", "iris"
+    capro.estimate(homonym_run, sample)
+    assert list(manifest(homonym_run)["labels"][sample["id"][first]]) == ["iris"]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_rows_without_a_label_keep_their_class_however_many_there_are(tmp_path, monkeypatch, caplog, has_ids):
+    monkeypatch.setattr(unlabelled, "FIRST", 10)
+    labelled, pool, run = vector_rows(HOMONYMS), vector_rows([("", "bird", 40)], seed=1), tmp_path / "run"
+    pool["id"] = "pool-" + pool["id"]
+
+    def clean(*parts):
+        rows = pd.concat([labelled, *parts])
+        return clean_vectors(tmp_path, rows if has_ids else rows.drop(columns="id"))[len(labelled) :]
+
+    found = clean(pool[20:])
+    capro.correct(run, said(*((id_, "relabel", "crane") for id_ in found.index[8:12])))
+    assert (manifest(run)["verdict"][found.index[8:12]] == "relabel").all()
+    with pytest.raises(capro.CaproError, match="2 rows that were given a class are not encoded yet"):
+        capro.fit(run)
+
+    grown = clean(pool[:20], pool[20:])
+    assert (grown["verdict"] == "relabel").to_numpy().nonzero()[0].tolist() == [28, 29, 30, 31]
+    encoded_ids = set(pd.read_parquet(run / "stages/encode-images/vectors.parquet")["id"])
+    assert set(grown.index[28:32]) <= encoded_ids and len(encoded_ids & set(grown.index)) < 20
+    assert "put aside" not in caplog.text and capro.clean(run=run) == []
+
+
+def test_an_answer_given_during_an_export_is_applied_at_its_end(run, tmp_path, monkeypatch):
+    name, card = manifest(run).query("verdict == 'keep'").index[0], export.data_card
+
+    def answer_meanwhile(*arguments):
+        effect = session_on(Run.at(run), patience=0).correct(said((name, "drop")))
+        assert not effect.is_applied and "cleaning" not in effect.describe()
+        return card(*arguments)
+
+    monkeypatch.setattr(export, "data_card", answer_meanwhile)
+    capro.export(run, to=tmp_path / "out", format="csv")
+    assert manifest(run)["verdict"][name] == "drop"
+
+
+def test_a_label_that_the_judge_never_weighed_can_be_ruled_out(multi_label_run):
+    assert ("dog-50", "iris") not in verdicts(multi_label_run)
+    capro.correct(multi_label_run, said(("dog-50", "drop", "iris")))
+    assert verdicts(multi_label_run)["dog-50", "iris"] == "drop"
+    assert list(manifest(multi_label_run)["labels"]["dog-50"]) == ["boxer"]

@@ -28,7 +28,7 @@ def counts(run, stage):
 def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
     for stage in STAGES[:-1]:
         for path in capro.show(stage.name, run=run).values():
-            keys = {"id", "label", "name", "file", "url", "keyword", "term", "lowest"}
+            keys = {"id", "label", "name", "file", "url", "keyword", "term", "lowest", "pair"}
             assert keys & set(pd.read_parquet(path).columns)
     assert stale(run) == {}
     assert capro.clean(run=run, settings={"runtime.batch_size": 5, "train.epochs": 3}) == []
@@ -36,12 +36,13 @@ def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
 
 def test_top_k_touches_nothing_upstream_and_is_remembered(run):
     assert capro.run_stage("match", run=run, settings={"match.top_k": 3}) == ["match"]
-    assert list(stale(run)) == ["evidence", "verdict", "report"]
-    assert capro.clean(run=run) == ["evidence", "verdict", "report"]
+    assert list(stale(run)) == ["evidence", "answers", "verdict", "report"]
+    assert capro.clean(run=run) == ["evidence", "answers", "verdict", "report"]
     assert manifest(run)["anchor_for"].map(len).sum() == 12
     assert capro.clean(run=run, settings={"match.top_k": "default"}) == [
         "match",
         "evidence",
+        "answers",
         "verdict",
         "report",
     ]
@@ -59,11 +60,13 @@ def test_an_edited_class_reruns_only_what_reads_it(run):
     assert capro.clean(run=run) == [
         "fetch",
         "ingest",
+        "edits",
         "classes",
         "prototypes",
         "mine",
         "match",
         "evidence",
+        "answers",
         "verdict",
         "report",
     ]
@@ -154,6 +157,6 @@ def test_a_folder_of_other_things_and_a_newer_format_are_refused(homonym_run, tm
     put(tmp_path / "mine/labels.parquet", "mine")
     with pytest.raises(capro.CaproError, match="is not a run"):
         capro.clean(run=tmp_path / "mine")
-    edit(homonym_run / "run.json", '"format": 2', '"format": 99')
+    edit(homonym_run / "run.json", '"format": 3', '"format": 99')
     with pytest.raises(capro.CaproError, match="Upgrade capro"):
         capro.status(homonym_run)

@@ -18,11 +18,12 @@ from ...data.errors import CaproError
 from ...data.images.decoding import upright
 from ...data.images.locations import Location
 from ...data.tables import text_of
-from ...pipeline import artifacts, formats
+from ...pipeline import artifacts
 from ...pipeline.encoders.backbones import Backbone, load_backbone, save_tensors
 from ...pipeline.encoders.feeding import Transform
 from ...pipeline.encoders.hub import OWN_CONFIG
 from ...pipeline.encoders.images import ImageEncoder
+from . import migration
 from .folder import Card, ModelFolder
 from .network import Heads, by_class
 from .novelty import Novelty
@@ -140,7 +141,7 @@ class Classifier(nn.Module):
 
     def _load(self, folder: ModelFolder) -> None:
         try:
-            stored = formats.model_weights(load_file(folder.weights), self.state_dict())
+            stored = migration.weights(load_file(folder.weights), self.state_dict())
             for name, _ in list(self.novelty.named_buffers()):  # Their sizes depend on the training set.
                 setattr(self.novelty, name, stored[f"novelty.{name}"])
             self.load_state_dict(stored)

@@ -32,7 +32,7 @@ function invitation(screen, run, audit) {
       audit?.result && h("p.audited", {}, audit.result),
       audit?.is_abandoned && h("p.doubt", {}, "The pictures changed during the last audit, so it cannot be finished."),
       h("p", {}, "You judge a random sample, without the scores. The recall needs one audit of each kind."),
-      h("p.soft", {}, "An audit changes no verdict, and says less once they have changed. So fix first, and audit last."),
+      h("p.soft", {}, "Each answer also keeps or drops its own image. An audit says less once other verdicts have changed, so fix first, and audit last."),
       h("div.row", {}, kind, h("label", {}, "Images ", size)),
       h("div.row.end", {}, audit && !audit.is_abandoned && button("Add them to the last audit", extend), start),
     ),

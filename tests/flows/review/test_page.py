@@ -5,6 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import capro
 from capro.pipeline.run import Run
+from capro.stages.feedback.store import Store
 from helpers import CHROMIUM, CLASSES, HOMONYMS, MARKUP, clean_vectors, manifest, vector_rows
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
@@ -83,7 +84,9 @@ def test_questions_and_the_audit_work_by_keyboard_and_survive_a_reload(homonym_r
     assert "score" not in page.locator("main").inner_text()
     page.keyboard.type("nbyyyn\n")
     expect(page.locator(".audited")).to_contain_text("5 random kept labels found a precision of 0.80")
-    assert len(corrected(homonym_run)) == 2
+    audited = Store(Run.at(homonym_run)).answers_to_audit(1)
+    assert corrected(homonym_run) == {asked[0]: "keep", asked[2]: "drop"} | {x.id: x.action for x in audited}
+    assert len({answer.id for answer in audited}) == 5
 
 
 def test_a_long_class_scrolls_to_its_end_on_a_phone_and_markup_stays_text(tmp_path, serve, page):
@@ -133,7 +136,7 @@ def test_back_and_a_reload_return_to_the_same_place(homonym_run, serve, page):
     expect(page.locator(".stage")).not_to_have_text(opened)
     with Run.at(homonym_run).lock():
         page.keyboard.press("k")
-        expect(page.locator("#toast")).to_contain_text("takes effect when the cleaning")
+        expect(page.locator("#toast")).to_contain_text("takes effect as soon as")
     page.keyboard.press("Escape")
     page.get_by_label("Search the whole run").fill("dog-13")
     page.keyboard.press("Enter")

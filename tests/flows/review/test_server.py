@@ -161,7 +161,7 @@ def test_an_answer_waits_for_a_cleaning_and_never_lands_on_another_picture(tmp_p
     action = dropping(next(card for card in cards(client, label="crane") if card["id"] == ids[20]))
     with Run.at(run).lock():
         assert "stored" in client.post("/api/answers", json=action).json()["waiting"]
-        assert "being cleaned" in client.get("/api/overview").json()["notice"]
+        assert "in use" in client.get("/api/overview").json()["notice"]
     assert clean_vectors(tmp_path, rows[5:])["reason"].iloc[15] == "corrected"
     assert "another picture" in client.post("/api/answers", json=action).json()["error"]
     assert client.get("/api/overview").json()["notice"] is None

@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -117,7 +119,7 @@ def test_a_repeated_action_counts_once_and_a_new_one_counts(homonym_run, tmp_pat
         capro.redo(homonym_run)
 
 
-def test_the_store_may_be_sorted_and_keeps_a_column_of_notes(homonym_run):
+def test_the_copy_may_be_sorted_and_keeps_a_column_of_notes(homonym_run):
     for action in ("keep", "drop"):
         capro.correct(homonym_run, said(("bird-0", action), ("bird-1", "drop")))
     file = homonym_run / "corrections.csv"
@@ -127,10 +129,59 @@ def test_the_store_may_be_sorted_and_keeps_a_column_of_notes(homonym_run):
     capro.undo(homonym_run), capro.undo(homonym_run), capro.redo(homonym_run)
     assert corrected(homonym_run) == {"bird-0": "drop", "bird-1": "drop"}
     assert pd.read_csv(file)["My notes"].dropna().tolist() == ["trop flou, é"]
+    assert not list(homonym_run.glob("corrections-*"))
 
-    edited.to_csv(file, index=False, encoding="cp1252")
-    with pytest.raises(capro.CaproError, match="save it as 'CSV UTF-8'"):
-        capro.correct(homonym_run, said(("bird-2", "drop")))
+
+@pytest.mark.parametrize("is_given_at_once", [True, False])
+def test_an_edited_copy_is_never_written_over_and_correct_takes_its_changes(homonym_run, is_given_at_once):
+    capro.correct(homonym_run, said(("bird-0", "drop"), ("bird-1", "drop")))
+    file = homonym_run / "corrections.csv"
+    rows = pd.concat([pd.read_csv(file).assign(action=["drop", "keep"]), said(("bird-2", "drop"))])
+    rows.to_csv(file, index=False)
+    if not is_given_at_once:
+        capro.correct(homonym_run, said(("bird-0", "keep")))
+        [file] = homonym_run.glob("corrections-edited-*.csv")
+    capro.correct(homonym_run, file)
+    first = "drop" if is_given_at_once else "keep"
+    assert corrected(homonym_run) == {"bird-0": first, "bird-1": "keep", "bird-2": "drop"}
+    assert len(list(homonym_run.glob("corrections*"))) == 2 - is_given_at_once
+
+
+@pytest.mark.parametrize(
+    "spoil", [Path.unlink, lambda file: file.write_bytes(b"id,action\nbird-0,drop\xe9\n")]
+)
+def test_no_answer_is_lost_with_the_copy(homonym_run, tmp_path, spoil):
+    said(("bird-0", "drop"), ("bird-1", "drop")).to_csv(file := tmp_path / "mine.csv", index=False)
+    capro.correct(homonym_run, file)
+    spoil(homonym_run / "corrections.csv")
+    capro.clean(run=homonym_run), capro.correct(homonym_run, file)
+    assert corrected(homonym_run) == {"bird-0": "drop", "bird-1": "drop"}
+    assert list(pd.read_csv(homonym_run / "corrections.csv")["id"]) == ["bird-0", "bird-1"]
+
+
+def test_a_damaged_store_is_named_and_its_copy_restores_answers_and_edits(homonym_run, tmp_path):
+    capro.correct(homonym_run, said(("bird-0", "drop")))
+    capro.describe(homonym_run, "crane", "crane: a steel tower for lifting")
+    before = manifest(homonym_run)
+    (homonym_run / "feedback.sqlite").write_bytes(b"no database" * 100)
+    with pytest.raises(capro.CaproError, match=r"feedback\.sqlite is damaged"):
+        capro.undo(homonym_run)
+    (homonym_run / "feedback.sqlite").unlink()
+    copy = (homonym_run / "corrections.csv").rename(tmp_path / "copy.csv")
+    capro.clean(run=homonym_run), capro.correct(homonym_run, copy)
+    assert manifest(homonym_run)["verdict"].equals(before["verdict"])
+
+
+def test_an_action_is_stored_whole_or_not_at_all_and_without_a_write_ahead_log(homonym_run):
+    store = Store(Run.at(homonym_run))
+    store.add("call-1", [Answer("bird-0", "drop")])
+    with pytest.raises(sqlite3.Error), store.transaction():
+        store.undo("call-1")
+        store.add("call-2", [Answer("bird-1", "drop")])
+        raise sqlite3.Error
+    assert [answer.id for answer in store.answers()] == ["bird-0"] and len(store.actions()) == 1
+    with closing(sqlite3.connect(homonym_run / "feedback.sqlite")) as database:
+        assert database.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 
 def test_a_form_survives_a_spreadsheet(tmp_path):
@@ -157,7 +208,7 @@ def test_answers_follow_a_renamed_class_and_wait_for_one_that_is_gone(tmp_path, 
     classes = {"grus": CLASSES["crane"].replace("crane", "grus"), "boxer": CLASSES["boxer"]}
     rows = rows.replace({"label": {"crane": "grus"}})
     clean_vectors(tmp_path, rows.query("label != 'iris'"), classes)
-    assert corrected(run) == {"bird-0": "drop"} and "iris (for dog-131)" in caplog.text
+    assert corrected(run) == {"bird-0": "drop", "dog-131": "drop"} and "iris (for dog-131)" in caplog.text
     clean_vectors(tmp_path, rows, classes | {"iris": CLASSES["iris"]})
     assert corrected(run) == {"bird-0": "drop", "dog-131": "relabel"}
 

@@ -9,20 +9,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capro.data.classes.specs import ClassSpec
+from capro.stages.feedback.propagate import Process
 from capro.stages.judge import doubts, fitting, sampling
-from capro.stages.judge.answers import Answers, Feedback
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.outcomes import REASON_OF, VERDICT_OF, Objection
 from capro.stages.judge.settings import SETTINGS, VerdictSettings
 from capro.stages.judge.sight import Sight
 from capro.stages.judge.subjects import subjects_of
-from capro.stages.judge.verdicts import Judge, decide
+from capro.stages.judge.verdicts import Answers, Judge, decide
 from capro.stages.judge.witnesses import unlike
 from planted import MIXED, plant
 
 
 def verdicts(judge, answers=None, **wanted):
-    return decide(judge, Feedback(answers, answers) if answers else Feedback(), VerdictSettings(**wanted))
+    spread = Process(judge.kernel, judge.score, answers).scores() if answers else judge.score
+    return decide(judge, spread, answers or Answers.none(), VerdictSettings(**wanted))
 
 
 def kept(planted):

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.special import expit, logit
 
+from capro.stages.feedback.propagate import Process
 from capro.stages.judge import learning, lookalikes, mixture, sampling, spreading
-from capro.stages.judge.answers import Answers, Process
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.settings import SETTINGS
-from capro.stages.judge.verdicts import threshold_for
+from capro.stages.judge.verdicts import Answers, threshold_for
 from capro.stages.numerics.vectors import unit
 
 

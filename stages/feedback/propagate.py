@@ -1,53 +1,13 @@
-"""A person's answers. Those to questions spread by a Gaussian process whose prior mean is the score."""
-
-from dataclasses import dataclass, field
+"""Spreading a fair sample of answers to similar images, by a Gaussian process whose prior is the score."""
 
 import numpy as np
 from scipy.special import expit, logit
 
+from ..judge.inputs import Pairs
+from ..judge.settings import SETTINGS
+from ..judge.spreading import Kernel, weighted_sums
+from ..judge.verdicts import Answers
 from ..numerics.vectors import groups
-from .inputs import Pairs
-from .settings import SETTINGS
-from .spreading import Kernel, weighted_sums
-
-
-@dataclass(frozen=True)
-class Answers:
-    """Whether each image belongs to each class. No pair stands twice."""
-
-    image: np.ndarray
-    label: np.ndarray
-    belongs: np.ndarray
-
-    @classmethod
-    def none(cls) -> "Answers":
-        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, bool))
-
-    def among(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-        """The places of those that are about these pairs, and whether each belongs."""
-        places = pairs.find(self.image, self.label)
-        return places[places >= 0], self.belongs[places >= 0]
-
-    def set_in(self, scores: np.ndarray, pairs: Pairs) -> np.ndarray:
-        """The scores of these pairs, with 1 or 0 for each that is answered."""
-        (places, belongs), scores = self.among(pairs), scores.copy()
-        scores[places] = belongs
-        return scores
-
-
-@dataclass(frozen=True)
-class Feedback:
-    """What a person has decided, and the parts of that which may teach something about other images."""
-
-    decided: Answers = field(default_factory=Answers.none)
-    sampled: Answers = field(default_factory=Answers.none)
-    """About images that were put to the person, whatever the answer would be."""
-    picked: Answers = field(default_factory=Answers.none)
-    """About images that the person chose, most likely because they were judged wrongly."""
-
-    @property
-    def teaches(self) -> bool:
-        return bool(len(self.sampled.image) or len(self.picked.image))
 
 
 def odds_of(scores: np.ndarray) -> np.ndarray:
@@ -63,7 +23,7 @@ class Process:
     """The Gaussian process over the judge's P pairs, given a fair sample of answers about them."""
 
     def __init__(self, by_looks: Kernel, prior: np.ndarray, answers: Answers) -> None:
-        self.pairs, self.prior = by_looks.pairs, prior
+        self.pairs, self.prior, self._answers = by_looks.pairs, prior, answers
         self._by_looks, self._mean = by_looks, mean_of(prior)
         self._observed, self._belongs = heard(*answers.among(self.pairs), self.pairs, prior)
 
@@ -79,13 +39,14 @@ class Process:
     def scores(self) -> np.ndarray:
         """The P scores, moved by K_*a (K_aa + noise I)^-1 (y - m_a).
 
-        So an expected answer changes little, and a surprise much.
+        So an expected answer changes little, and a surprise much. The answered pairs have 1 or 0.
         """
         if not len(self._observed):
-            return self.prior
+            return self._answers.set_in(self.prior, self.pairs)
         weights = self._solve(np.where(self._belongs, 1, -1) - self._mean[self._observed])
         moves = weighted_sums(self.kernel, np.arange(len(self.pairs)), self._observed, weights)
-        return np.where(moves == 0, self.prior, expit(odds_of(self.prior) + SETTINGS.answer_gain * moves))
+        moved = np.where(moves == 0, self.prior, expit(odds_of(self.prior) + SETTINGS.answer_gain * moves))
+        return self._answers.set_in(moved, self.pairs)
 
     def covariance(self, places: np.ndarray) -> np.ndarray:
         """N x N, of the pairs at these places: K_** - K_*a (K_aa + noise I)^-1 K_a*."""

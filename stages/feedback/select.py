@@ -1,13 +1,14 @@
-"""Kinds of images that one answer can settle: a form such as drawings, or doubtful images that look alike."""
+"""What to ask a person: single pairs whose answers teach most, and kinds that one answer settles."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .answers import Feedback
-from .settings import SETTINGS, VerdictSettings
-from .verdicts import Judge, scores_given
+from ..judge.settings import SETTINGS
+from ..judge.verdicts import Judge
+from .propagate import Process
 
+_LEAST_DOUBT = 1e-6
 _SIZE, _FEWEST, _MOST_OF_A_FORM = 8, 5, 200
 """In larger groups of doubtful images, too many differ from the majority."""
 
@@ -20,15 +21,47 @@ class Kind:
     is_form: bool
 
 
-def choose(judge: Judge, feedback: Feedback, count: int, skipped: np.ndarray) -> list[Kind]:
+def questions(process: Process, is_open: np.ndarray, count: int) -> np.ndarray:
+    """The places of at most `count` of the open pairs, the most telling first."""
+    score = process.scores()
+    doubt = np.maximum(np.minimum(score, 1 - score), _LEAST_DOUBT) ** SETTINGS.doubt_power
+    pool = _pool(np.flatnonzero(is_open), doubt, max(SETTINGS.question_pool, count))
+    picked = most_telling(process.covariance(pool), doubt[pool], SETTINGS.answer_noise, count)
+    return pool[picked]
+
+
+def most_telling(covariance: np.ndarray, doubt: np.ndarray, noise: float, count: int) -> np.ndarray:
+    """The places of `count` of N pairs, each the best to ask after those before it.
+
+    An answer about j lowers the variance of i by C_ij^2 / (C_jj + noise), whatever the answer is. The best
+    question lowers most the sum of the N variances, each weighted by its `doubt`. It counts for as much as
+    the question itself is in doubt, since an answer that was certain moves nothing.
+    """
+    covariance, doubt = covariance.copy(), doubt.astype(np.float32)
+    picked: list[int] = []
+    for _ in range(min(count, len(doubt))):
+        variance = np.diag(covariance) + noise
+        gain = doubt * (doubt @ covariance**2) / variance
+        gain[picked] = -np.inf
+        best = int(gain.argmax())
+        covariance -= np.outer(covariance[best], covariance[best] / variance[best])
+        picked.append(best)
+    return np.array(picked, np.int64)
+
+
+def _pool(places: np.ndarray, doubt: np.ndarray, size: int) -> np.ndarray:
+    """At most `size` of the places, drawn in proportion to their doubt, and the same every time."""
+    arrival = np.random.default_rng(0).exponential(size=len(doubt))[places] / doubt[places]
+    return np.sort(places[np.argsort(arrival)[:size]])
+
+
+def kinds(judge: Judge, score: np.ndarray, is_open: np.ndarray, count: int) -> list[Kind]:
     """The commonest form, and then the groups in most doubt.
 
     All of a kind have one verdict, so the word of its majority never makes it worse.
     """
-    score, threshold = scores_given(judge, feedback, VerdictSettings())
-    is_kept, doubt = score >= threshold, np.minimum(score, 1 - score) ** SETTINGS.doubt_power
-    is_open = ~judge.is_untagged
-    is_open[feedback.decided.among(judge.pairs)[0]] = is_open[skipped] = False
+    is_kept, doubt = score >= 0.5, np.minimum(score, 1 - score) ** SETTINGS.doubt_power
+    is_open = is_open & ~judge.is_untagged
 
     def likeness(places: np.ndarray) -> np.ndarray:
         looks = judge.looks[judge.pairs.image[places]].astype(np.float32)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from capro.stages.judge import questions
-from capro.stages.judge.answers import Answers, Feedback, Process
+from capro.stages.feedback import select
+from capro.stages.feedback.propagate import Process
 from capro.stages.judge.settings import SETTINGS, VerdictSettings
-from capro.stages.judge.verdicts import decide
+from capro.stages.judge.verdicts import Answers, decide
 from planted import MIXED, plant
 
 
@@ -16,8 +16,11 @@ def answers_at(planted, places):
     return Answers(places, planted.label[places], planted.right[places])
 
 
-def replies_at(planted, places):
-    return Feedback(answers_at(planted, places), sampled=answers_at(planted, places))
+def questions_after(planted, judge, asked, count, skipped=()):
+    process = Process(judge.kernel, judge.score, answers_at(planted, asked))
+    return select.questions(
+        process, ~np.isin(np.arange(len(judge.pairs)), [*asked, *skipped]), count
+    ).tolist()
 
 
 def test_each_question_lowers_the_weighted_variance_most():
@@ -33,7 +36,7 @@ def test_each_question_lowers_the_weighted_variance_most():
     for _ in range(5):
         others = [place for place in range(12) if place not in slow]
         slow.append(max(others, key=lambda j: doubt[j] * (variance(slow) - variance([*slow, j]))))
-    assert questions.most_telling(covariance, doubt, noise, 5).tolist() == slow
+    assert select.most_telling(covariance, doubt, noise, 5).tolist() == slow
 
 
 def test_the_covariance_is_that_of_the_conditioned_process():
@@ -51,12 +54,15 @@ def test_chosen_answers_mend_what_no_witness_saw():
     judge, asked = planted.judge(), []
 
     def errors():
-        verdicts = decide(judge, replies_at(planted, asked), VerdictSettings())
+        answers = answers_at(planted, asked)
+        verdicts = decide(
+            judge, Process(judge.kernel, judge.score, answers).scores(), answers, VerdictSettings()
+        )
         return (verdicts.kept != planted.right).sum()
 
     before = errors()
     for _ in range(4):
-        asked += questions.choose(judge, replies_at(planted, asked), 10).tolist()
+        asked += questions_after(planted, judge, asked, 10)
     assert len(set(asked)) == 40 and before > 120 and errors() < before / 3
 
 
@@ -73,7 +79,7 @@ def test_an_answer_reaches_the_same_form_in_another_class():
 def test_a_flood_of_answers_in_one_class_does_not_silence_the_others(monkeypatch):
     planted = plant([{"right": 60, "dish": 30}, {"right": 20, "stray": 200}]).blind()
     judge = planted.judge()
-    monkeypatch.setattr("capro.stages.judge.answers.SETTINGS", replace(SETTINGS, most_answers=30))
+    monkeypatch.setattr("capro.stages.feedback.propagate.SETTINGS", replace(SETTINGS, most_answers=30))
     asked = [*range(4), *range(60, 64), *range(110, 310)]
     score = Process(judge.kernel, judge.score, answers_at(planted, asked)).scores()
     assert score[64:90].mean() < 0.4 < 0.7 < score[4:60].mean()
@@ -81,5 +87,5 @@ def test_a_flood_of_answers_in_one_class_does_not_silence_the_others(monkeypatch
 
 def test_no_question_is_answered_or_skipped_already_and_they_run_out():
     planted = plant([{"right": 8, "stray": 4}])
-    found = questions.choose(planted.judge(), replies_at(planted, [0, 1]), 50, np.array([2]))
+    found = questions_after(planted, planted.judge(), [0, 1], 50, skipped=[2])
     assert sorted(found) == list(range(3, 12))
