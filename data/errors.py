@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-from .privacy import without_secrets
+from .urls import without_secrets
 
 
 class CaproError(Exception):

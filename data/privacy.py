@@ -5,38 +5,20 @@ A run keeps the user's ids and columns as they are. They are redacted on their w
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_SECRET_WORDS = (
-    "amz|goog|sig|signature|hmac|policy|credentials?|auth|authorization|jwt|bearer|hdnts|hdnea"
-    "|(api|app|access|auth|secret|private)?key|(aws|google)?access(key)?_?id|[a-z]*(token|secret)"
-    "|password|passwd|pwd|session|[a-z]*sess(ion)?id|sid"
-)
-_SECRET_NAME = re.compile(rf"(^|_)({_SECRET_WORDS})(_|$)")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_QUERY = re.compile(r"""[?#;][^\s"<>]*[^\s"<>'.,;:)\]}]""")
-_PARAMETER = re.compile(r"(&amp;|[?#&;])([^?#&;]*)")
+from .urls import SIGNS, without_secrets
 
-_SURE_HOST = r"(?:[\w-]+(?:\.[\w-]+)+|localhost|\[[\w:.]+\])(?::\d+)?"
-_USER, _PASSWORD = r"[\w.%+~@$!=*-]*", r"(?:(?!://)\S)"
-_LOGIN = re.compile(
-    rf"""(?<=://) (?!{_SURE_HOST}[/?\#"']) (?:  # A password may hold a raw @ or /, and a path an @.
-        {_USER}:{_PASSWORD}*?@ (?={_SURE_HOST}/)                  # up to the first name that is surely a host
-      | (?![\w-]+:\d+/) {_USER}:{_PASSWORD}*@ (?=[\w-]+(?::\d+)?/)  # or else the last that may be one
-      | {_USER}(?::[^\s/]*)?@
-      | (?![\w-]+:\d+/) {_USER}:{_PASSWORD}*?@
-    )""",
-    re.VERBOSE,
-)
+UrlFilter = Callable[[str], str]
+"""What is done to the URLs in a text. `str` keeps them whole."""
 
 _URL = r"""(?<!file)://[^\s"<>/][^\s"<>]*"""
 _FOREIGN_START = r"[A-Za-z]:[\\/]|\\\\+[\w.$-]+\\|//[\w$-]+/"
@@ -45,38 +27,31 @@ _LETTER = r"""[^\s"<>|\\/]"""
 _FOLDER = rf"""(?:[^\s"<>|\\/.,:;]+ ){{0,3}}{_LETTER}*[\\/]"""
 
 
-def without_secrets(text: str) -> str:
-    """The text, with no login and no secret parameter in any of its URLs."""
-    if "://" not in text:
-        return text
-    before, mark, rest = _LOGIN.sub("", text).partition("://")
-    return before + mark + _QUERY.sub(_ordinary_parameters, rest)
-
-
-def without_private(text: str, roots: Sequence[Path] = ()) -> str:
+def without_private(text: str, roots: Sequence[Path] = (), urls: UrlFilter = without_secrets) -> str:
     """Without secrets and absolute paths. One under a root becomes relative, and any other its last name."""
-    if "/" not in text and "\\" not in text:
-        return text
-    return _paths(tuple(roots)).sub(_shortened, without_secrets(text))
+    text = urls(text)
+    return _paths(tuple(roots)).sub(_shortened, text) if "/" in text or "\\" in text else text
 
 
-def public(value: Any, roots: Sequence[Path] = ()) -> Any:
+def public(value: Any, roots: Sequence[Path] = (), urls: UrlFilter = without_secrets) -> Any:
     """`without_private` for every text in a cell, or in anything that JSON can hold."""
     if isinstance(value, dict):
-        return {key: public(part, roots) for key, part in value.items()}
+        return {key: public(part, roots, urls) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        parts = [public(part, roots) for part in value]
+        parts = [public(part, roots, urls) for part in value]
         return parts if isinstance(value, list) else tuple(parts)
-    return without_private(value, roots) if isinstance(value, str) else value
+    return without_private(value, roots, urls) if isinstance(value, str) else value
 
 
-def public_ids(ids: pa.ChunkedArray, roots: Sequence[Path]) -> pa.ChunkedArray:
+def public_ids(
+    ids: pa.ChunkedArray, roots: Sequence[Path], urls: UrlFilter = without_secrets
+) -> pa.ChunkedArray:
     """All the ids of a run, `without_private` and still unique. One that needs no change is never renamed."""
     suspects = np.flatnonzero(np.array(pc.match_substring_regex(ids, _suspicious(roots), ignore_case=True)))
     changed = {
         row: redacted
         for row, id_ in zip(suspects.tolist(), ids.take(suspects).to_pylist(), strict=True)
-        if (redacted := without_private(id_, roots)) != id_
+        if (redacted := without_private(id_, roots, urls)) != id_
     }
     if not changed:
         return ids
@@ -84,24 +59,6 @@ def public_ids(ids: pa.ChunkedArray, roots: Sequence[Path]) -> pa.ChunkedArray:
     rows[list(changed)] = len(ids) + np.arange(len(changed))
     names = _numbered(list(changed.values()), taken=ids.filter(rows < len(ids)))
     return pa.chunked_array([*ids.chunks, pa.array(names, ids.type)]).take(rows)
-
-
-def _ordinary_parameters(query: re.Match[str]) -> str:
-    kept, opening = [], ""
-    for mark, parameter in _PARAMETER.findall(query[0]):
-        opening = mark if mark in ("?", "#") else opening
-        if not _is_secret(parameter):
-            kept.append((opening or mark) + parameter)
-            opening = ""
-    return "".join(kept)
-
-
-def _is_secret(parameter: str) -> bool:
-    name, has_value, _ = parameter.partition("=")
-    if has_value and _SECRET_NAME.search("_".join(_WORD.findall(unquote(name))).lower()):
-        return True
-    inner = unquote(unquote(parameter))  # A proxy's URL holds that of the image, encoded once or twice.
-    return inner != parameter and without_secrets(inner) != inner
 
 
 @cache
@@ -136,8 +93,7 @@ def _suspicious(roots: Sequence[Path]) -> str:
     """For Arrow: it matches all that `without_private` would change, and little else."""
     tops = _top_folders() | {part for root in roots for part in root.parts[1:2]}
     local = "|".join(re.escape(name) for name in tops if name.isprintable())
-    secret = rf"://.*(@|[?#;].*(%|{_SECRET_WORDS.replace('_?', '.*')}))"
-    return rf"(?s){secret}|file://|(^|\W)(/({local})\b|[a-z]:[\\/]|\\\\)|(^|[^\w:]|\W:)//"
+    return rf"(?s){SIGNS}|file://|(^|\W)(/({local})\b|[a-z]:[\\/]|\\\\)|(^|[^\w:]|\W:)//"
 
 
 def _numbered(names: list[str], taken: pa.ChunkedArray) -> list[str]:

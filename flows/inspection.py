@@ -15,9 +15,9 @@ from ..data.errors import some
 from ..data.images.locations import locations_of
 from ..data.listing import Listing, read_listing
 from ..data.listing.account import Account
-from ..data.privacy import without_secrets
 from ..data.readers import Source
 from ..data.settings import DataSettings
+from ..data.urls import without_secrets
 from ..pipeline import artifacts
 from ..stages.ingest.probing import problem_of
 from ..stages.numerics.vectors import evenly

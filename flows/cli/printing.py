@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from rich import box
 from rich.table import Table
 
-from ...data.privacy import without_secrets
+from ...data.urls import without_secrets
 from ...pipeline import artifacts
 from ...pipeline.display.console import out
 from ...pipeline.run import Run

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from rich.console import Console
 
 from ...data.errors import CaproError
-from ...data.privacy import without_secrets
+from ...data.urls import without_secrets
 
 # Markup is off, so that square brackets in a caption or a path stay text.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

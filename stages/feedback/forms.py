@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from ...data.errors import CaproError, did_you_mean
 from ...data.images.locations import content_hash
-from ...data.privacy import public_ids, without_secrets
+from ...data.privacy import public_ids
 from ...data.settings import DataSettings
 from ...data.tables import Table, open_table, text_of
 from ...data.tables.memory import MemoryTable, is_in_memory
+from ...data.urls import without_secrets
 from ...pipeline import artifacts, tables
 from ...pipeline.display.roots import roots_of
 from ...pipeline.run import Run
