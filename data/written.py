@@ -15,7 +15,7 @@ RUN_MARKER = "run.json"
 CARD_TITLE = "# A data set cleaned by capro"
 MODEL_CARD_TITLE = "# An image classifier trained by capro"
 
-_HEAD = 4096
+_HEAD = 65_536
 """Bytes at a file's start. They leave room for front matter above a card's title."""
 _BESIDE_A_MODEL = ("weights.safetensors", "resume.safetensors", "metrics.png")
 _JSONL_EXPORT = re.compile(r'\{"file_name": "[^"]+/[\da-f]{8,16}\.\w+", "id": .*, "caption": .*, "score": ')

@@ -224,6 +224,7 @@ def export(
     balance: bool = False,
     link: bool = False,
     keep_names: bool = False,
+    keep_urls: bool = False,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> int:
@@ -231,7 +232,7 @@ def export(
     from .config import opened, remembered_pipeline
     from .export import Options, export_run
 
-    options = Options(format, split, seed, group_by, max_per_class, balance, link, keep_names)
+    options = Options(format, split, seed, group_by, max_per_class, balance, link, keep_names, keep_urls)
     return export_run(remembered_pipeline(opened(run, config, settings)), os.fspath(to), options)
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import re
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
@@ -58,6 +59,11 @@ def file_of(url: str) -> str:
     """Within the folder of downloads. No part of the URL becomes part of a path."""
     name = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:32]
     return f"{name[:3]}/{name[3:]}"
+
+
+def is_download(file: str) -> bool:
+    """Whether its name is one that `file_of` gives."""
+    return bool(re.search(r"[\\/][\da-f]{3}[\\/][\da-f]{29}$", file))
 
 
 def is_fetched(url: str, folder: Path) -> bool:

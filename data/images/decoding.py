@@ -86,7 +86,7 @@ def load(location: Location, at_least: int | None = None) -> Image.Image:
     return decode(location.read(), at_least).image
 
 
-def decode(data: bytes, at_least: int | None = None) -> Decoded:
+def decode(data: bytes, at_least: int | None = None, most_pixels: int = MAX_DECODED_PIXELS) -> Decoded:
     """Decode the first frame. A large JPEG is shrunk on the way, to no less than `at_least` a side."""
     try:
         image = Image.open(io.BytesIO(data), formats=formats())
@@ -97,7 +97,7 @@ def decode(data: bytes, at_least: int | None = None) -> Decoded:
             raise BadImage("too_small")
         if at_least:
             image.draft(None, (at_least, at_least))
-        if image.width * image.height > MAX_DECODED_PIXELS:
+        if image.width * image.height > most_pixels:
             raise BadImage("too_large")
         with _ONE_LARGE_AT_A_TIME if image.width * image.height > _LARGE else nullcontext():
             found = _upright(image, at_least)
@@ -109,7 +109,7 @@ def decode(data: bytes, at_least: int | None = None) -> Decoded:
         raise
     except Exception:  # Pillow's plugins raise nearly every built-in type on damaged input.
         if _lacks_only_its_end(data):
-            return decode(data + _JPEG_END, at_least)
+            return decode(data + _JPEG_END, at_least, most_pixels)
         raise BadImage("unreadable") from None
     return Decoded(found, *((long, short) if found.width >= found.height else (short, long)))
 
@@ -122,6 +122,11 @@ def upright(image: Image.Image, at_least: int | None = None) -> Image.Image:
         return _upright(image, at_least)
     except (OSError, SyntaxError, ValueError):
         raise BadImage("unreadable") from None
+
+
+def is_turned(image: Image.Image) -> bool:
+    """Whether `decode` rotates or mirrors it."""
+    return _orientation(image) in _UPRIGHT
 
 
 def _upright(image: Image.Image, at_least: int | None) -> Image.Image:

@@ -49,8 +49,6 @@ class Collection:
     classes: Sequence[str]
     multi_label: bool
     own: pa.Schema
-    suffix: str
-    """The commonest among the images of all the splits."""
     split: str | None
     """None if the set is not split."""
     folders: Mapping[str, str]

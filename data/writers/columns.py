@@ -9,17 +9,20 @@ import pyarrow.compute as pc
 
 from ..tables import text_of
 
-_ROWS_SEEN = 5
-"""`datasets` takes a JSON field's type from so many rows of a split, and wants the same type in each."""
+_ROWS_SEEN = {"webdataset": 5, "imagefolder": 1000}
+"""`datasets` takes a JSON field's type from at least so many rows of a split, and wants the same in each."""
+_DATE = r"^\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}(Z|[+-]\d\d(:?\d\d)?)?)?$"
+"""What Arrow's JSON reader takes for a timestamp."""
 
 
-def loadable(own: pa.Table, splits: Iterable[np.ndarray], is_json: bool) -> pa.Table:
+def loadable(own: pa.Table, splits: Iterable[np.ndarray], form: str) -> pa.Table:
     """A name that ends in `file_name` would be taken for an image's."""
-    starts, columns = [at[:_ROWS_SEEN] for at in splits], dict[str, pa.ChunkedArray]()
+    starts, columns = [at[: _ROWS_SEEN.get(form)] for at in splits], dict[str, pa.ChunkedArray]()
     for name, cells in zip(own.column_names, own.columns, strict=True):
         while name.endswith(("file_name", "file_names")) or name in columns:
             name += "_"
-        columns[name] = _for_json(cells, starts) if is_json else cells
+        cells = _for_json(cells, starts) if form in _ROWS_SEEN else cells
+        columns[name] = _dates_alike(cells, starts) if form == "imagefolder" else cells
     return pa.table(columns)
 
 
@@ -33,3 +36,17 @@ def _for_json(cells: pa.ChunkedArray, starts: list[np.ndarray]) -> pa.ChunkedArr
         return cells
     texts = (json.dumps(x, default=str) if isinstance(x, list) else text_of(x) for x in cells.to_pylist())
     return pa.chunked_array([list(texts)], pa.string())
+
+
+def _dates_alike(cells: pa.ChunkedArray, starts: list[np.ndarray]) -> pa.ChunkedArray:
+    """A column is read as dates in every split, or as text in every split."""
+    if pa.types.is_temporal(cells.type):
+        cells = pa.chunked_array([["" if x is None else str(x) for x in cells.to_pylist()]], pa.string())
+    if not pa.types.is_string(cells.type):
+        return cells
+    is_date, is_gap = np.array(pc.match_substring_regex(cells, _DATE)), np.array(pc.equal(cells, ""))
+    if (is_date | is_gap).all() and all(is_date[at].any() for at in starts):
+        return pc.if_else(is_gap, None, cells)
+    if any(is_date[at].all() for at in starts):  # A space after a date keeps it text.
+        return pc.if_else(is_date, pc.binary_join_element_wise(cells, " ", ""), cells)
+    return cells

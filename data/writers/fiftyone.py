@@ -1,5 +1,6 @@
 """FiftyOne's own layout, `fiftyone.types.FiftyOneDataset`. It holds the dropped images too."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -38,9 +39,10 @@ def write(collection: Collection, to: Path) -> None:
 
 
 def _sample(collection: Collection, item: Item, name: str) -> dict[str, Any]:
-    def classified(labels: list[str]) -> dict[str, Any] | None:
+    def classified(field: str, labels: list[str]) -> dict[str, Any] | None:
         each: list[dict[str, Any]] = [
             {
+                "_id": {"$oid": _digest(item.id, field, label).hex()},
                 "_cls": "Classification",
                 "label": label,
                 "confidence": item.score,
@@ -55,14 +57,20 @@ def _sample(collection: Collection, item: Item, name: str) -> dict[str, Any]:
     return {
         "filepath": name,
         "_media_type": "image",
+        "_rand": 0.999 + 0.001 * int.from_bytes(_digest(item.id)) / 2**96,  # in FiftyOne's own range
         "tags": list(filter(None, [item.judgement["verdict"], collection.split])),
-        "ground_truth": classified(item.labels),
-        "web_label": classified(item.judgement["web_labels"]),
+        "ground_truth": classified("ground_truth", item.labels),
+        "web_label": classified("web_label", item.judgement["web_labels"]),
         "source_id": item.id,
         "caption": item.caption,
         "score": item.score,
         **{field: item.judgement[field] for field in ("verdict", "reason", "explanation")},
     }
+
+
+def _digest(*parts: str) -> bytes:
+    """As long as an ObjectId, and the same in every export."""
+    return hashlib.sha256(json.dumps(parts).encode()).digest()[:12]
 
 
 def _metadata(collection: Collection, own: dict[str, str]) -> dict[str, Any]:

@@ -24,10 +24,11 @@ def imagefolder(collection: Collection, to: Path) -> None:
             name = f"{collection.folders[item.labels[0]]}/{item.file_name}"
             put(to / name, item)
             metadata.write(json.dumps({"file_name": name, **collection.describe(item)}, default=str) + "\n")
+    numbers = {collection.folders[name]: number for number, name in enumerate(collection.classes)}
+    (_root(collection, to) / "class_to_idx.json").write_text(json.dumps(numbers, indent=1), encoding="utf-8")
 
 
 def webdataset(collection: Collection, to: Path) -> None:
-    """Loaders ask for the image by one key, so all get the commonest suffix. Decoders go by the bytes."""
     numbers = {name: number for number, name in enumerate(collection.classes)}
     for shard, items in enumerate(collection.shards()):
         with tarfile.open(to / f"{collection.split or 'train'}-{shard:05d}.tar", "w") as tar:
@@ -39,16 +40,18 @@ def webdataset(collection: Collection, to: Path) -> None:
                 if not collection.multi_label:
                     texts["cls"] = str(numbers[item.labels[0]])
                 for suffix, data in {
-                    collection.suffix: item.data,
+                    item.suffix: item.data,
                     **{s: t.encode() for s, t in texts.items()},
                 }.items():
                     member = tarfile.TarInfo(f"{item.key}.{suffix}")
                     member.size = len(data)
                     tar.addfile(member, io.BytesIO(data))
-    root = (
-        to.parent if collection.split else to
-    )  # In a split's folder, `datasets` would take it for the data.
-    write_csv(root / "classes.csv", ["cls", "name"], enumerate(collection.classes))
+    write_csv(_root(collection, to) / "classes.csv", ["cls", "name"], enumerate(collection.classes))
+
+
+def _root(collection: Collection, to: Path) -> Path:
+    """In a split's folder, `datasets` would take a list of the classes for the data."""
+    return to.parent if collection.split else to
 
 
 def parquet(collection: Collection, to: Path) -> None:

@@ -10,7 +10,7 @@ _SPLIT_WORD = re.compile(
 """In a name, `datasets` takes this for a split, and then loads that part alone."""
 _DEVICE = re.compile(r"(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(?= *(\.|$))", re.IGNORECASE)
 """Windows cannot open these, with any suffix."""
-_OURS = ("metadata.jsonl", "readme.md")
+_OURS = ("metadata.jsonl", "readme.md", "class_to_idx.json")
 
 
 def safe_names(names: Iterable[str], punctuation: str = "_ .,'()+-") -> list[str]:

@@ -120,7 +120,7 @@ def export(
     split: Annotated[
         str | None, typer.Option(metavar="0.8,0.1,0.1", help="Train, validation and test.")
     ] = None,
-    seed: Annotated[int, typer.Option(help="Of the split.")] = 0,
+    seed: Annotated[int, typer.Option(help="Of the split, and of the order in shards.")] = 0,
     group_by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep its groups in one split.")
     ] = None,
@@ -128,8 +128,11 @@ def export(
     balance: Annotated[
         bool, typer.Option("--balance", help="As many of each class as of the smallest.")
     ] = False,
-    link: Annotated[bool, typer.Option("--link", help="Link to the images, and copy none.")] = False,
+    link: Annotated[bool, typer.Option("--link", help="Link to the images that need no change.")] = False,
     keep_names: Annotated[bool, typer.Option("--keep-names", help="Keep the files' own names.")] = False,
+    keep_urls: Annotated[
+        bool, typer.Option("--keep-urls", help="Keep URLs whole, with queries and passwords.")
+    ] = False,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
@@ -145,6 +148,7 @@ def export(
         balance=balance,
         link=link,
         keep_names=keep_names,
+        keep_urls=keep_urls,
         **given(config, flags),
     )
     out.print(f"Exported {count:,} images to {to}")

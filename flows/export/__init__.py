@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -11,11 +13,14 @@ import pyarrow.compute as pc
 
 from ...data import storage
 from ...data.errors import CaproError, did_you_mean
+from ...data.fetching import is_download
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
 from ...data.privacy import public, public_ids
+from ...data.urls import NumberedUrls, without_secrets
 from ...data.writers import WRITERS, splits
 from ...data.writers.collection import Collection, Item
 from ...data.writers.columns import loadable
+from ...data.writers.features import front_matter
 from ...data.writers.names import class_folders, safe_names
 from ...data.writers.portable import portable
 from ...pipeline import artifacts, tables
@@ -24,8 +29,7 @@ from ...pipeline.display.roots import roots_of
 from ...pipeline.folders import CARD, destination
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
-from ...stages.numerics.vectors import evenly
-from . import choosing, splitting
+from . import choosing, mixing, splitting
 from .card import data_card
 
 _JUDGEMENT = ("verdict", "reason", "explanation", "web_labels")
@@ -33,7 +37,7 @@ _TABLES_READ = (
     *(tables.ROWS, tables.CLASSES, tables.DROPPED, tables.TWINS),
     *(tables.PROTOTYPES, tables.MANIFEST, tables.CLASS_SUMMARY),
 )
-_SUFFIX_SAMPLE = 50
+_STREAMED = ("webdataset", "parquet")
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,10 @@ class Options:
     balance: bool = False
     link: bool = False
     keep_names: bool = False
+    keep_urls: bool = False
 
     def check(self, to: str | Path) -> None:
-        form, has_files = self.form, self.form not in ("webdataset", "parquet")
+        form, has_files = self.form, self.form not in _STREAMED
         faults = {
             f"The format '{form}' is not one of {', '.join(WRITERS)}.{did_you_mean(form, WRITERS)}": (
                 form not in WRITERS
@@ -82,25 +87,35 @@ def export_run(pipeline: Pipeline, to: str | Path, options: Options) -> int:
                 run.read(tables.CLASSES, ["name", "multi_label"]),
             )
         names, multi_label = classes["name"].to_pylist(), classes["multi_label"][0].as_py()
-        own = loadable(own, parts.values(), is_json=form in ("imagefolder", "webdataset"))
+        if form in _STREAMED:
+            parts = {name: mixing.mixed(rows, at, options.seed) for name, at in parts.items()}
+        own = loadable(own, parts.values(), form)
         rows, folders = rows.append_column("key", _keys(rows, options)), _folders(names, labels.values())
-        whole = Collection(
-            iter(()), 0, names, multi_label, own.schema, _commonest_suffix(rows), None, folders
-        )
+        whole = Collection(iter(()), 0, names, multi_label, own.schema, None, folders)
+        redact = partial(public, roots=roots, urls=str if options.keep_urls else NumberedUrls())
+        suffixes = set[str]()
+
+        def counted(item: Item) -> Item:
+            suffixes.add(item.suffix)
+            advance(1)
+            return item
+
         with progress("exporting", len(rows)) as advance:
             for name, at in parts.items():
                 (written / name).mkdir(exist_ok=True)
-                items = _items(
-                    rows.take(at), own.take(at) if own.num_columns else own, roots, options.link, advance
-                )
-                WRITERS[form](replace(whole, items=items, count=len(at), split=name or None), written / name)
-        (written / CARD).write_text(card, encoding="utf-8")
+                with mixing.seekable(rows, at, written) as locations:
+                    cells = own.take(at) if own.num_columns else own
+                    items = map(counted, _items(rows.take(at), cells, locations, redact, options.link))
+                    part = replace(whole, items=items, count=len(at), split=name or None)
+                    WRITERS[form](part, written / name)
+        header = front_matter(whole, suffixes) if form == "webdataset" else ""
+        (written / CARD).write_text(header + card, encoding="utf-8")
     return len(rows)
 
 
 def _chosen_rows(run: Run, options: Options) -> tuple[pa.Table, pa.Table]:
     is_capped = options.max_per_class or options.balance
-    rows, own = _rows(run, roots_of(run), with_dropped=options.form == "fiftyone" and not is_capped)
+    rows, own = _rows(run, options.keep_urls, with_dropped=options.form == "fiftyone" and not is_capped)
     if not is_capped:
         return rows, own
     stays = choosing.capped(run, rows, options.max_per_class, options.balance)
@@ -110,15 +125,17 @@ def _chosen_rows(run: Run, options: Options) -> tuple[pa.Table, pa.Table]:
 def _keys(rows: pa.Table, options: Options) -> pa.Array:
     """By default from the picture alone, so that a path holds the same one in every export."""
     if options.keep_names:
-        names = (PurePosixPath(urlsplit(id_).path if "://" in id_ else x).stem for id_, x in _origins(rows))
+        names: Iterable[str] = map(_own_name, rows["public_id"].to_pylist(), locations_of(rows))
     else:
         names = (content[:16] for content in rows["content"].to_pylist())
     return pa.array(safe_names(names, punctuation="_ ,'()+-" + "." * (options.form != "webdataset")))
 
 
-def _origins(rows: pa.Table) -> Iterator[tuple[str, str]]:
-    for id_, location in zip(rows["public_id"].to_pylist(), locations_of(rows), strict=True):
-        yield id_, location.member or location.file
+def _own_name(id_: str, location: Location) -> str:
+    """A download is stored under a hash of its URL, with which a reader could try out passwords."""
+    if "://" in id_:
+        return PurePosixPath(urlsplit(id_).path).stem
+    return PurePosixPath(without_secrets(id_ if is_download(location.file) else location.name)).stem
 
 
 def _folders(names: list[str], labels: Iterable[pa.ChunkedArray]) -> dict[str, str]:
@@ -126,11 +143,12 @@ def _folders(names: list[str], labels: Iterable[pa.ChunkedArray]) -> dict[str, s
     return class_folders({name: sum(name not in found for found in present) for name in names})
 
 
-def _rows(run: Run, roots: Sequence[Path], with_dropped: bool) -> tuple[pa.Table, pa.Table]:
+def _rows(run: Run, keep_urls: bool, with_dropped: bool) -> tuple[pa.Table, pa.Table]:
     """The manifest's rows, each with its image's location; and apart from those, the user's own columns."""
     manifest = run.read(tables.MANIFEST)
     found = run.read(tables.ROWS, ["content", *LOCATION_COLUMNS])
-    found = found.append_column("public_id", public_ids(manifest["id"], roots))
+    ids = public_ids(manifest["id"], roots_of(run), str if keep_urls else without_secrets)
+    found = found.append_column("public_id", ids)
     wanted = (
         found["content"].is_valid()
         if with_dropped
@@ -145,14 +163,6 @@ def _rows(run: Run, roots: Sequence[Path], with_dropped: bool) -> tuple[pa.Table
     return pa.table(ours | dict(zip(found.column_names, found.columns, strict=True))), pa.table(columns)
 
 
-def _commonest_suffix(rows: pa.Table) -> str:
-    some = rows.take(evenly(len(rows), _SUFFIX_SAMPLE))
-    suffixes = [
-        portable(_read(*row))[1] for row in zip(locations_of(some), some["content"].to_pylist(), strict=True)
-    ]
-    return max(sorted(set(suffixes)), key=suffixes.count)
-
-
 def _read(location: Location, content: str) -> bytes:
     try:
         data = location.read()
@@ -164,25 +174,24 @@ def _read(location: Location, content: str) -> bytes:
 
 
 def _items(
-    rows: pa.Table, own: pa.Table, roots: Sequence[Path], link: bool, advance: Callable[[int], None]
+    rows: pa.Table, own: pa.Table, locations: Iterable[Location], redact: Callable[[Any], Any], link: bool
 ) -> Iterator[Item]:
     """All that a writer learns of an image, without what is private."""
     own_cells = artifacts.each_row(own)
-    for row, location in zip(artifacts.each_row(rows), locations_of(rows), strict=True):
+    for row, location in zip(artifacts.each_row(rows), locations, strict=True):
         data, suffix = portable(original := _read(location, row["content"]))
         score = None if row["score"] is None else round(row["score"], 4)
-        judgement = {name: public(row[name], roots) for name in _JUDGEMENT}
+        judgement = {name: redact(row[name]) for name in _JUDGEMENT}
         yield Item(
             row["key"],
             suffix,
             data,
             row["public_id"],
-            public(row["caption"], roots),
+            redact(row["caption"]),
             row["labels"],
             row["added_labels"],
             score,
-            public(next(own_cells, {}), roots),
+            redact(next(own_cells, {})),
             judgement,
             location.file if link and location.member is None and data == original else None,
         )
-        advance(1)

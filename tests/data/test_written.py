@@ -51,7 +51,7 @@ def export(to, form, splits=(None,), card=CARD_TITLE):
         (folder := to / (split or "")).mkdir(parents=True, exist_ok=True)
         folders = dict(zip(NAMES, NAMES, strict=True))
         WRITERS[form](
-            Collection(iter(items), len(items), NAMES, False, pa.schema([]), "jpg", split, folders), folder
+            Collection(iter(items), len(items), NAMES, False, pa.schema([]), split, folders), folder
         )
     if card:
         put(to / "README.md", card)

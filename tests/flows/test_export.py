@@ -1,23 +1,25 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import datasets
+import numpy as np
 import pandas as pd
 import pytest
 import webdataset
-from PIL import Image
+from PIL import ExifTags, Image
 from torchvision.datasets import ImageFolder
 
 import capro
-from capro.data.images.decoding import formats
+from capro.data.images.decoding import decode, formats
 from capro.data.images.locations import locations_of
 from capro.data.listing import read_listing
 from capro.data.readers import Source
-from helpers import manifest, put
+from helpers import encoded, manifest, picture, put
 
 FIFTYONE = os.environ.get("CAPRO_FIFTYONE_PYTHON")
 
@@ -92,6 +94,9 @@ def test_several_labels_are_exported(run, tmp_path):
     for form in ("parquet", "imagefolder"):
         capro.export(run, to=tmp_path / form, format=form)
         assert sorted(by_datasets(tmp_path / form)) == kept(run)
+    capro.export(run, to=tmp_path / "shards", format="webdataset")
+    shards = datasets.load_dataset(str(tmp_path / "shards"), split="train", cache_dir=tmp_path / "cache")
+    assert sorted("|".join(row["labels"]) for row in shards["json"]) == sorted(x for _, x in kept(run))
 
 
 def test_users_text_becomes_no_path_and_no_formula(run, tmp_path):
@@ -166,7 +171,7 @@ def test_splits_are_stratified_seeded_and_hold_when_the_scrape_grows(run, tmp_pa
 
 @pytest.fixture(scope="module")
 def awkward(_cleaned, tmp_path_factory):
-    """Classes that sound like splits or formulas, and images that plain Pillow would not all open."""
+    """Classes that sound like splits or formulas, and images that plain Pillow would refuse or misread."""
     run = shutil.copytree(_cleaned, tmp_path_factory.mktemp("awkward") / "run")
     names = {"crane": "steam train", "mouse": "test", "palm": "-ve"}
     scrape, classes = (pd.read_csv(run / "scrape" / name) for name in ("scrape.csv", "classes.csv"))
@@ -174,9 +179,17 @@ def awkward(_cleaned, tmp_path_factory):
     for number, form in enumerate(["PNG", "HEIF", "GIF"]):
         Image.open(file := run / f"scrape/images/sailboat-{number}.jpg").save(file, form)
     put(file := run / "scrape/images/sailboat-3.jpg", file.read_bytes()[:-2])
+    clear, exif = picture(1, (160, 160)).convert("RGBA"), Image.Exif()
+    clear.putalpha(picture(2, clear.size).convert("L"))
+    put(run / "scrape/images/sailboat-4.jpg", encoded(clear, "PNG"))
+    for number, orientation in ((5, 6), (6, 1)):
+        exif.update({ExifTags.Base.Orientation: orientation, ExifTags.IFD.GPSInfo: {18: "PRIVATE"}})
+        put(run / f"scrape/images/sailboat-{number}.jpg", encoded(picture(number, clear.size), exif=exif))
+    scrape["sizes"] = [[[n, 0.5]] for n in range(len(scrape))]
+    scrape["by"] = [{"name": "Ann", "tags": ["a"]}] * len(scrape)
     scrape.replace({"label": names}).to_parquet(data := run / "scrape/awkward.parquet")
     capro.clean(data, run=run, classes=classes.replace({"name": names}), until="verdict")
-    capro.correct(run, pd.DataFrame({"id": [f"images/sailboat-{n}.jpg" for n in range(4)], "action": "keep"}))
+    capro.correct(run, pd.DataFrame({"id": [f"images/sailboat-{n}.jpg" for n in range(7)], "action": "keep"}))
     return run
 
 
@@ -191,13 +204,60 @@ def test_every_consumer_gets_every_image_with_its_label(awkward, tmp_path, form,
         "JPEG",
         "PNG",
     }
+    written = [data for part in parts for data, _ in by_capro(part)]
+    judged = sorted(decode(data).image.tobytes() for data, _ in kept(awkward))
+    assert sorted(Image.open(io.BytesIO(data)).convert("RGB").tobytes() for data in written) == judged
+    assert not any(b"PRIVATE" in data for data in written)
     if form == "imagefolder":
         assert sum(len(list(ImageFolder(part))) for part in parts) == len(expected)
     if form != "csv":
         loaded = datasets.load_dataset(str(to), cache_dir=tmp_path / "cache")
         rows = [row for part in loaded.values() for row in part]
         assert list(loaded) == ["train", "validation", "test"][: len(parts)] and len(rows) == len(expected)
-        assert all((row.get("image") or row["jpg"]).size == (160, 160) for row in rows)
+        assert all((row.get("image") or row["jpg"] or row["png"]).size == (160, 160) for row in rows)
+
+
+def by_the_cards_example(to, monkeypatch):
+    monkeypatch.chdir(to)
+    exec(re.search(r"```python(.*?)```", (to / "README.md").read_text(), re.DOTALL)[1], names := {})
+    return list(names["images"])
+
+
+def test_the_cards_example_numbers_the_classes_as_parquet_does(awkward, tmp_path, monkeypatch):
+    for form in ("imagefolder", "parquet"):
+        capro.export(awkward, to=tmp_path / form, format=form, split="80,20", link=form == "imagefolder")
+    rows = pd.read_parquet(tmp_path / "parquet/train")
+    expected = {decode(row.image["bytes"]).image.tobytes(): row.label for row in rows.itertuples()}
+    found = by_the_cards_example(tmp_path / "imagefolder", monkeypatch)
+    assert {image.tobytes(): label for image, label in found} == expected
+    assert [label for _, label in found] != ImageFolder("train").targets
+    assert sum(not file.is_symlink() for file in Path().glob("*/*/*")) == 6  # The first is a plain PNG.
+    assert "keep their owners' rights" in Path("README.md").read_text()
+
+
+def test_a_webdataset_member_has_the_suffix_of_its_bytes(awkward, tmp_path, monkeypatch):
+    count = capro.export(awkward, to=tmp_path / "out", format="webdataset")
+    assert len(by_the_cards_example(tmp_path / "out", monkeypatch)) == count
+    samples = list(webdataset.WebDataset("train-00000.tar", shardshuffle=False))
+    found = {
+        (key, Image.open(io.BytesIO(x[key])).format) for x in samples for key in x.keys() & {"jpg", "png"}
+    }
+    assert found == {("jpg", "JPEG"), ("png", "PNG")}
+
+
+@pytest.mark.parametrize(("form", "read"), [("webdataset", by_webdataset), ("parquet", by_datasets)])
+def test_shards_have_a_seeded_mixed_order(run, tmp_path, form, read):
+    rows = pd.read_csv(run / "scrape/scrape.csv").sort_values("label").head(60)
+    rows["image"] = [{"bytes": (run / "scrape" / name).read_bytes()} for name in rows["image"]]
+    rows.to_parquet(data := tmp_path / "cells.parquet", row_group_size=5, index=False)
+    capro.clean(data, run=run, until="verdict")
+    for name, seed in (("first", 0), ("again", 0), ("other", 1)):
+        capro.export(run, to=tmp_path / name, format=form, seed=seed)
+    first, again, other = (read(tmp_path / name) for name in ("first", "again", "other"))
+    assert first == again != other and sorted(first) == sorted(other)
+    assert {data for data, _ in first} <= {cell["bytes"] for cell in rows["image"]}
+    labels = np.array([label for _, label in first])
+    assert (labels[1:] != labels[:-1]).mean() > 0.3
 
 
 def test_an_export_that_was_killed_is_finished_by_the_same_command(run, tmp_path):
@@ -214,6 +274,9 @@ def test_fiftyone_opens_every_readable_image_with_its_verdict(run, tmp_path, mul
     samples = json.loads((tmp_path / "out/samples.json").read_text())["samples"]
     expected = manifest(run).query("reason != 'unreadable'")["verdict"].to_dict()
     assert {sample["source_id"]: sample["verdict"] for sample in samples} == expected
+    labels = [x for sample in samples for x in (sample["ground_truth"], sample["web_label"]) if x]
+    ids = [label["_id"]["$oid"] for x in labels for label in x.get("classifications", [x])]
+    assert len(set(ids)) == len(ids) and len({sample["_rand"] for sample in samples}) == len(samples)
     if not FIFTYONE:
         pytest.skip("CAPRO_FIFTYONE_PYTHON names no Python that has FiftyOne and its database")
     script = (
@@ -222,6 +285,10 @@ def test_fiftyone_opens_every_readable_image_with_its_verdict(run, tmp_path, mul
         "found.compute_metadata(skip_failures=False)\n"
         "kept = found.match(fo.ViewField('score') > 0.5).first()\n"
         "assert 'Classification' in str(kept.ground_truth) and kept.reason\n"
+        "found.tag_labels('seen', 'ground_truth')\n"
+        "label = getattr(kept.ground_truth, 'classifications', [kept.ground_truth])[0]\n"
+        "assert len(found.select_labels(ids=[label.id])) == 1 and found.count_label_tags()['seen'] > 60\n"
+        "assert found.shuffle(seed=1).values('id') != found.shuffle(seed=2).values('id')\n"
         "print(json.dumps({sample.source_id: sample.verdict for sample in found}))"
     )
     environment = os.environ | {"FIFTYONE_DO_NOT_TRACK": "true"}

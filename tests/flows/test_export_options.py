@@ -49,11 +49,16 @@ def test_links_keep_the_files_own_names(run, tmp_path):
 
 
 def test_a_group_stays_in_one_split_and_odd_columns_load(run, tmp_path):
+    gap = manifest(run)["score"].where(manifest(run)["verdict"] == "keep").argmax()
     with_columns(
         run,
         shoot=lambda n: n // 3,
         weight=lambda n: np.where(n == 4, 1.5, np.nan),
         raw_file_name=lambda n: np.where(n == 4, "a.raw", None),
+        taken=lambda n: np.where(n == gap, None, "2024-05-06"),
+        seen=lambda n: np.where(n == gap, "2024-05-06T07:08:09Z", None),
+        about=lambda n: np.where(n == gap, "spring", "2024-05-06"),
+        day=lambda n: pd.to_datetime(np.where(n == gap, None, "2024-05-06")),
     )
     rows = exported(run, tmp_path / "out", split="60,20,20", group_by="Shoot")
     assert rows.groupby("shoot")["split"].nunique().max() == 1 and rows["split"].nunique() == 3
@@ -61,6 +66,7 @@ def test_a_group_stays_in_one_split_and_odd_columns_load(run, tmp_path):
         "imagefolder", data_dir=str(tmp_path / "out"), cache_dir=str(tmp_path / "c")
     )
     assert sum(map(len, loaded.values())) == len(rows)
+    assert rows["taken"].isna().sum() == 1 and "timestamp" in loaded["test"].features["taken"].dtype
     with pytest.raises(capro.CaproError, match="Did you mean 'shoot'"):
         exported(run, tmp_path / "other", split="80,20", group_by="shot")
 
@@ -86,6 +92,15 @@ def test_a_failed_export_onto_a_mounted_folder_leaves_nothing(run, tmp_path, mon
     with pytest.raises(OSError, match="is gone"):
         capro.export(run, to=to, format="imagefolder")
     assert not list(to.iterdir())
+
+
+def test_the_card_credits_wordnet_where_it_quotes_it(run, tmp_path):
+    classes = pd.read_csv(run / "scrape/classes.csv")[["name"]].assign(definition="a thing")
+    quoted = classes.assign(definition=None, synset="crane.n.05")
+    for name, table in (("own", classes), ("quoted", pd.concat([quoted[:1], classes[1:]]))):
+        capro.clean(run=run, classes=table, until="verdict")
+        capro.export(run, to=tmp_path / name, format="csv", max_per_class=1)
+        assert ("Princeton University" in (tmp_path / name / "README.md").read_text()) == (name == "quoted")
 
 
 def test_names_keep_their_marks_and_open_on_windows():

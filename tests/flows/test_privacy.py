@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import capro
 from capro.data.writers import WRITERS
 from capro.flows.cli import app
-from helpers import QUICK, encoded, manifest, picture, put, write_classes
+from helpers import QUICK, encoded, invoke, manifest, picture, put, said, write_classes
 
 PASSWORD, SIGNATURE = "swordfish", "sealofapproval"
 
@@ -69,11 +69,17 @@ def test_no_secret_and_no_local_path_is_passed_on(host, tmp_path, caplog):
             assert private.encode() not in found, file
 
     samples = json.loads((out / "fiftyone/samples.json").read_text())["samples"]
-    public = [f"http://{host}/1.jpg?{query}" for query in ("w=1", "w=1#2", "w=2")]
+    public = [f"http://{host}/1.jpg{number}" for number in ("", "#2", "#3")]
     public += [*(f"birds/{n}.jpg" for n in range(4)), "first.jpg", "copy.jpg"]
     assert [sample["source_id"] for sample in samples] == public
     assert "/m/0bt9lr" in samples[0]["sources"]
     assert public[1] in (run / "report.html").read_text()
+
+    assert len({sample["sources"] for sample in samples[:3]}) == 3
+    invoke("export", "--run", run, "--to", tmp_path / "whole", "--format", "fiftyone", "--keep-urls")
+    whole = (tmp_path / "whole/samples.json").read_text()
+    assert [sample["source_id"] for sample in json.loads(whole)["samples"][:3]] == urls[:3]
+    assert whole.count(urls[0]) >= 3 and str(tmp_path.parent) not in whole
 
     printed = [caplog.text, capro.inspect(data).describe(whole=True)]
     for arguments in (["show", "manifest"], ["show", "fetch"], ["audit"]):
@@ -82,6 +88,20 @@ def test_no_secret_and_no_local_path_is_passed_on(host, tmp_path, caplog):
         printed.append(done.output)
     assert not [text for text in printed if PASSWORD in text or SIGNATURE in text]
     assert public[1] in printed[-1] and str(files[0]) in printed[-1]
+
+    capro.correct(run, said((public[1], "drop"), (public[2], "keep")), spread=False)
+    assert list(manifest(run)["verdict"][urls[1:3]]) == ["drop", "keep"]
+
+
+def test_a_kept_name_is_no_hash_of_a_url(host, tmp_path):
+    urls = [f"http://me:{PASSWORD}@{host}/{n}.jpg" for n in range(4)]
+    rows = pd.DataFrame({"id": list("abcd"), "image": urls, "label": ["crane", "iris"] * 2})
+    settings = QUICK | {"fetch.allow_private": True}
+    capro.clean(
+        rows, run=tmp_path / "run", classes=write_classes(tmp_path), settings=settings, until="verdict"
+    )
+    capro.export(tmp_path / "run", to=tmp_path / "out", format="fiftyone", keep_names=True)
+    assert sorted(file.stem for file in tmp_path.glob("out/data/*/*")) == list("abcd")
 
 
 def test_without_a_prefect_server_a_cleaning_listens_on_no_port(homonym_run, tmp_path):
