@@ -111,7 +111,7 @@ bench-doubts: ## Measure small scrapes, and whether the classes that come out ba
 bench-ablation: ## Measure each of the paper's ablations
 bench-finetune: ## Measure the paper's parts while fine-tuning, and default fine-tuning: [ARGS=]
 bench-corrections: ## Measure the gain from answers, the audit, and the time of an answer: [ARGS=]
-bench-inputs: $(VENV)/img2dataset/.ready ## Measure fetching, buckets, copies, poor pictures and an unlabelled pool: [ARGS=]
+bench-inputs: $(VENV)/img2dataset/.ready ## Measure fetching, buckets, copies, twins, poor pictures and an unlabelled pool: [ARGS=]
 bench-speed: ## Measure speed and memory beside bare baselines: [ARGS=]
 bench-scale: ## Measure each stage on a million made-up rows: [ARGS=]
 $(BENCHMARKS): $(TOOLS)

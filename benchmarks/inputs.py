@@ -1,4 +1,4 @@
-"""Fetching, reading from a bucket, finding copies and poor pictures, and sorting an unlabelled pool."""
+"""Fetching, reading from a bucket, finding copies, twins and poor pictures, and sorting an unlabelled pool."""
 
 import asyncio
 import io
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from aiohttp import web
-from alterations import are_found, pairs_of, plant
+from alterations import are_found, pairs_of, plant, plant_twins
 from common import BLIND, ROOT, Benchmark, hardware, parser, print_table
 from PIL import Image, ImageEnhance, ImageFilter
 from sklearn.metrics import f1_score, roc_auc_score
@@ -92,6 +92,21 @@ def copies(data: Path, work: Path) -> None:
         for name, run in runs.items()
     )
     print_table(["set", "copies", "pairs of twins"], counts)
+
+
+def twins(data: Path, work: Path) -> None:
+    """Two stretched crops of one photo, under two classes. Pairs of the sets' own photos are listed."""
+    lines = []
+    for name in ("teslas", "pasta", "trees"):
+        benchmark = Benchmark(data / name, work)
+        rows = plant_twins(benchmark.rows(), work)
+        rows.drop(columns="original").to_parquet(table := work / f"{name}-twins.parquet")
+        run = benchmark.clean("-twins", BLIND, until="dedupe", data=table)
+        tied = [*pairs_of(run), *map(set, pd.read_parquet(run / "stages/dedupe/twins.parquet").to_numpy())]
+        planted = [set(crops) for _, crops in rows.groupby("original")["id"]]
+        others = "; ".join(" and ".join(sorted(pair)) for pair in tied if pair not in planted)
+        lines.append([f"`{name}`", len(planted), sum(pair in tied for pair in planted), others])
+    print_table(["set", "planted pairs", "found", "other pairs"], lines)
 
 
 def pool(data: Path, work: Path) -> None:
@@ -207,7 +222,7 @@ def bucket(data: Path, work: Path) -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (fetching, bucket, copies, poor, pool)}
+PARTS = {part.__name__: part for part in (fetching, bucket, copies, twins, poor, pool)}
 
 
 def main() -> None:

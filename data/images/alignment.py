@@ -14,13 +14,17 @@ from PIL import Image, ImageFilter, ImageOps
 from . import fitting
 
 _SIDES = (16, 32, 64)
-_STEPS = (8, 4, 3)
+_STEPS = (4, 4, 3)
 _ASPECT_SLACK, _EDGE_SLACK = 0.06, 0.005
+_LIGHT_CROP = 0.6
+"""The share of a photo's area that a crop keeps if it is a copy. A smaller one may have another subject."""
 _PLAIN = 14
 """Levels of 255 within which a border counts as one colour."""
 _SMEAR, _WHITE = 6, 240
 _UNMARKED = 0.7
 """The share of a photo that a watermark leaves alone."""
+_MOST_REDRAWN, _CLOSE_BY = 0.15, 7
+"""A watermark lightens or darkens a place. Another subject before the same backdrop does both."""
 _DETAIL_CORRELATION, _LEAST_DETAIL = 0.9, 1.5
 
 Box = np.ndarray
@@ -61,7 +65,7 @@ class Picture:
 class Relation(IntEnum):
     NONE = 0
     TWINS = 1
-    """Two crops of one photo, each of which shows something that the other lacks, or is stretched."""
+    """Two crops of one photo that each show something of their own, or one is small or stretched."""
     COPIES = 2
     """One shows nothing that the other lacks."""
 
@@ -69,9 +73,9 @@ class Relation(IntEnum):
 def may_be_related(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For P pairs of sketches, as rows of bytes. Most pairs fail this first part of `relation`."""
     fixed, moving = (x.reshape(-1, _SIDES[0], _SIDES[0]).astype(np.float32) for x in (first, second))
-    boxes = np.tile(fitting.WHOLE, (len(fixed), 1))
     plain, mirrored = (
-        fitting.fit(fixed, x, boxes, _STEPS[0])[1] for x in (moving, moving[:, :, ::-1].copy())
+        fitting.fit(fixed, x, fitting.search(fixed, x), _STEPS[0])[1]
+        for x in (moving, moving[:, :, ::-1].copy())
     )
     return plain | mirrored
 
@@ -79,7 +83,8 @@ def may_be_related(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def relation(first: Picture, second: Picture, tolerance: float) -> Relation:
     for other, box in _aligned(first, [second, second.mirrored()]):
         if _agree(first, other, box, tolerance):
-            if _is_stretched(first, other, box):
+            area = box[2] * box[3]
+            if _is_stretched(first, other, box) or min(area, 1 / area) < _LIGHT_CROP:
                 return Relation.TWINS
             margins = np.concatenate([box[:2], 1 - box[:2] - box[2:]])
             is_within = margins.min() >= -_EDGE_SLACK or margins.max() <= _EDGE_SLACK
@@ -104,12 +109,12 @@ def _inside(pixels: np.ndarray, ground: np.ndarray) -> tuple[int, int, int, int]
 
 def _aligned(first: Picture, others: list[Picture]) -> list[tuple[Picture, Box]]:
     """Those of the others that fit at all, each with where the first lies within it."""
-    boxes = np.tile(fitting.WHOLE, (len(others), 1))
     for side, steps in zip(_SIDES, _STEPS, strict=True):
         moving = np.array([other.grey(side) for other in others], np.float32)
-        boxes, fits = fitting.fit(
-            np.broadcast_to(np.float32(first.grey(side)), moving.shape), moving, boxes, steps
-        )
+        fixed = np.broadcast_to(np.float32(first.grey(side)), moving.shape)
+        if side == _SIDES[0]:
+            boxes = fitting.search(fixed, moving)
+        boxes, fits = fitting.fit(fixed, moving, boxes, steps)
         others, boxes = list(compress(others, fits)), boxes[fits]
         if not others:
             break
@@ -144,11 +149,21 @@ def _agree(first: Picture, second: Picture, box: Box, tolerance: float) -> bool:
     shows_something = shared & (np.minimum(*smooth)[..., 0] < _WHITE)  # Any two whites agree.
     if not shows_something.any() or close[shows_something].mean() < (1 if is_strict else _UNMARKED):
         return False
+    if _redrawn(smooth[0][..., 0] - smooth[1][..., 0], shared, tolerance) > _MOST_REDRAWN:
+        return False
     unmarked = shared & (np.abs(smoother[0] - smoother[1])[..., 0] <= tolerance / 4) & close
     one, other = ((fine - coarse)[..., 0][unmarked] for fine, coarse in zip(smooth, smoother, strict=True))
     if len(one) < shared.sum() / 2:
         return False
     return one.std() >= _LEAST_DETAIL and _correlation(one, other) >= _DETAIL_CORRELATION
+
+
+def _redrawn(difference: np.ndarray, shared: np.ndarray, tolerance: float) -> float:
+    """The share of the overlap that has both lighter and darker pixels close by."""
+    from scipy.ndimage import maximum_filter
+
+    lighter, darker = (maximum_filter(shared & (x > tolerance), _CLOSE_BY) for x in (difference, -difference))
+    return float((lighter & darker)[shared].mean())
 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float:

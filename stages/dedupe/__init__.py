@@ -199,6 +199,6 @@ STAGE = Stage(
     },
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
     follows=["classes"],  # A model can be trained from here on, and must know which table the run read.
-    version=5,
+    version=6,
     effort=5,
 )

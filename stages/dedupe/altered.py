@@ -23,7 +23,7 @@ from ..numerics.vectors import blocks, sample
 _NEIGHBORS = 2
 _LEAST_COSINE = 0.65
 _RECALL, _RECALL_SAMPLE = 0.9, 1000
-_VERSION = 4
+_VERSION = 5
 _SKETCHED = pa.schema([("key", pa.string()), ("sketch", pa.binary())])
 _PAIRS_AT_ONCE = 256
 """So few stay in a core's cache."""

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import capro
 from capro.data.images import fitting
-from capro.data.images.alignment import Picture, Relation, relation
+from capro.data.images.alignment import Picture, Relation, may_be_related, relation
 from capro.pipeline import tables
 from capro.pipeline.run import Run
 from capro.train.loop.dataset import read_training_set
@@ -57,6 +57,39 @@ def test_two_crops_that_each_show_something_of_their_own_are_twins():
     assert related(photo(1).crop((0, 0, 225, 180)), photo(1).crop((15, 0, 240, 180))) == Relation.TWINS
 
 
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        [(0, 0, 175, 180), (65, 0, 240, 180)],
+        [(0, 0, 240, 125), (50, 0, 210, 180)],
+        [(0, 0, 190, 145), (50, 35, 240, 180)],
+    ],
+)
+def test_two_stretched_crops_are_twins_however_they_overlap(boxes):
+    one, other, another_shot = (
+        image.resize((224, 224), box=box)
+        for image, box in [(photo(1), boxes[0]), (photo(1), boxes[1]), (photo(1, detail=9), boxes[1])]
+    )
+    assert related(one, other) == related(ImageOps.mirror(other), one) == Relation.TWINS
+    assert may_be_related(*(np.frombuffer(Picture.of(x).sketch(), np.uint8) for x in (one, other))).all()
+    assert not related(one, another_shot)
+
+
+def test_a_small_crop_is_a_twin_and_no_copy():
+    assert related(photo(1), photo(1).crop((40, 30, 200, 150))) == Relation.TWINS
+
+
+def test_another_subject_before_the_same_backdrop_is_no_watermark():
+    def staged(seed):
+        image = photo(1)
+        subject = np.random.default_rng(seed).integers(60, 200, (7, 10), dtype=np.uint8)
+        image.paste(Image.fromarray(subject).resize((110, 80)), (65, 50))
+        return image
+
+    assert not related(staged(1), staged(2))
+    assert same(marked(photo(1)), ImageOps.flip(marked(ImageOps.flip(photo(1)))))
+
+
 def test_two_products_on_white_that_differ_by_a_print_stay_apart():
     plain, printed = (ImageOps.expand(image, 60, "white") for image in (photo(1), marked(photo(1))))
     assert same(plain, ImageOps.mirror(plain)) and not related(plain, printed)
@@ -100,7 +133,6 @@ def test_squares_are_laid_over_each_other_as_pillow_cuts_them():
     whole, box = picture(1, (256, 256)).convert("F"), np.array([0.06, 0.1, 0.9, 0.85])
     part = whole.resize((32, 32), box=tuple(256 * np.append(box[:2], box[:2] + box[2:])))
     fixed = np.array([part, picture(2).convert("F").resize((32, 32))])
-    boxes, fits = fitting.fit(
-        fixed, np.array([whole.resize((32, 32))] * 2), np.tile(fitting.WHOLE, (2, 1)), 12
-    )
+    moving = np.array([whole.resize((32, 32))] * 2)
+    boxes, fits = fitting.fit(fixed, moving, fitting.search(fixed, moving), 12)
     assert fits.tolist() == [True, False] and boxes[0] == pytest.approx(box, abs=0.01)
