@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from ..classes.specs import label_key
 from ..images.locations import Location
+from ..tables import column_name
 from . import sidecars
 from .base import NO_SPLIT, OTHER_SPLIT, Reading, Sample, Source
 from .tree import Folder
@@ -36,7 +38,16 @@ def samples(source: Source, wanted: Callable[[Folder], bool] = lambda folder: Tr
             labels = tree.labels(folder, labels)
             if source.known.isdisjoint(map(label_key, labels)) and not tree.labelled:
                 labels = _class_in_name(image.stem, source.known) or labels
-            yield Sample(name, Location(str(image)), labels, caption or image.stem, own=own)
+            yield Sample(
+                name, Location(str(image)), labels, caption or image.stem, own=with_folder(own, folder)
+            )
+
+
+def with_folder(own: Mapping[str, Any], folder: Folder) -> Mapping[str, Any]:
+    """A sidecar's fields and the column `folder`, unless the sidecar has a field of that name."""
+    if not folder or "folder" in map(column_name, own):
+        return own
+    return {**own, "folder": "/".join(folder)}
 
 
 def _class_in_name(stem: str, known: frozenset[str]) -> list[str]:

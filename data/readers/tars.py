@@ -16,6 +16,7 @@ from ..images.decoding import is_image
 from ..images.locations import Location
 from . import sidecars, splits
 from .base import OTHER_SPLIT, Reading, Sample, Source
+from .folders import with_folder
 from .tar_members import members
 from .tree import DEEPEST, Folder, Tree
 
@@ -121,6 +122,7 @@ def _tar_samples(tar: Path, source: Source, tree: Tree, wanted: Collection[str |
             labels = _labels(tree, _folder(key), labels) or own_name
             if is_row:
                 id_ = key if len(pictures) < 2 else name.removeprefix("./")
+                own = with_folder(own, _folder(key))
                 yield Sample(id_, files[name] if name in pictures else None, labels, caption, own=own)
 
 

@@ -17,6 +17,7 @@ from ...pipeline.files import digest
 from ...pipeline.run import Run
 from ...stages.dedupe import resized
 from ...stages.numerics import copies
+from . import subfolders
 
 _REMEMBERED = pa.schema([("content", pa.string()), ("split", pa.int8())])
 
@@ -27,16 +28,18 @@ def divide(
     run: Run, rows: pa.Table, shares: Sequence[float], seed: int, group_by: str | None = None
 ) -> dict[str, np.ndarray]:
     """The places of each split's rows, for the splits that get any."""
-    images = run.read(tables.ROWS, ["id", "content", "phash", "colours"])
+    images = run.read(tables.ROWS, ["id", "content", "phash", "colours", *subfolders.COLUMNS])
     images = images.filter(images["content"].is_valid()).combine_chunks()
-    group_of_image = _groups(run, images, group_by)
-    exported, first, group = np.unique(
-        group_of_image[artifacts.positions(rows["id"], images["id"])], return_index=True, return_inverse=True
-    )
-
     file = _file(run, shares, seed, group_by)
     remembered = artifacts.read_table(file) if file.exists() else _REMEMBERED.empty_table()
     known = np.array(artifacts.rows_for(images["content"], remembered, "content")["split"].fill_null(-1))
+
+    group_of_image = _groups(run, images, group_by)
+    if not group_by:
+        group_of_image = subfolders.joined(images, run.read(tables.DROPPED), group_of_image, known, shares)
+    exported, first, group = np.unique(
+        group_of_image[artifacts.positions(rows["id"], images["id"])], return_index=True, return_inverse=True
+    )
     split_of_group = _earlier(group_of_image, known)
 
     label, is_kept = _rarest_labels(rows["labels"]), np.array(pc.list_value_length(rows["labels"])) > 0
@@ -64,7 +67,7 @@ def divide(
 
 
 def outside_training(run: Run, shares: Sequence[float]) -> pa.ChunkedArray:
-    """The contents of the images that an export with these shares keeps from training, with their copies."""
+    """The contents of the images that an export with these shares keeps from training, with their groups."""
     if run.fault(tables.MANIFEST):
         raise CaproError(f"train.split needs verdicts. Run: capro clean --run {run.path}")
     kept = run.read(tables.MANIFEST, ["id", "labels"])
@@ -97,9 +100,10 @@ def _sharing(run: Run, images: pa.Table, column: str) -> np.ndarray:
     """Each image, and the first with the same cell in the user's column. An empty cell ties nothing."""
     manifest = run.read(tables.MANIFEST)
     own = {column_name(name): name for name in manifest.column_names[len(tables.MANIFEST.columns) :]}
+    own.setdefault("id", "id")
     if (name := own.get(f"source_{column_name(column)}") or own.get(column_name(column))) is None:
         raise CaproError(f"The data has no column '{column}' to group by.{did_you_mean(column, own)}")
-    cells = artifacts.rows_for(images["id"], manifest.select(["id", name]))[name].to_pylist()
+    cells = manifest[name].take(artifacts.positions(images["id"], manifest["id"])).to_pylist()
     texts = pa.chunked_array([[text_of(cell).strip() or None for cell in cells]], pa.string())
     return np.column_stack([np.arange(len(images)), artifacts.positions(texts, texts)])
 

@@ -140,6 +140,6 @@ STAGE = Stage(
     outdated=lambda job: encoding.unfinished(job, "ingest") or unlabelled.waiting(job) or _touched_image(job),
     superseded=lambda job: unlabelled.waiting(job) or inputs.why_changed(job.run),
     prepare=prepare,
-    version=6,
+    version=7,
     effort=3,
 )

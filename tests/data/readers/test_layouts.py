@@ -186,7 +186,7 @@ def test_a_sidecar_gives_its_caption_and_its_other_fields(tmp_path, suffix):
     )
     found = listing(write(tmp_path, files))
     assert sorted(found.rows["caption"].to_pylist()) == sorted(ROWS["caption"])
-    assert found.own[0].as_py() == ({"By": "Ann"} if is_json else None)
+    assert found.own[0].as_py() == ({"By": "Ann"} if is_json else {}) | {"folder": "crane"}
 
 
 def test_two_close_readings_are_both_named_with_the_setting_that_picks_one(tmp_path):
