@@ -1,4 +1,4 @@
-"""Fetching, reading from a bucket, finding copies, twins and poor pictures, and sorting an unlabelled pool."""
+"""Fetching, reading from a bucket, finding copies, twins and poor pictures, and sorting a pool."""
 
 import asyncio
 import io
