@@ -3,6 +3,7 @@ VENV = .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.ready
 TOOLS = $(VENV)/.tools
+APART = $(VENV)/img2dataset/.ready $(VENV)/old-runtimes/.ready
 INSTALL = $(BIN)/uv pip install --compile-bytecode --python
 FAISS = $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 
@@ -74,13 +75,14 @@ tutorial: $(READY) ## Run every command of docs/tutorial.md
 runs/clipart-scrape/classes.csv: | $(READY)
 	@$(BIN)/python examples/clipart.py $(@D)
 
-test: lint $(VENV)/img2dataset/.ready ## Run ruff, mypy and pytest: [ARGS=]
+test: lint $(APART) ## Run ruff, mypy and pytest: [ARGS=]
 	$(BIN)/pytest $(TOGETHER) $(ARGS)
 
-test-lowest: $(VENV)/img2dataset/.ready ## Run the tests on the lowest versions that pyproject.toml allows: [ARGS=]
+test-lowest: $(APART) ## Run the tests on the lowest versions that pyproject.toml allows: [ARGS=]
 	$(BIN)/uv venv -q --allow-existing --seed --python $(BIN)/python $(VENV)/lowest
 	$(INSTALL) $(VENV)/lowest -q --resolution lowest-direct -e ".[$(FAISS),dev]"
 	@ln -sfn ../img2dataset $(VENV)/lowest/img2dataset
+	@ln -sfn ../old-runtimes $(VENV)/lowest/old-runtimes
 	$(VENV)/lowest/bin/pytest $(TOGETHER) $(ARGS)
 
 gpu-check: $(TOOLS) ## Run the GPU tests and benchmarks. Once the models have been fetched, it needs no network
@@ -98,6 +100,12 @@ lint: $(TOOLS)
 $(VENV)/img2dataset/.ready: | $(READY)
 	@$(BIN)/uv venv -q --allow-existing --seed --python $(BIN)/python $(@D)
 	@$(INSTALL) $(@D) -q img2dataset
+	@touch $@
+
+# Exported models are tested in these. ONNX Runtime 1.17 needs numpy 1, and has no wheel for Python 3.13.
+$(VENV)/old-runtimes/.ready: | $(READY)
+	@$(BIN)/uv venv -q --allow-existing --python '>=3.11,<3.13' $(@D)
+	@$(INSTALL) $(@D) -q 'onnxruntime==1.17.*' 'opencv-python-headless==4.11.*' 'numpy<2' pillow
 	@touch $@
 
 fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weights that did not see it: [ARGS=]

@@ -4,7 +4,10 @@ The names below are the public surface; docs/api.md describes them. Training is 
 because `capro.train` is the trainer's package.
 """
 
+import os
 from typing import TYPE_CHECKING, Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this when any library imports it.
 
 from .data.errors import CaproError
 from .flows.api import (

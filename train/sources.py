@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ..data.errors import CaproError
 from ..data.images.locations import LOCATION_COLUMNS
 from ..pipeline import tables
-from ..pipeline.encoders.hub import CENTRAL_SQUARE, FEEDING, ModelRef
+from ..pipeline.encoders.hub import CENTRAL_SQUARE, FEEDING, ModelRef, View
 from ..pipeline.files import digest
 from ..pipeline.run import Run
 from .model.folder import Card, ModelFolder
@@ -23,7 +23,7 @@ _UNCOVERED = {*LOCATION_COLUMNS, "score"}
 class StoredEncoder(NamedTuple):
     model: ModelRef
     size: int | None
-    by_central_square: bool
+    view: View
 
 
 class Guidance(NamedTuple):
@@ -109,4 +109,5 @@ def stored_encoder(run: Run) -> StoredEncoder | None:
     if record is None or "brought" in record.counts:
         return None
     model = ModelRef(record.settings["images.model"], record.inputs["the model"])
-    return StoredEncoder(model, record.settings["images.size"], record.inputs[FEEDING] == CENTRAL_SQUARE)
+    view: View = "square" if record.inputs[FEEDING] == CENTRAL_SQUARE else "library"
+    return StoredEncoder(model, record.settings["images.size"], view)

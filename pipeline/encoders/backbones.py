@@ -17,7 +17,7 @@ from ...data.errors import CaproError, some
 from ..files import atomic, write_json
 from . import feeding
 from .feeding import IMAGENET_MEAN, IMAGENET_STD, LibraryTransform, Transform
-from .hub import OWN_CONFIG, OWN_WEIGHTS, ModelRef, find_model, takes_central_square
+from .hub import OWN_CONFIG, OWN_WEIGHTS, ModelRef, View, find_model, takes_central_square
 
 _NEVER_USED = ("pooler.", "mask_token")
 """Weights that a checkpoint may lack. Without a pooler, a token serves."""
@@ -38,6 +38,8 @@ class Blueprint:
     """Whether a transformers model has a trained pooler."""
     feeding: dict[str, Any] | None = None
     """The library's own preprocessing. Without it, a picture's central square is normalised as above."""
+    stretches: bool = False
+    """Whether the whole picture, stretched to a square, takes the place of its central square."""
 
 
 class Backbone(nn.Module):
@@ -46,7 +48,11 @@ class Backbone(nn.Module):
     def __init__(self, blueprint: Blueprint, network: nn.Module) -> None:
         super().__init__()
         self.blueprint, self.network = blueprint, network
-        self.transform = Transform(blueprint.size, tuple(blueprint.mean), tuple(blueprint.std))
+        self.source: ModelRef | None = None
+        """Where its pretrained weights were loaded from."""
+        self.transform = Transform(
+            blueprint.size, tuple(blueprint.mean), tuple(blueprint.std), stretches=blueprint.stretches
+        )
         if blueprint.feeding:
             self.transform = LibraryTransform.of(blueprint.library, blueprint.feeding)
         resizes = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
@@ -87,16 +93,15 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str
 
 
 def load_backbone(
-    model: str | ModelRef, size: int | None = None, pretrained: bool = True, by_central_square: bool = False
+    model: str | ModelRef, size: int | None = None, pretrained: bool = True, view: View = "library"
 ) -> Backbone:
-    """An encoder in evaluation mode, for images of `size` pixels a side (by default, its own).
-
-    `by_central_square` feeds it a picture's central square, whatever its library would do.
-    """
+    """An encoder in evaluation mode, for images of `size` pixels a side (by default, its own)."""
     name = model if isinstance(model, str) else model.name
     try:
         if (Path(name) / OWN_CONFIG).exists():
-            return _own(Path(name), size, pretrained)
+            backbone = _own(Path(name), size, pretrained)
+            backbone.source = ModelRef(name, "") if pretrained else None
+            return backbone
         if not pretrained and "/" not in name and not Path(name).is_dir():
             blueprint = Blueprint("timm", {"architecture": name.partition(".")[0]}, size or 224)
             return Backbone(blueprint, _build(blueprint))
@@ -105,7 +110,10 @@ def load_backbone(
         if not config:
             raise CaproError("it holds no config.json")
         load = _from_timm if "architecture" in config else _from_transformers
-        return load(ref, config, size, pretrained, by_central_square or takes_central_square(ref.name))
+        view = "square" if view == "library" and takes_central_square(ref.name) else view
+        backbone = load(ref, config, size, pretrained, view)
+        backbone.source = ref if pretrained else None
+        return backbone
     except MemoryError:
         raise
     except Exception as error:  # What a model raises on the wrong input or files is its own choice.
@@ -158,7 +166,7 @@ def _timm_network(source: str, size: int, **options: Any) -> nn.Module:
 
 
 def _from_timm(
-    ref: ModelRef, config: dict[str, Any], size: int | None, pretrained: bool, is_square: bool
+    ref: ModelRef, config: dict[str, Any], size: int | None, pretrained: bool, view: View
 ) -> Backbone:
     inputs = config.get("pretrained_cfg", config)
     size = size or inputs.get("input_size", [224])[-1]
@@ -170,18 +178,19 @@ def _from_timm(
         size,
         tuple(inputs.get("mean", IMAGENET_MEAN)),
         tuple(inputs.get("std", IMAGENET_STD)),
-        feeding=None if is_square else feeding.timm_feeding(network, size),
+        feeding=feeding.timm_feeding(network, size) if view == "library" else None,
+        stretches=view == "whole",
     )
     return Backbone(blueprint, network)
 
 
 def _from_transformers(
-    ref: ModelRef, config: dict[str, Any], size: int | None, pretrained: bool, is_square: bool
+    ref: ModelRef, config: dict[str, Any], size: int | None, pretrained: bool, view: View
 ) -> Backbone:
     from transformers import AutoModel
 
     unmasked = {"mask_ratio": 0.0} if "mask_ratio" in config else {}  # ViT-MAE hides patches at random.
-    blueprint = _transformers_blueprint(ref, config | unmasked, size, is_square)
+    blueprint = _transformers_blueprint(ref, config | unmasked, size, view)
     if not pretrained:
         return Backbone(blueprint, _build(blueprint))
     network, loading = AutoModel.from_pretrained(
@@ -193,18 +202,16 @@ def _from_transformers(
     backbone = Backbone(
         replace(blueprint, pooled=not any("pooler" in key for key in missing)), _vision_part(network)
     )
-    if not (blueprint.feeding or is_square):
+    if view == "library" and not blueprint.feeding:
         log.warning(f"{ref.name} does not say how its images are prepared, so ImageNet's way is assumed.")
     return backbone
 
 
-def _transformers_blueprint(
-    ref: ModelRef, config: dict[str, Any], size: int | None, is_square: bool
-) -> Blueprint:
+def _transformers_blueprint(ref: ModelRef, config: dict[str, Any], size: int | None, view: View) -> Blueprint:
     from transformers import AutoImageProcessor
 
     inputs = ref.read_json("preprocessor_config.json")
-    if not is_square and (inputs or ref.read_json("processor_config.json")):
+    if view == "library" and (inputs or ref.read_json("processor_config.json")):
         processor = AutoImageProcessor.from_pretrained(ref.name, revision=ref.hub_revision)
         fed = feeding.resized("transformers", feeding.transformers_feeding(processor), size)
         return Blueprint("transformers", config, LibraryTransform.of("transformers", fed).size, feeding=fed)
@@ -215,6 +222,7 @@ def _transformers_blueprint(
         size or (min(own_size.values()) if isinstance(own_size, dict) else own_size),
         tuple(inputs.get("image_mean", IMAGENET_MEAN)),
         tuple(inputs.get("image_std", IMAGENET_STD)),
+        stretches=view == "whole",
     )
 
 

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -19,11 +19,12 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class Transform:
-    """From an RGB picture to a 3 x H x W tensor: its central square, resized and normalised."""
+    """From an RGB picture to a 3 x H x W tensor: its central square or all of it, resized and normalised."""
 
     size: int
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    stretches: bool = field(default=False, kw_only=True)
 
     @property
     def decode_size(self) -> int:
@@ -40,6 +41,8 @@ class Transform:
 
     def view(self, image: Image.Image) -> Image.Image:
         """What the encoder sees of a picture."""
+        if self.stretches:
+            return image.resize((self.size, self.size), Image.Resampling.BICUBIC)
         return ImageOps.fit(image, (self.size, self.size), Image.Resampling.BICUBIC)
 
     def normalise_batch(self, pixels: Tensor) -> Tensor:

@@ -2,8 +2,9 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...data.errors import CaproError
 from ...data.walking import walk
@@ -14,10 +15,12 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 DEFAULT_IMAGE_MODEL = "facebook/dinov2-small"
 OWN_CONFIG, OWN_WEIGHTS = "encoder.json", "encoder.safetensors"
 """The image encoder in the folder of a model trained here."""
-
+_LICENCE_FILES = ("README.md", "LICENSE", "LICENSE.txt", "LICENSE.md", "NOTICE", "NOTICE.txt", "NOTICE.md")
 
 FEEDING, CENTRAL_SQUARE, BY_LIBRARY = "the preprocessing", "the central square", "by its library"
 """How pictures are fed to an image encoder, as a stage records it."""
+View = Literal["library", "square", "whole"]
+"""What an encoder sees: what its library would show it, the central square, or all, stretched to a square."""
 
 
 class ModelRef(NamedTuple):
@@ -69,6 +72,17 @@ def find_model(name: str) -> ModelRef:
         ) from None
 
 
+def licence_files(model: ModelRef) -> list[Path]:
+    """Its card, licence and notice, if it has them. The hub is asked only if the card is not cached."""
+    from huggingface_hub import snapshot_download
+
+    folder = Path(model.name) if model.is_folder else _fetch(model.name, "config.json", model.revision).parent
+    if not model.is_folder and not (folder / "README.md").exists():
+        with suppress(Exception):  # Training works offline. The hub client raises its HTTP library's errors.
+            snapshot_download(model.name, revision=model.revision, allow_patterns=list(_LICENCE_FILES))
+    return [folder / name for name in _LICENCE_FILES if (folder / name).is_file()]
+
+
 def _fetch(name: str, filename: str, revision: str | None = None) -> Path:
     from huggingface_hub import try_to_load_from_cache
 
@@ -78,7 +92,10 @@ def _fetch(name: str, filename: str, revision: str | None = None) -> Path:
         raise FileNotFoundError(filename)  # The cache knows that the hub has none.
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download(name, filename, revision=revision))
+    file = Path(hf_hub_download(name, filename, revision=revision))
+    if filename == "config.json":  # A model's first download. Training on it may happen offline.
+        licence_files(ModelRef(name, file.parent.name))
+    return file
 
 
 def _timm_repository(name: str) -> str | None:

@@ -62,7 +62,7 @@ class Encoders:
         }
         if settings.encoder in by_name:
             return by_name[settings.encoder]()
-        encoder = StoredEncoder(find_model(settings.encoder), None, by_central_square=True)
+        encoder = StoredEncoder(find_model(settings.encoder), None, view="whole")
         return Encoding(encoder, self._encoded(encoder))
 
     def best(self) -> Encoding:
@@ -80,13 +80,13 @@ class Encoders:
         return self._sight() if of_sight + error >= of_images and self._gives_its_vectors(sight) else images
 
     def backbone(self, encoder: StoredEncoder) -> Backbone:
-        (name, revision), size, by_central_square = encoder
+        (name, revision), size, view = encoder
         found = find_model(name)
         if found.is_folder and found.revision != revision:
             raise CaproError(
                 f"{name} has changed since it encoded the images. Run: capro clean --run {self.run.path}"
             )
-        return once_per_process(load_backbone, ModelRef(found.name, revision), size, True, by_central_square)
+        return once_per_process(load_backbone, ModelRef(found.name, revision), size, True, view)
 
     def _images(self) -> Encoding:
         return Encoding(stored_encoder(self.run), self._read(tables.IMAGE_VECTORS))
@@ -113,7 +113,7 @@ class Encoders:
         if len(texts) < len(self.data.classes):
             return None
         model = ModelRef(record.settings["sight.model"], record.inputs["the model"])
-        encoder = StoredEncoder(model, texts[0]["side"], by_central_square=False)
+        encoder = StoredEncoder(model, texts[0]["side"], view="library")
         return Encoding(
             encoder, self._read(tables.SIGHT_VECTORS), np.array([row["vector"] for row in texts], np.float32)
         )

@@ -21,7 +21,7 @@ from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.settings import build
 from ..distributed import World
-from ..model import curves, metrics, report
+from ..model import curves, metrics, notice, report
 from ..model.classifier import Classifier
 from ..model.curves import History
 from ..model.folder import Card, ModelFolder
@@ -170,6 +170,10 @@ class Fitting:
                 own = self.own_trial.measurement(model, trainer, folder.path) if self.own_trial else None
         human = self.human_trial.measurement(model, trainer, folder.path) if self.human_trial else None
         model.save(folder)
+        if model.backbone:
+            base = model.backbone.source
+            text = notice.of_base_model(base) if base else notice.FROM_SCRATCH
+            (folder.path / notice.NOTICE).write_text(text, encoding="utf-8")
         artifacts.write_table(folder.path / "labels.parquet", _labels_table(trainer.data, labels))
         artifacts.write_table(folder.fingerprints, self.seen.table)
 

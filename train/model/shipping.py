@@ -20,7 +20,7 @@ from ...pipeline.display.activity import working
 from ...pipeline.encoders.hub import OWN_CONFIG, OWN_WEIGHTS
 from ...pipeline.files import write_json
 from ...pipeline.folders import check_free, whole_folder
-from . import onnx_export
+from . import notice, onnx_export
 from .classifier import Classifier
 from .folder import BASES, MEANINGS, Card, ModelFolder
 
@@ -28,7 +28,13 @@ _LEAST_AGREEMENT, _MADE_UP = 0.8, 8
 _USAGE = {
     "onnx": "`model.onnx` takes `pixels` (N x 3 x H x W, float32) and gives `scores` and `known`. "
     "`model.json` has the classes, the threshold and the preprocessing. "
-    "`python example.py PHOTO` needs only onnxruntime and Pillow.",
+    "`python example.py PHOTO` needs only onnxruntime and Pillow.\n\n"
+    "**ONNX Runtime sends telemetry, on phones too.** To stop it, set `ORT_DISABLE_TELEMETRY=1` in the "
+    "environment before the library is loaded, as `example.py` does.\n\n"
+    f"The graph has IR version {onnx_export.IR_VERSION} and opset {onnx_export.OPSET}. "
+    "capro's exports of MobileNetV3, SigLIP 2 and DINOv2 were tried in ONNX Runtime 1.17 and 1.32. The first "
+    "two also run in OpenCV 4.11 and 5.1, but DINOv2 crashes both. "
+    "Compare any other runtime or encoder with `example.py` before you ship it.",
     "hub": '```python\nimport capro\n\nprint(capro.Classifier("THIS_FOLDER").predict(["photo.jpg"]))\n```',
 }
 _HUB_HEADER = "---\nlibrary_name: capro\npipeline_tag: image-classification\n---"
@@ -52,7 +58,10 @@ def export(folder: Path, to: Path, form: str, int8: bool, images: Sequence[bytes
         else:
             _write_hub(model, folder, written)
         check = _checked(model, written, form, images) if model.backbone else ""
-        (written / "README.md").write_text(_model_card(model, form, check), encoding="utf-8")
+        terms = notice.in_folder(folder) if model.backbone else ""
+        if terms:
+            (written / notice.NOTICE).write_text(terms, encoding="utf-8")
+        (written / "README.md").write_text(_model_card(model, form, check, terms), encoding="utf-8")
     log.info(check)
     return to
 
@@ -115,7 +124,7 @@ def _write_hub(model: Classifier, folder: Path, to: Path) -> None:
         write_json(to / OWN_CONFIG, public(json.loads((folder / OWN_CONFIG).read_text(encoding="utf-8"))))
 
 
-def _model_card(model: Classifier, form: str, check: str) -> str:
+def _model_card(model: Classifier, form: str, check: str, terms: str) -> str:
     card = model.card
     basis, measured = card.best_figures or ("", {})
 
@@ -143,6 +152,7 @@ def _model_card(model: Classifier, form: str, check: str) -> str:
         else "It was not measured on images that it had not seen.",
         table(["metric", "value", "meaning"], figures) if figures else "",
         as_text(" ".join(Card(**_public_card(model)).sentences())),
+        notice.summary(terms),
         "## Classes",
         table(["number", "class"], [[str(number), name] for number, name in enumerate(model.classes)]),
     ]

@@ -1,11 +1,15 @@
 """A model in use: from Python, as ONNX, as a folder for the hub, in `evaluate`, and in its report."""
 
+import contextlib
 import json
 import re
 import runpy
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
@@ -18,6 +22,7 @@ import capro
 from capro.flows.cli import app
 from helpers import MARKUP, ROOT, command, put, vector_rows
 
+OLD_PYTHON = Path(sys.prefix, "old-runtimes/bin/python")
 BRIEF = {"train.epochs": 5}
 NAMES = ["bird-val0.jpg", "hand-val0.jpg", "sailboat-val1.jpg"]
 
@@ -66,12 +71,18 @@ def test_the_onnx_graph_and_its_example_match_the_model(
         assert known == pytest.approx(expected["known"][:count].to_numpy(), abs=1e-3)
 
     assert not holds_a_path(to, tmp_path)
-    assert len((to / "example.py").read_text().splitlines()) == 10
-    monkeypatch.setattr("sys.argv", ["example.py", str(files[2])])
-    capsys.readouterr()
-    example = runpy.run_path(str(to / "example.py"))
-    assert example["known"] == pytest.approx(expected["known"][2], abs=0.1)
-    assert capsys.readouterr().out.strip() == str(list(expected["labels"][2]) or "none of these")
+    deep = tmp_path / "16 bits.png"
+    Image.fromarray(np.array(Image.open(files[2]).convert("L")) * np.uint16(257)).save(deep)
+    for file in (files[2], deep):
+        monkeypatch.setattr("sys.argv", ["example.py", str(file)])
+        [predicted] = model.predict(file).itertuples()
+        capsys.readouterr()
+        example = runpy.run_path(str(to / "example.py"), run_name="__main__")
+        assert example["known"] == pytest.approx(predicted.known, abs=1e-3)
+        assert example["scores"] == pytest.approx(predicted.scores, abs=1e-3)
+        assert capsys.readouterr().out.strip() == str(list(predicted.labels) or "none of these")
+    card = (to / "README.md").read_text()
+    assert "ORT_DISABLE_TELEMETRY=1" in card and ("no pretrained weights" in card) == (kind != "frozen")
 
 
 def test_a_folder_for_the_hub_stands_alone(trained, tmp_path, monkeypatch):
@@ -95,6 +106,7 @@ def test_a_folder_for_the_hub_stands_alone(trained, tmp_path, monkeypatch):
     assert (
         "pipeline_tag: image-classification" in card and "human labels" in card and "| 3 | sailboat |" in card
     )
+    assert "licence is apache-2.0" in card and "Apache License" in (to / "NOTICE.md").read_text()
     assert not (to / "labels.parquet").exists() and json.loads((to / "model.json").read_text())["finished"]
 
 
@@ -131,20 +143,65 @@ def test_evaluate_uses_what_is_named_and_names_what_it_does_not_know(homonym_run
     assert "10 of 14 rows" in caplog.text and "irs (4). Did you mean 'iris'?" in caplog.text
 
 
-def test_the_phone_model_is_small_in_int8_and_is_checked_on_the_runs_images(run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    model = capro.fit(run, name="phone", config="configs/phone.toml", settings=BRIEF)
+@pytest.fixture(scope="module")
+def phone(_cleaned, tmp_path_factory):
+    """The model's folder, and its export in int8."""
+    folder = tmp_path_factory.mktemp("phone")
+    run = shutil.copytree(_cleaned, folder / "run")
+    with contextlib.chdir(folder):
+        model = capro.fit(run, name="phone", config="configs/phone.toml", settings=BRIEF)
+    return model, capro.export_model(model, to=folder / "small", int8=True)
+
+
+def test_the_phone_model_is_small_in_int8_and_is_checked_on_the_runs_images(phone):
+    model, to = phone
     card = capro.load_model(model).card
     assert "mobilenet" in card.encoder and "taught by timm/resnet18" in card.encoder
     assert card.validation["top1"] > 0.9
-    to = capro.export_model(model, to=tmp_path / "small", int8=True)
     check = json.loads((to / "check.json").read_text())
     assert (to / "model.onnx").stat().st_size < 6e6 and check["agreement"] > 0.9 and not check["made_up"]
     assert "of 50 images of the run" in (to / "README.md").read_text()
 
 
+def test_the_phone_model_names_its_base_model_and_carries_its_licence(phone):
+    model, to = phone
+    card, notice = (to / "README.md").read_text(), (to / "NOTICE.md").read_text()
+    assert all(words in card for words in ("timm/mobilenetv3_large_100.ra_in1k", "apache-2.0", "ImageNet"))
+    assert notice == (model / "NOTICE.md").read_text() and "END OF TERMS AND CONDITIONS" in notice
+
+
+def test_the_phone_model_sees_the_side_of_a_picture_unless_it_was_trained_on_central_squares(phone, tmp_path):
+    blank, marked = Image.new("RGB", (300, 100)), Image.new("RGB", (300, 100))
+    marked.paste("white", (0, 0, 90, 100))
+    scores = capro.Classifier(phone[0]).predict([blank, marked])["scores"]
+    assert scores[0] != pytest.approx(scores[1], abs=1e-3)
+
+    stored = shutil.copytree(phone[0], tmp_path / "stored")
+    blueprint = json.loads((stored / "encoder.json").read_text())
+    del blueprint["stretches"]
+    (stored / "encoder.json").write_text(json.dumps(blueprint))
+    scores = capro.Classifier(stored).predict([blank, marked])["scores"]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-5)
+
+
+@pytest.mark.skipif(not OLD_PYTHON.exists(), reason="`make test` installs the old runtimes")
+def test_the_phone_model_runs_in_old_runtimes_and_stays_small_as_ort(phone, trained, tmp_path):
+    graph, photo = phone[1] / "model.onnx", trained[1][0]
+    pixels = capro.Classifier(phone[0]).transform(Image.open(photo))[None].contiguous().numpy()
+    np.save(tmp_path / "pixels.npy", pixels)
+    expected = np.append(*onnxruntime.InferenceSession(graph).run(None, {"pixels": pixels}))
+    script = Path(__file__).with_name("old_runtimes.py")
+    subprocess.run([OLD_PYTHON, script, graph, tmp_path / "pixels.npy", tmp_path], check=True)
+    for runtime in ("onnx", "ort", "opencv"):
+        assert np.load(tmp_path / f"{runtime}.npy") == pytest.approx(expected, abs=1e-3)
+    assert (tmp_path / "model.ort").stat().st_size < 6e6
+    assert subprocess.check_output([OLD_PYTHON, phone[1] / "example.py", photo], text=True) == "['crane']\n"
+
+
 def test_an_export_that_disagrees_with_its_model_is_not_written(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("capro.train.model.onnx_export._pixels", lambda *_: torch.ones(1, 3, 64, 64).numpy())
+    monkeypatch.setattr(
+        "capro.train.model.onnx_example.preprocess", lambda *_: torch.ones(1, 3, 64, 64).numpy()
+    )
     with pytest.raises(capro.CaproError, match="so it was not written"):
         capro.export_model(trained[0], to=tmp_path / "out")
     assert not (tmp_path / "out").exists()
