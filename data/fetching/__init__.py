@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ..images.locations import Location
 from ..settings import AtMost, Section
 from ..tables import parts_of
 from .headers import Header
@@ -64,6 +65,11 @@ def file_of(url: str) -> str:
 def is_download(file: str) -> bool:
     """Whether its name is one that `file_of` gives."""
     return bool(re.search(r"[\\/][\da-f]{3}[\\/][\da-f]{29}$", file))
+
+
+def public_name(location: Location) -> str:
+    """That of a download is a hash of its whole URL, from which a short password could be guessed."""
+    return "" if is_download(location.file or "") else location.name
 
 
 def is_fetched(url: str, folder: Path) -> bool:

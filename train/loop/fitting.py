@@ -71,6 +71,7 @@ class Fitting:
             backbone = encoders.backbone(encoding.encoder) if encoding.encoder else None
             network, feed = networks.frozen(encoding.vectors, data, settings), VectorFeed(encoding.vectors)
             size = f" at {backbone.transform.size} px" if backbone else ""
+            size += ", on the whole picture" if encoding.encoder and encoding.encoder.view == "whole" else ""
             taught = f", taught by {self.teacher.name}" if self.teacher else ""
             facts |= {"encoder": f"{encoding.name}{size}{taught}", "encoders_compared": encoders.merits}
             self.trainer = Trainer(network, data, feed, settings, world)

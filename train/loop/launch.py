@@ -70,6 +70,8 @@ def train_model(
             fitting = Fitting(
                 run, card, guide(val or _remembered_validation(run, card), settings), runtime, world
             )
+            if old and not changes and old.encoder != fitting.model.card.encoder:
+                changes.append("its encoder changed")
             world.collect(None)  # All have read the old card before the leader replaces it.
             if leads:
                 if old and changes and (old.finished or folder.checkpoint.exists()):

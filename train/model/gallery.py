@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...data.errors import CaproError
+from ...data.fetching import public_name
 from ...data.images.locations import Location, locations_of
 from ...pipeline.display.pages import thumbnail, write_page
 from .report import TEMPLATES
@@ -48,7 +49,7 @@ class Gallery:
                 "title": group[1],
                 "count": self._counts[group],
                 "pictures": [
-                    facts | {"file": place.name, "url": thumbnail(place, _SIDE)}
+                    facts | {"file": public_name(place), "url": thumbnail(place, _SIDE)}
                     for place, facts in self._shown[group]
                 ],
             }

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.errors import some
+from ...data.fetching import public_name
 from ...data.images.locations import locations_of
 from ...pipeline import artifacts
 from ...pipeline.display.pages import data_url, rendered, thumbnail, write_page
@@ -77,7 +78,7 @@ def _findings(card: Card, measured: Measurement) -> dict[str, Any]:
             "pictures": [
                 {
                     "id": id_,
-                    "file": place.name,
+                    "file": public_name(place),
                     "url": thumbnail(place, _SIDE),
                     "label": words[label],
                     "score": score,
