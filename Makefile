@@ -112,7 +112,7 @@ fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weig
 	@$(BIN)/python benchmarks/fit_judge.py $(ARGS)
 
 bench-languages: ## Measure a cleaning of German captions
-bench-hard: ## Measure swapped labels, `unlike` for a medium, a sample of the images, and a broad class
+bench-hard: ## Measure `unlike` for a medium, several scrapes in one run, a broad class, and judging one class again
 bench-quality: ## Measure cleaning and accuracy beside baselines: [ARGS=]
 bench-tags: ## Measure the labels that are added to tagged photos
 bench-doubts: ## Measure small scrapes, and whether the classes that come out badly are doubted

@@ -15,7 +15,7 @@ from alterations import are_found, pairs_of, plant
 from common import ROOT, Benchmark
 from PIL import Image, ImageOps
 
-RELEASE = "d4d4755"
+RELEASE = "82ce171"
 DATA = ROOT.parent / "shared" / "benchmarks"
 MOSAICS, PLANTED = 20_000, 200
 
@@ -34,7 +34,7 @@ torch.set_num_threads(1)
 files = [f"{sys.argv[1]}/{number}.jpg" for number in range(256)]
 rows = pa.table({"file": files, **dict.fromkeys(["member", "offset", "length"], [None] * 256)})
 transform, batches = Transform(224, IMAGENET_MEAN, IMAGENET_STD), list(np.arange(256).reshape(-1, 32))
-feed = ImageFeed(rows, transform, *((0, False) if sys.argv[2] == "old" else (1, torch.device("cpu"))))
+feed = ImageFeed(rows, transform, 1, torch.device("cpu"))
 list(feed.batches(batches[:1], 0, True))
 started = time.process_time()
 host_only = (feed.views(rows, 0, True) for rows in batches)
@@ -85,9 +85,15 @@ def inputs(name: str) -> list[object]:
 
 
 def first(work: Path) -> Iterator[Row]:
+    def seconds(name: str, old: bool) -> float:
+        started = time.perf_counter()
+        cleaning(work, f"{name}-{old}", *inputs(name), old=old)
+        python(_COMMAND, "train", "--run", work / f"{name}-{old}", work=work, old=old)
+        return time.perf_counter() - started
+
     for name, cache in (("trees", "every cache empty"), ("guitars", "the shared cache warm")):
-        ours, theirs = (cleaning(work, f"{name}-{old}", *inputs(name), old=old) for old in (False, True))
-        yield faster(f"the default cleaning of `{name}`, {cache}", RELEASE, ours, theirs)
+        ours, theirs = (seconds(name, old) for old in (False, True))
+        yield faster(f"the default cleaning and training of `{name}`, {cache}", RELEASE, ours, theirs)
 
 
 def agreement(work: Path) -> Iterator[Row]:

@@ -58,20 +58,17 @@ def peer_scores(tested: Benchmark, run: Path) -> dict[str, dict[str, float]]:
         Peers(tested, run),
         Run.at(
             tested.clean(
-                "-test", {"data.unlabelled": "mine"}, data=tested.folder / "test.csv", until="encode-images"
+                "-test", {"data.unlabelled": "mine"}, data=tested.folder / "test.csv", until="ingest"
             )
         ),
     )
     rows, kept = test.read(tables.ROWS), peers.kept_by_capro
-    vectors = np.stack(
-        test.read(tables.IMAGE_VECTORS).to_pandas().set_index("id").loc[rows["id"].to_pylist(), "vector"]
-    )
+    vectors = peers.viewer().images(rows)
     found = {
         name: peers.probe_scores(peers.vectors, labels, vectors) for name, labels in peers.choices.items()
     }
-    found["DINOv2 probe"] = peers.probe_scores(peers.vectors, kept, vectors)
-    found["SigLIP probe"] = peers.probe_scores(peers.seen(), kept, peers.seen(rows))
-    found["zero-shot"] = peers.seen(rows, size=224) @ peers.class_texts().T
+    found["capro's labels"] = peers.probe_scores(peers.vectors, kept, vectors)
+    found["zero-shot"] = vectors @ peers.class_texts().T
 
     def scored(scores: np.ndarray) -> dict[str, float]:
         columns = {"id": rows["id"].to_pylist(), "scores": list(scores), "known": scores.max(axis=1)}
@@ -110,15 +107,7 @@ def phone_row(benchmark: Benchmark, run: Path) -> list[object]:
 
 def measure(benchmarks: list[Benchmark]) -> None:
     accuracy, honesty, phones = [], [], []
-    peers = [
-        "zero-shot",
-        "SigLIP probe",
-        "DINOv2 probe",
-        "web labels",
-        "cleanlab",
-        "SigLIP alone",
-        "true labels",
-    ]
+    peers = ["zero-shot", "capro's labels", "web labels", "cleanlab", "true labels"]
     for benchmark in benchmarks:
         tested, title = with_test_set(benchmark), f"`{benchmark.folder.name}`"
         run = tested.clean("" if tested is benchmark else "-thirds", benchmark.left_out)

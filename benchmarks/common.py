@@ -23,12 +23,16 @@ ROOT = Path(__file__).resolve().parents[1]
 SETTINGS = {"runtime.prefect": False, "evidence.weights": "default"}
 SMALL_IMAGES = {"images.size": 126}
 BLIND = {"sight.model": "none"}
-RAW_SCRAPES = ["trees", "sports", "pasta", "snacks", "lawns", "guitars"]
+CLOSED = ["rocks", "fish", "desk", "thefts"]
+"""No feature, wording or number was chosen with these in view."""
+RAW_SCRAPES = [
+    *("trees", "sports", "pasta", "snacks", "lawns", "nutrients", "teslas", "logos", "clouds", "streetfood"),
+    *("flowers", "pharaohs", "space", "shapes", "aliens", *CLOSED),
+]
 FLICKR = ["homonyms", "clean", "lookalikes", "flickr-tags"]
 SMALL_SETS = ["vegetables", "breeds", *FLICKR]
 """Their images have 128 pixels."""
-SETS = [*RAW_SCRAPES, *SMALL_SETS]
-CLASS_FOLDS = 4
+SETS = [*RAW_SCRAPES, "guitars", *SMALL_SETS]
 
 
 def parser(description: str | None, sets: Sequence[str] = ()) -> argparse.ArgumentParser:
@@ -74,10 +78,6 @@ class Benchmark:
     def left_out_weights(self) -> Path:
         """Those that `make fit-judge` learned without this set."""
         return (self.work / f"without-{self.folder.name}.json").resolve()
-
-    def fold_weights(self, fold: int) -> Path:
-        """The same, whose weights for missing labels have not seen this fold of its classes either."""
-        return self.left_out_weights.with_suffix(f".fold-{fold}.json")
 
     @property
     def is_multi_label(self) -> bool:

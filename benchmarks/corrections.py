@@ -4,7 +4,7 @@ Each set is judged with weights that did not see it.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from capro.stages.feedback import ties
 from capro.stages.feedback.answer import Answer, Origin
 from capro.stages.feedback.store import new_call
 
-AT_A_TIME = 10
+AT_A_TIME, QUESTIONS = 10, 60
 KEPT = ["keep", "relabel"]
 AUDITS, AUDIT_SIZE = 200, 100
 
@@ -52,12 +52,10 @@ class Trial:
         kept = labels["verdict"].isin(KEPT)
         return labels[["id", "label"]].assign(kept=kept, right=self.benchmark.are_right(labels))
 
-    def quality(self, labels: pd.DataFrame) -> np.ndarray:
-        """Precision and recall, as score.py has them."""
-        kept = labels[labels["kept"]]
-        return np.array(
-            [kept["right"].mean(), len(kept.merge(self.right_as_given)) / len(self.right_as_given)]
-        )
+    def quality(self, labels: pd.DataFrame, without: Collection[str] = ()) -> np.ndarray:
+        """Precision and recall, as score.py has them, without the images that have these ids."""
+        kept, right = (x[~x["id"].isin(without)] for x in (labels[labels["kept"]], self.right_as_given))
+        return np.array([kept["right"].mean(), len(kept.merge(right)) / len(right)])
 
     def answers(self, pairs: pd.DataFrame, wrong: np.ndarray | bool = False) -> pd.DataFrame:
         actions = np.where(self.benchmark.are_right(pairs) ^ wrong, "keep", "drop")
@@ -69,12 +67,18 @@ class Trial:
         self.seconds.append(time.perf_counter() - started)
 
 
-def by_questions(trial: Trial, wrong_share: float) -> dict[int, np.ndarray]:
+def by_questions(trial: Trial, wrong_share: float = 0) -> dict[int, list[np.ndarray]]:
+    """For each count: with the answered images, without them, and had the same answers not spread."""
     trial.forget()
-    wrong, found = np.random.default_rng(0).permutation(100) < 100 * wrong_share, {}
-    for asked in range(0, 100, AT_A_TIME):
-        trial.correct(trial.answers(capro.questions(trial.run, AT_A_TIME), wrong[asked : asked + AT_A_TIME]))
-        found[asked + AT_A_TIME] = trial.quality(trial.labels())
+    wrong, found = np.random.default_rng(0).permutation(QUESTIONS) < QUESTIONS * wrong_share, {}
+    given = []
+    for count in range(AT_A_TIME, QUESTIONS + 1, AT_A_TIME):
+        given.append(trial.answers(capro.questions(trial.run, AT_A_TIME), wrong[count - AT_A_TIME : count]))
+        trial.correct(given[-1])
+        answers, labels = pd.concat(given), trial.labels()
+        action = trial.start.merge(answers, how="left")["action"].to_numpy()
+        alone = trial.start.assign(kept=np.where(pd.isna(action), trial.start["kept"], action == "keep"))
+        found[count] = [trial.quality(labels), trial.quality(labels, answers["id"]), trial.quality(alone)]
     return found
 
 
@@ -142,7 +146,7 @@ def report_words(trials: list[Trial]) -> None:
         trial.forget()
         session, name = session_on(Run.at(trial.run)), trial.start["label"].min()
         session.labels_described(session.edits(name, None, "a toy"))
-        term = "dry, uncooked pasta" if "pasta" in trial.name else "a close-up"
+        term = "a close-up"
         started = time.perf_counter()
         session.labels_described(session.edits(name, None, term))
         seconds, changed = time.perf_counter() - started, capro.describe(trial.run, name, unlike=term)
@@ -157,17 +161,17 @@ def shown(pair: np.ndarray) -> str:
 
 
 def report_questions(trials: list[Trial]) -> None:
-    found = []
-    for trial in trials:
-        true, sloppy = by_questions(trial, 0), by_questions(trial, 0.1)
-        found.append(
-            [trial.quality(trial.start), by_kinds(trial, 5), true[20], true[30], true[100], sloppy[100]]
-        )
+    found, answered = [], [by_questions(trial) for trial in trials]
+    for trial, true in zip(trials, answered, strict=True):
+        sloppy = by_questions(trial, 0.1)[QUESTIONS][0]
+        found.append([trial.quality(trial.start), by_kinds(trial, 5), true[30][0], true[60][0], sloppy])
     names = [*(trial.name for trial in trials), "mean"]
     rows = (
         [name, *map(shown, row)] for name, row in zip(names, [*found, np.mean(found, axis=0)], strict=True)
     )
-    print_table(["set", "no answer", "5 kinds", "20 questions", "30", "100", "100, a tenth wrong"], rows)
+    print_table(["set", "no answer", "5 kinds", "30 questions", "60", "60, a tenth wrong"], rows)
+    means = ([n, *map(shown, np.mean([each[n] for each in answered], axis=0))] for n in (30, 60))
+    print_table(["answers", "all images", "those not answered", "all, with no spreading"], means)
 
 
 def report_audits(trials: list[Trial]) -> None:
@@ -182,7 +186,7 @@ def main() -> None:
         "audits": report_audits,
         "words": report_words,
     }
-    options = parser(__doc__, [*RAW_SCRAPES, "vegetables", "breeds"])
+    options = parser(__doc__, RAW_SCRAPES)
     options.add_argument("--only", nargs="*", choices=list(reports), default=list(reports))
     options.add_argument("--rows", type=int, default=200_000, help="of the made-up run; 0 for none")
     given = options.parse_args()

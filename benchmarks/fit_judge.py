@@ -1,129 +1,197 @@
-"""Learn the judge's weights from the sets' truth, and measure each set with weights that did not see it."""
+"""Learn the judge's weights from the sets' truth, and measure each set with weights that did not see it.
+
+It reads the stored features, so it needs no picture and no model. `--extract` measures the features anew.
+"""
 
 import sys
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-from common import BLIND, CLASS_FOLDS, FLICKR, SETS, Benchmark, hardware, parser, print_table
+import feature_tables
+import learning
+import numpy as np
+from common import CLOSED, RAW_SCRAPES, SETS, Benchmark, hardware, parser, print_table
+from feature_tables import STORED, Example
+from learning import Figures
 
-from capro.flows.config import sections
-from capro.pipeline import artifacts
-from capro.pipeline.run import Run
-from capro.pipeline.stage import Context, Job
-from capro.stages import evidence
-from capro.stages.evidence.gathering import gather
-from capro.stages.judge import SHIPPED_WEIGHTS, learning
-from capro.stages.judge.combiner import Weights
-from capro.stages.judge.inputs import Pairs
-from capro.stages.verdict.classes import expected_precision
+from capro.stages.judge import SHIPPED_WEIGHTS
+from capro.stages.judge.judge import Judge
+from capro.stages.judge.model import Weights
+from capro.stages.judge.prompts import FORMS
 
+FAMILIES = ("text", "form", "visual", "rivals", "caption")
+SIBLINGS = ("flowers", "teslas", "streetfood", "guitars")
 
-@dataclass(frozen=True)
-class Figures:
-    precision: float
-    recall: float
-    expected: float
-
-    def __str__(self) -> str:
-        return f"{self.precision:.3f} / {self.recall:.3f}"
+ByName = Mapping[str, Weights]
 
 
-def errors(figures: Iterable[Figures]) -> tuple[float, float]:
-    gaps = [0, *(each.precision - each.expected for each in figures)]
-    return round(min(gaps), 3), round(max(gaps), 3)
+def measure(examples: Sequence[Example], weights: ByName, variant: str = "given") -> dict[str, Figures]:
+    chosen = (x for x in examples if x.variant == variant)
+    return {x.name: learning.figures(x, learning.verdicts(x, weights[x.name])) for x in chosen}
 
 
-def group_of(name: str) -> str:
-    """Sets that share photos are left out together."""
-    return "Flickr" if name in FLICKR else name
+def mean(found: Mapping[str, Figures], names: Sequence[str] = RAW_SCRAPES) -> Figures | str:
+    rows = [found[name] for name in names if name in found]
+    return Figures(*np.mean(rows, axis=0)) if rows else ""
 
 
-@dataclass(frozen=True)
-class Lessons:
-    on_labels: list[learning.Lesson]
-    on_missing: list[learning.Lesson]
-
-
-def lessons_of(benchmark: Benchmark, folder: Path) -> Lessons:
-    run = Run.at(folder)
-    with TemporaryDirectory() as scratch:
-        job = Job(run, run.inputs(), sections(run.settings()))
-        gathered = gather(Context(job, evidence.STAGE, Path(scratch), None))
-        truth = benchmark.read("truth.csv")
-        truth = truth.assign(label=truth["label"].str.split("|")).explode("label")
-        pairs = pa.Table.from_pandas(truth[["id", "label"]])
-        image, label = artifacts.pair_positions(pairs, gathered.ids, gathered.classes["name"])
-        known = (image >= 0) & (label >= 0)
-        case, true = gathered.case, Pairs(image[known], label[known], len(gathered.classes))
-        return Lessons(list(learning.lessons(case, true)), list(learning.lessons_on_missing(case, true)))
-
-
-def learn(lessons: Mapping[str, Lessons], without: str | None = None) -> Weights:
-    """The sets of a group count as much together as any other set alone."""
-    names = [name for name in lessons if group_of(name) != without]
-    sizes = Counter(map(group_of, names))
-    taught = [
-        replace(x, weight=x.weight / sizes[group_of(name)]) for name in names for x in lessons[name].on_labels
-    ]
-    learned = {"learned_from": names, **learn_missing(lessons)}
-    return learning.learn(taught).model_copy(update=learned)
-
-
-def learn_missing(lessons: Mapping[str, Lessons], without: Sequence[int] = ()) -> dict[str, Any]:
-    """Only a tagged set can teach that, so classes are left out. With no such set, capro's own stand."""
-    if not any(each.on_missing for each in lessons.values()):
-        return Weights.read(SHIPPED_WEIGHTS).model_dump(include={"missing", "missing_without_sight"})
-    return learning.learn_missing([x for each in lessons.values() for x in each.on_missing], without)
-
-
-def write_folds(benchmark: Benchmark, lessons: Mapping[str, Lessons]) -> None:
-    """Weights that have seen neither the set nor a fold of its classes, which are numbered by name."""
-    weights, classes = Weights.read(benchmark.left_out_weights), len(benchmark.read("classes.csv"))
-    for fold in range(CLASS_FOLDS):
-        learned = learn_missing(lessons, range(fold, classes, CLASS_FOLDS))
-        weights.model_copy(update=learned).write(benchmark.fold_weights(fold))
-
-
-def measure(benchmark: Benchmark, run: Path) -> Figures:
-    found = benchmark.score(run / "manifest.parquet")
-    classes: Any = (
-        pd.read_parquet(run / "classes.parquet").fillna({"expected_precision": 0}).to_dict("records")
+def with_errors(
+    weights: Weights, examples: Sequence[Example], left_out: ByName, besides: str = ""
+) -> Weights:
+    counted = (x for x in examples if x.variant.startswith("given") and x.name != besides)
+    return learning.with_errors(
+        weights, ((x, learning.figures(x, learning.verdicts(x, left_out[x.name]))) for x in counted)
     )
-    return Figures(found["precision"], found["recall"], expected_precision(classes) or 0)
+
+
+def printed_range(expected: float, weights: Weights) -> tuple[float, float]:
+    fewest, most = weights.with_sight.errors
+    return max(1 - most * (1 - expected), 0), 1 - fewest * (1 - expected)
+
+
+def report_quality(examples: Sequence[Example], left_out: ByName, shipped: Weights) -> None:
+    found, as_shipped = measure(examples, left_out), measure(examples, dict.fromkeys(left_out, shipped))
+    bare, blind = (
+        measure(examples, left_out, "bare"),
+        measure(examples, dict.fromkeys(left_out, shipped), "given blind"),
+    )
+    ranges = {name: printed_range(x.expected, left_out[name]) for name, x in found.items()}
+    web = {
+        x.name: x.right[x.as_given & ~x.table.flag("is_candidate")].mean()
+        for x in examples
+        if x.variant == "given"
+    }
+    rows: list[list[object]] = [
+        [
+            f"`{x}`",
+            f"{web[x]:.2f}",
+            y,
+            "{:.2f} ({:.2f} to {:.2f})".format(y.expected, *ranges[x]),
+            as_shipped[x],
+            bare.get(x, ""),
+            blind[x],
+        ]
+        for x, y in found.items()
+    ]
+    for title, names in {"mean of the raw scrapes": RAW_SCRAPES, "mean of the closed ones": CLOSED}.items():
+        if total := mean(found, names):
+            labels = np.mean([web[name] for name in names if name in web])
+            others = (mean(each, names) for each in (as_shipped, bare, blind))
+            rows.append([title, f"{labels:.2f}", total, f"{total[2]:.2f}", *others])
+    print_table(
+        ["set", "web labels", "left out", "it expected", "shipped weights", "names only", "without sight"],
+        rows,
+    )
+    raw = {name: x for name, x in found.items() if name in RAW_SCRAPES}
+    near = sum(abs(x.precision - x.expected) <= 0.08 for x in raw.values())
+    held = sum(ranges[name][0] <= x.precision <= ranges[name][1] for name, x in raw.items())
+    print(f"\nOf {len(raw)} raw scrapes, {near} are within 0.08 of the expectation, and {held} in the range.")
+
+
+def report_families(examples: Sequence[Example], left_out: ByName) -> None:
+    sighted = [x for x in examples if not x.is_blind]
+    others = [name for name in left_out if name not in RAW_SCRAPES or name == "thefts"]
+    rows = []
+    for family in ("nothing", *FAMILIES):
+        found = measure(sighted, left_out if family == "nothing" else learning.left_out(sighted, [family]))
+        rows.append([family, mean(found), *(found[name] for name in others)])
+    print_table(["left out", "raw scrapes", *(f"`{name}`" for name in others)], rows)
+
+
+def named_kinds(example: Example, weights: Weights) -> np.ndarray:
+    """For each label that is not kept and has a form as its reason, whether the truth agrees."""
+    scores = Judge(weights).score(example.table)
+    named = np.flatnonzero((scores.form >= 0) & (scores.score < 0.5) & ~example.table.flag("is_candidate"))
+    forms = np.array(list(FORMS))[scores.form[named]]
+    return np.array(
+        [x in learning.SHOWN_AS[form] for x, form in zip(example.shows[named], forms, strict=True)], bool
+    )
+
+
+def report_reasons(examples: Sequence[Example], left_out: ByName) -> None:
+    told = [x for x in examples if x.variant == "given" and x.name in RAW_SCRAPES and x.name != "lawns"]
+    if told:
+        are_right = np.concatenate([named_kinds(x, left_out[x.name]) for x in told])
+        print(f"\nOf {len(are_right)} kinds named in the raw scrapes, {are_right.mean():.3f} are right.")
+
+
+def swaps(example: Example, weights: Weights) -> list[int]:
+    """The planted swaps, those rightly suggested or relabelled, all relabellings, and the right ones."""
+    table, found = example.table, learning.verdicts(example, weights)
+    is_own = ~table.flag("is_candidate")
+    swapped = table.pairs.image[is_own & ~example.as_given]
+    is_suggested = ~is_own & example.right & np.isin(table.pairs.image, swapped)
+    stays = found.pairs.image[: is_own.sum()][found.kept[: is_own.sum()]]
+    moved = learning.places(example, found.pairs[is_own.sum() :][found.kept[is_own.sum() :]])
+    back = len(np.setdiff1d(table.pairs.image[is_suggested], stays))
+    return [len(swapped), back, len(moved), int(example.right[moved].sum())]
+
+
+def report_siblings(examples: Sequence[Example], left_out: ByName) -> None:
+    rows = {
+        x.name: swaps(x, left_out[x.name]) for x in examples if x.variant == "swapped" and x.name in SIBLINGS
+    }
+    header = ["set", "swapped", "relabelled or rightly suggested", "relabelled", "rightly"]
+    print_table(
+        header,
+        [*([f"`{x}`", *y] for x, y in rows.items()), ["all", *np.sum([[0] * 4, *rows.values()], axis=0)]],
+    )
+
+
+def report_tags(examples: Sequence[Example], shipped: Weights) -> None:
+    """Only one set has several labels a photo, so these are of weights that have seen it."""
+    rows = []
+    for example in (x for x in examples if x.table.multi_label):
+        found = learning.verdicts(example, shipped)
+        kept = learning.places(example, found.pairs[found.kept])
+        added = kept[example.table.flag("is_candidate")[kept]]
+        right = example.right[added].mean() if len(added) else ""
+        rows.append(
+            [
+                example.variant,
+                (~example.table.flag("is_candidate")).sum(),
+                len(added),
+                right,
+                example.right[kept].mean(),
+            ]
+        )
+    print_table(["tags", "given", "added", "right of those", "precision of all"], rows)
 
 
 def main() -> None:
     options = parser(__doc__, SETS)
-    options.add_argument("--to", type=Path, default=SHIPPED_WEIGHTS, help="where the weights go")
-    arguments = options.parse_args()
-    sets = {name: Benchmark(arguments.data / name, arguments.work) for name in arguments.sets}
-    if len(set(map(group_of, sets))) < 2:
-        sys.exit("It takes two sets that share no photos, so that one can be left out.")
-    lessons = {name: lessons_of(each, each.clean()) for name, each in sets.items()}
+    options.add_argument(
+        "--to", type=Path, default=SHIPPED_WEIGHTS, help="by default the weights that capro ships"
+    )
+    options.add_argument(
+        "--extract", action="store_true", help="measure the features anew, from the pictures"
+    )
+    options.add_argument("--families", action="store_true", help="also learn without each family of features")
+    given = options.parse_args()
+    if len({learning.group_of(name) for name in given.sets}) < 2:
+        sys.exit("Give at least two sets, so that each can be measured by weights that did not see it.")
 
-    left_out = {}
-    for name, each in sets.items():
-        learn(lessons, group_of(name)).write(each.left_out_weights)
-        if each.is_multi_label:
-            write_folds(each, lessons)
-        left_out[name] = measure(each, each.clean("", each.left_out))
-    blind = {name: measure(each, each.clean("-blind", BLIND)) for name, each in sets.items()}
-    weights = learn(lessons)
-    weights.errors, weights.errors_without_sight = errors(left_out.values()), errors(blind.values())
-    weights.write(arguments.to)
+    examples = []
+    for name in given.sets:
+        file = (STORED if name in SETS else given.work / "features") / f"{name}.parquet"
+        if given.extract or name not in SETS:
+            feature_tables.write(Benchmark(given.data / name, given.work), file)
+        examples += feature_tables.read(file)
+    plain = learning.left_out(examples)
+    left_out = {name: with_errors(weights, examples, plain, besides=name) for name, weights in plain.items()}
+    shipped = with_errors(learning.fit(examples), examples, plain)
+    shipped.write(given.to)
+    given.work.mkdir(parents=True, exist_ok=True)
+    for name, weights in left_out.items():
+        weights.write(Benchmark(given.data / name, given.work).left_out_weights)
 
-    rows = []
-    for name, each in sets.items():
-        final = measure(each, each.clean("", {"evidence.weights": str(arguments.to.resolve())}))
-        rows.append([f"`{name}`", left_out[name], f"{left_out[name].expected:.3f}", final, blind[name]])
-    print_table(["set", "left out", "it expected", "with all sets learned", "without sight"], rows)
-    print(f"\nThe weights are in {arguments.to}. {hardware()}")
+    report_quality(examples, left_out, shipped)
+    report_reasons(examples, left_out)
+    report_siblings(examples, left_out)
+    report_tags(examples, shipped)
+    if given.families:
+        report_families(examples, left_out)
+    print(f"\nWrote {given.to}. {hardware()}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from speed import DEVICE, ON_GPU, seconds
 
 import capro
 from capro.data.spreadsheets import write_csv
-from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
+from capro.pipeline.encoders.hub import find_model
 from capro.pipeline.encoders.images import load_image_encoder
 from capro.pipeline.encoders.number_format import products_in
 from capro.pipeline.run import Run
@@ -45,14 +45,12 @@ def stage_speeds(work: Path, sight_model: str) -> dict[str, float]:
             classes=work / "classes.csv",
             settings=settings,
         )
-    records = {
-        name: Run.at(work / "run").record(name) for name in ("ingest", "encode-images", "dedupe", "sight")
-    }
+    records = {name: Run.at(work / "run").record(name) for name in ("ingest", "encode-images", "dedupe")}
     return {name: IMAGES / max(record.seconds, 0.01) for name, record in records.items() if record}
 
 
-def bare_speed() -> float:
-    encoder = load_image_encoder(find_model(DEFAULT_IMAGE_MODEL), None, DEVICE, half_precision=True)
+def bare_speed(model: str) -> float:
+    encoder = load_image_encoder(find_model(model), None, DEVICE, half_precision=True)
     pixels = torch.randn(BATCH, 3, 224, 224, device=DEVICE)
     with torch.inference_mode(), products_in(encoder.number_format, encoder.device):
         encoder.backbone(pixels)
@@ -61,7 +59,7 @@ def bare_speed() -> float:
 
 def search_seconds(with_faiss: bool) -> float:
     """For all the rows, from the time that some of them take."""
-    vectors = torch.nn.functional.normalize(torch.randn(ROWS, 384)).numpy()
+    vectors = torch.nn.functional.normalize(torch.randn(ROWS, 768)).numpy()
     with mock.patch.object(search, "has_faiss", return_value=with_faiss):
         find = search.exact_search(vectors, DEVICE)
     batches = [np.arange(QUERIES)[block] for block in blocks(QUERIES)]
@@ -82,7 +80,7 @@ def measured(work: Path, sight_model: str) -> Iterator[list[str]]:
     speeds = stage_speeds(work, sight_model)
     yield from ([f"`{name}`", f"{value:,.0f} images/s"] for name, value in speeds.items())
     yield ["the default training on them", f"{seconds(lambda: capro.fit(work / 'run')):.0f} s"]
-    yield ["the image encoder's bare forward pass", f"{bare_speed():,.0f} images/s"]
+    yield ["the image encoder's bare forward pass", f"{bare_speed(sight_model):,.0f} images/s"]
     searches = {name: search_seconds(name == "faiss") for name in ["torch", *["faiss"] * faiss_can_run()]}
     yield from (
         [f"exact search in {name}, {ROWS:,} rows", f"{value:.1f} s"] for name, value in searches.items()
@@ -90,9 +88,8 @@ def measured(work: Path, sight_model: str) -> Iterator[list[str]]:
     for work_name, baseline, ours, theirs, _ in speed.step(work, tiny=not ON_GPU):
         yield [work_name, f"{ours}, beside {theirs} for {baseline}"]
 
-    images = dict.fromkeys(speeds, SCRAPE) | {"sight": SightSettings().budget(SCRAPE)}
     searching = 2 * min(searches.values()) * (SCRAPE / ROWS) ** 2  # once for copies, once for the graph
-    total = sum(images[name] / speeds[name] for name in speeds) + searching
+    total = sum(SCRAPE / each for each in speeds.values()) + searching
     yield [
         f"projected for {SCRAPE:,} images, without the stages that only use the CPU",
         f"{total / 60:,.0f} minutes",

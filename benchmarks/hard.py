@@ -1,43 +1,28 @@
-"""Hard cases: swapped labels, `unlike` for a medium, sight on a third of the images, and a broad class."""
+"""Hard cases: `unlike` for a medium, several scrapes in one run, a broad class, and one class again."""
 
+import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import RAW_SCRAPES, Benchmark, hardware, parser, print_table
+from common import Benchmark, hardware, parser, print_table
+from scipy import sparse
 
-SWAPPED_SHARE = 0.1
+from capro.stages.judge.extractor import FeatureExtractor
+from capro.stages.judge.inputs import Captions, JudgeInputs, Pairs, Sight
+from capro.stages.judge.prompts import Texts, Wording
+from capro.stages.numerics.vectors import unit
+
 MEDIA = "drawing|clip art|painting|figurine|screenshot"
-OTHER_SIGHT: dict[str, dict[str, object]] = {
-    "-siglip2": {"sight.model": "google/siglip2-base-patch16-224", "sight.size": 160},
-    "-224": {"sight.size": 224},
-}
+TOGETHER = ("trees", "aliens", "logos", "streetfood")
 BROAD = {"trees": "tree", "guitars": "musical instrument", "snacks": "food", "breeds": "animal"}
-
-
-def swaps(benchmark: Benchmark) -> list[object]:
-    """A tenth of the right images get the next class's label."""
-    rows, names = benchmark.rows(), list(benchmark.read("classes.csv")["name"])
-    swapped = rows[benchmark.are_right(rows)].sample(frac=SWAPPED_SHARE, random_state=1)
-    rows.loc[swapped.index, "label"] = swapped["label"].map(dict(zip(names, np.roll(names, 1), strict=True)))
-    rows.to_csv(file := benchmark.work / f"{benchmark.folder.name}-swapped.csv", index=False)
-    run = benchmark.clean("-swapped", benchmark.left_out, data=file)
-    found = pd.read_parquet(run / "manifest.parquet").set_index("id")
-    moved = (
-        found.query("verdict == 'relabel'")
-        .explode("labels")
-        .reset_index()
-        .rename(columns={"labels": "label"})
-    )
-    back = moved["id"][benchmark.are_right(moved)].isin(swapped["id"]).sum()
-    stayed = (found.loc[swapped["id"], "verdict"] == "keep").sum()
-    return [f"`{benchmark.folder.name}`", len(swapped), back, stayed, (~benchmark.are_right(moved)).sum()]
 
 
 def figures(benchmark: Benchmark, variant: str, settings: dict[str, object]) -> list[object]:
     found = benchmark.score(benchmark.clean(variant, settings | benchmark.left_out) / "manifest.parquet")
-    return [f"`{benchmark.folder.name}`", found["precision"], found["recall"]]
+    return [found["precision"], found["recall"]]
 
 
 def broad_classes(data: Path, work: Path) -> Iterator[list[object]]:
@@ -58,31 +43,56 @@ def broad_classes(data: Path, work: Path) -> Iterator[list[object]]:
         yield [row.name, row.keep / row.images]
 
 
-def hard_cases(sets: dict[str, Benchmark], data: Path, work: Path) -> None:
-    header = ["set", "swapped", "moved back", "kept under the wrong label", "moved wrongly"]
-    print_table(header, (swaps(sets[name]) for name in ("guitars", "pasta") if name in sets))
-    if "trees" in sets:
-        any_medium: dict[str, object] = {"sight.medium": "any"}
-        cases = {"-any": any_medium, "-unlike": any_medium | {"classes.unlike": MEDIA}}
-        rows = ([variant[1:], *figures(sets["trees"], variant, cases[variant])[1:]] for variant in cases)
-        print_table(["`trees`", "precision", "recall"], rows)
-    thirds = (
-        figures(each, "-third", {"sight.images": len(each.read("train.csv")) // 3}) for each in sets.values()
+def together(data: Path, work: Path) -> Iterator[list[object]]:
+    """Four scrapes in one run, and the share of each one's verdicts that are as it has them alone."""
+    sets = [Benchmark(data / name, work) for name in TOGETHER]
+    rows = [each.rows().assign(id=lambda rows, at=each.folder.name: at + rows["id"]) for each in sets]
+    pd.concat(rows).to_csv(table := work / "together.csv", index=False)
+    pd.concat(each.read("classes.csv") for each in sets).to_csv(
+        classes := work / "together-classes.csv", index=False
     )
-    print_table(["a third seen", "precision", "recall"], thirds)
-    print_table(["broad class", "share kept"], broad_classes(data, work))
+    joint = verdicts(sets[0].clean("-together", data=table, classes=classes))
+    for each in sets:
+        alone = verdicts(each.clean())
+        yield [f"`{each.folder.name}`", (joint[each.folder.name + alone.index] == alone.to_numpy()).mean()]
+
+
+def verdicts(run: Path) -> pd.Series:
+    return pd.read_parquet(run / "manifest.parquet").set_index("id")["verdict"]
+
+
+def one_class_again(images: int = 200_000, classes: int = 200) -> float:
+    """The seconds to measure one class anew, among random vectors around each class's text."""
+    random, width = np.random.default_rng(0), 768
+    wordings = [Wording(f"class {label}", f"class {label}") for label in range(classes)]
+
+    @cache
+    def vector(text: str) -> np.ndarray:
+        return 100 * unit(random.standard_normal(width, np.float32))
+
+    texts = Texts(wordings, lambda texts: np.stack(list(map(vector, texts))))
+    pairs = Pairs(np.arange(images), np.arange(images) % classes, classes)
+    vectors = unit(texts.classes[pairs.label] + 4 * random.standard_normal((images, width), np.float32))
+    graph, sight = sparse.eye_array(images, format="csr"), Sight(vectors, texts, "auto")
+    extractor = FeatureExtractor().fit(
+        JudgeInputs(pairs, Captions.none(images), vectors, graph, sight, 50, False)
+    )
+    extractor.transform()
+    started = time.perf_counter()
+    extractor.refit_class(0)
+    return time.perf_counter() - started
 
 
 def main() -> None:
-    options = parser(__doc__, RAW_SCRAPES)
-    options.add_argument("--models", action="store_true", help="try SigLIP 2 and 224 px instead")
-    arguments = options.parse_args()
-    sets = {name: Benchmark(arguments.data / name, arguments.work) for name in arguments.sets}
-    for variant, settings in OTHER_SIGHT.items() if arguments.models else ():
-        rows = (figures(each, variant, settings) for each in sets.values())
-        print_table([variant[1:], "precision", "recall"], rows)
-    if not arguments.models:
-        hard_cases(sets, arguments.data, arguments.work)
+    given = parser(__doc__, ["trees"]).parse_args()
+    trees = Benchmark(given.data / "trees", given.work)
+    any_medium: dict[str, object] = {"sight.medium": "any"}
+    cases = {"-any": any_medium, "-unlike": any_medium | {"classes.unlike": MEDIA}}
+    rows = ([variant[1:], *figures(trees, variant, cases[variant])] for variant in cases)
+    print_table(["`trees`", "precision", "recall"], rows)
+    print_table(["in one run", "verdicts as alone"], together(given.data, given.work))
+    print_table(["broad class", "share kept"], broad_classes(given.data, given.work))
+    print(f"\nOne class of 1,000 in a set of 200,000 is measured again in {one_class_again():.2f} s.")
     print(f"\n{hardware()}")
 
 

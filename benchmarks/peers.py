@@ -1,4 +1,4 @@
-"""Other ways to choose labels, on capro's own vectors."""
+"""Other ways to choose labels, on the vectors of capro's image-text model."""
 
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 
-from capro.data.classes.vocabulary import FORMS, SCENES
-from capro.pipeline import tables
+from capro.pipeline import artifacts, tables
 from capro.pipeline.run import Run
 from capro.pipeline.runtime import RuntimeSettings
 from capro.stages.sight.settings import SightSettings
@@ -31,14 +30,13 @@ class Peers:
         self.classes = (
             self.run.read(tables.MEANINGS).to_pandas().set_index("name").loc[self.names].reset_index()
         )
-        stored = self.run.read(tables.IMAGE_VECTORS).to_pandas().set_index("id")
-        self.vectors = np.stack(stored.loc[self.train["id"], "vector"])
+        places = artifacts.rows_for(pa.array(self.train["id"]), self.run.read(tables.ROWS))
+        self.vectors = self.viewer().images(places)
 
     @cached_property
     def choices(self) -> dict[str, np.ndarray]:
         truth = self.benchmark.read("truth.csv").set_index("id").loc[self.train["id"], "label"]
         found = {"web labels": self.web, "cleanlab": self._by_cleanlab()}
-        found |= {} if self.multi_label else {"SigLIP alone": self._by_siglip()}
         return found | {"true labels": self._labels(truth.str.split("|"))}
 
     @property
@@ -47,12 +45,8 @@ class Peers:
             self.run.read(tables.MANIFEST).to_pandas().set_index("id").loc[self.train["id"], "labels"]
         )
 
-    def viewer(self, size: int | None = None) -> Viewer:
-        return Viewer(SightSettings(size=size), self.run.cache("sight"), RuntimeSettings())
-
-    def seen(self, rows: pa.Table | None = None, size: int | None = None) -> np.ndarray:
-        """SigLIP's vectors, by default of the training images."""
-        return self.viewer(size).images(self.run.read(tables.ROWS) if rows is None else rows)
+    def viewer(self) -> Viewer:
+        return Viewer(SightSettings(), self.run.cache("sight"), RuntimeSettings())
 
     def class_texts(self) -> np.ndarray:
         """The text of a class is its definition, or else its name."""
@@ -93,19 +87,3 @@ class Peers:
         chances = cross_val_predict(self._probe(), self.vectors, target, cv=folds, method="predict_proba")
         labels = [np.flatnonzero(row).tolist() for row in self.web] if self.multi_label else target
         return self.web & ~find_label_issues(labels, chances, multi_label=self.multi_label, n_jobs=1)[:, None]
-
-    def _by_siglip(self) -> np.ndarray:
-        """A label stays if its class beats the other classes and capro's own negative prompts."""
-        images, viewer = self.seen(), self.viewer()
-        logits, wordings = (
-            images @ self.class_texts().T,
-            [*SCENES, *(text for form in FORMS for text in form.of_class)],
-        )
-        wins = np.eye(len(self.names), dtype=bool)[logits.argmax(axis=1)]
-        for label, (name, unlike) in enumerate(zip(self.names, self.classes["unlike"], strict=True)):
-            negatives = [
-                *(wording.format(name) for wording in wordings),
-                *(f"a photo of {x}" for x in unlike),
-            ]
-            wins[:, label] &= logits[:, label] > (images @ viewer.texts(negatives).T).max(axis=1)
-        return self.web & wins

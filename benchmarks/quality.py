@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from unittest import mock
 
 import classifiers
 from common import BLIND, SETS, Benchmark, hardware, parser, print_table
 from peers import Peers
-
-from capro.stages.judge import crowd
 
 COLUMNS = ["precision", "recall", "anchor_precision", "calibration_error"]
 
@@ -21,9 +18,6 @@ def variants(benchmark: Benchmark) -> Iterator[tuple[str, Path]]:
         )
     yield "without sight", benchmark.clean("-blind", BLIND)
     yield "without captions", benchmark.clean("-no-captions", benchmark.left_out | {"match.text": False})
-    with mock.patch.object(crowd.Crowd, "testify", return_value=crowd.Testimony()):
-        run = benchmark.clean("-no-crowd", benchmark.left_out)
-    yield "without the crowd", run
     yield (
         "approximate search",
         benchmark.clean("-approximate", benchmark.left_out | {"neighbors.search": "approximate"}),
@@ -44,13 +38,15 @@ def scores(benchmark: Benchmark, with_variants: bool) -> Iterator[tuple[str, dic
 def main() -> None:
     options = parser(__doc__, SETS)
     options.add_argument("--variants", action="store_true", help="also clean without each source of evidence")
+    options.add_argument("--no-classifiers", action="store_true", help="measure only the cleaning")
     arguments = options.parse_args()
     benchmarks = [Benchmark(arguments.data / name, arguments.work) for name in arguments.sets]
     for benchmark in benchmarks:
         found = scores(benchmark, arguments.variants)
         rows = ([method, *(row.get(column, "") for column in COLUMNS)] for method, row in found)
         print_table([f"`{benchmark.folder.name}`", *COLUMNS], rows)
-    classifiers.measure(benchmarks)
+    if not arguments.no_classifiers:
+        classifiers.measure(benchmarks)
     print(f"\n{hardware()}")
 
 

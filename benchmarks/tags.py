@@ -1,10 +1,10 @@
-"""The labels that capro adds to tagged photos, each by weights that did not see its class."""
+"""The labels that capro adds to tagged photos, by the shipped weights, which have seen this set."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from common import BLIND, CLASS_FOLDS, Benchmark, hardware, parser, print_table
+from common import BLIND, Benchmark, hardware, parser, print_table
 
 HIDDEN = (0, 0.2, 0.5, 0.8)
 
@@ -26,12 +26,8 @@ def cleaned(benchmark: Benchmark, tags: pd.DataFrame, settings: dict[str, object
     file = benchmark.work / f"{benchmark.folder.name}-tags.csv"
     images = [str((benchmark.folder / image).resolve()) for image in tags["image"]]
     tags.assign(image=images, label=tags["label"].map("|".join)).to_csv(file, index=False)
-    names, found = sorted(benchmark.read("classes.csv")["name"]), set()
-    for fold in range(CLASS_FOLDS):
-        chosen = {"sight.model": "default", **settings, "evidence.weights": str(benchmark.fold_weights(fold))}
-        manifest = pd.read_parquet(benchmark.clean("-tags", chosen, data=file) / "manifest.parquet")
-        found |= {pair for pair in pairs_of(manifest, "labels") if pair[1] in names[fold::CLASS_FOLDS]}
-    return found
+    run = benchmark.clean("-tags", {"sight.model": "default", **settings}, data=file)
+    return pairs_of(pd.read_parquet(run / "manifest.parquet"), "labels")
 
 
 def rows(benchmark: Benchmark) -> Iterator[list[object]]:

@@ -146,6 +146,13 @@ RIVALS = Table(
 ABSENT = Table("match", "absent", pa.schema(_PAIR))
 
 SIGHT_VECTORS = Table("sight", "vectors", VECTORS)
+"""It is empty where `IMAGE_VECTORS` are sight's, as they are by default."""
+
+FEATURES = Table("features", "pairs", pa.schema({**_PAIR, "image": pa.int32()}), has_more_columns=True)
+"""The judge's features follow."""
+CLASS_FEATURES = Table(
+    "features", "classes", pa.schema({"name": _TEXT, "has_twin": _FLAG, "terms": STRINGS, "vector": FLOATS})
+)
 
 _JUDGED = {**_PAIR, "image": pa.int32(), "score": _NUMBER}
 """`image` is the row of `LOOKS`."""
@@ -165,7 +172,7 @@ PAIRS = Table(
     ),
     has_more_columns=True,
 )
-"""What each witness said follows."""
+"""The log odds that each family of features adds follow."""
 GUESSES = Table(
     "evidence",
     "guesses",
@@ -219,6 +226,8 @@ MANIFEST = Table(
             "image_width": pa.int32(),
             "image_height": pa.int32(),
             **dict.fromkeys(MEASURES, _NUMBER),
+            "suggested_label": _TEXT,
+            "suggested_score": _NUMBER,
         }
     ),
     is_published=True,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pydantic import Field
 
 from ..data.images.locations import LOCATION_COLUMNS, locations_of
@@ -14,6 +13,7 @@ from ..data.settings import Section
 from ..pipeline import tables
 from ..pipeline.encoders.hub import (
     BY_LIBRARY,
+    BY_SIGHT,
     CENTRAL_SQUARE,
     DEFAULT_IMAGE_MODEL,
     FEEDING,
@@ -26,17 +26,28 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
 from ..pipeline.store import Store
-from . import encoding
+from . import encoding, sight
 from .numerics.vectors import unit
+from .sight.settings import SightSettings
 
 
 class ImageSettings(Section):
     section = "images"
 
-    model: str = DEFAULT_IMAGE_MODEL
-    """A timm or transformers model on the hub, its local folder, or the folder of a model trained here."""
+    model: str | None = None
+    """Another encoder than sight's, for the neighbours and the classifier: on the hub, or a local folder."""
     size: int | None = Field(None, ge=8, le=2048)
-    """The side in pixels at which images are encoded. By default the model's own."""
+    """The side in pixels at which it encodes. With a size and no model, or without sight, that is DINOv2."""
+
+    @property
+    def own_model(self) -> str:
+        return self.model or DEFAULT_IMAGE_MODEL
+
+
+def _is_by_sight(job: Job) -> bool:
+    """By default one pass gives the vectors for the neighbours, the judge and the classifier."""
+    settings = job.settings(ImageSettings)
+    return job.settings(SightSettings).is_on and settings.model is None and settings.size is None
 
 
 def _compute(context: Context) -> Counts:
@@ -47,25 +58,31 @@ def _compute(context: Context) -> Counts:
         context.write_parts(tables.VALIDATION_VECTORS, [])
         return {"brought": int(wanted.sum())}
 
-    encoded = _encode(context, rows, tables.IMAGE_VECTORS)
+    written, encoded = _encode(context, rows, tables.IMAGE_VECTORS)
     _encode(context, context.read(tables.VALIDATION_ROWS), tables.VALIDATION_VECTORS)  # for `dedupe`
     images = len(rows) - rows["content"].null_count
-    left = images - pq.read_metadata(context.out / tables.IMAGE_VECTORS.file_name).num_rows
-    return {"images": images, "encoded": encoded} | ({"to_try_again": left} if left else {})
+    return {"images": images, "encoded": encoded} | (
+        {"to_try_again": images - written} if written < images else {}
+    )
 
 
-def _encode(context: Context, rows: pa.Table, table: tables.Table) -> int:
-    """Write the vectors of the readable images among these rows, and return how many were new."""
-    settings, runtime = context.settings(ImageSettings), context.job.runtime
-    model = find_model(settings.model)
-    feeding = [] if takes_central_square(model.name) else [BY_LIBRARY]
-    key = digest([STAGE.version, model.revision, settings.size, *feeding])
-    store = Store(context.job.run.cache(STAGE.name) / key)
-    work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
-    encode = partial(_encode_shard, model, settings.size, runtime)
-    encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime, "gpus")
-    context.write_parts(table, encoding.stored(context, store, rows["id"], rows["content"]))
-    return encoded
+def _encode(context: Context, rows: pa.Table, table: tables.Table) -> tuple[int, int]:
+    """Write the vectors of the readable images, and return how many there are, and how many are new."""
+    if _is_by_sight(context.job):
+        viewer = sight.viewer_of(context)
+        store, encoded = viewer.store, viewer.look_at(rows)
+    else:
+        settings, runtime = context.settings(ImageSettings), context.job.runtime
+        model = find_model(settings.own_model)
+        feeding = [] if takes_central_square(model.name) else [BY_LIBRARY]
+        store = Store(
+            context.job.run.cache(STAGE.name)
+            / digest([STAGE.version, model.revision, settings.size, *feeding])
+        )
+        work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
+        encode = partial(_encode_shard, model, settings.size, runtime)
+        encoded = store.fill("encoding images", work, encode, runtime.shard_size, runtime, "gpus")
+    return encoding.write_stored(context, table, store, rows), encoded
 
 
 def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
@@ -84,7 +101,9 @@ def _models(job: Job) -> dict[str, Any]:
     needed = "image_vectors" not in ingested.counts if ingested else "model" in settings.model_fields_set
     if not needed:
         return {}
-    model = find_model(settings.model)
+    if _is_by_sight(job):
+        return sight.model_revision(job) | {FEEDING: BY_SIGHT}
+    model = find_model(settings.own_model)
     return {
         "the model": model.revision,
         FEEDING: CENTRAL_SQUARE if takes_central_square(model.name) else BY_LIBRARY,
@@ -94,12 +113,12 @@ def _models(job: Job) -> dict[str, Any]:
 STAGE = Stage(
     "encode-images",
     _compute,
-    settings=[ImageSettings],
+    settings=[ImageSettings, SightSettings],
     reads={
         tables.ROWS: ["id", "content", "image_vector", *LOCATION_COLUMNS],
         tables.VALIDATION_ROWS: ["id", "content", *LOCATION_COLUMNS],
     },
     outside=_models,
     outdated=lambda job: encoding.unfinished(job, "encode-images"),
-    effort=30,
+    effort=50,
 )

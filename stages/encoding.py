@@ -5,12 +5,14 @@ from itertools import compress, islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ..data.images.locations import BadImage, Location, content_hash
 from ..data.listing.vectors import brought_vectors
 from ..pipeline import artifacts, matrices
 from ..pipeline.stage import Context, Job
 from ..pipeline.store import Store
+from ..pipeline.tables import Table
 from .numerics.vectors import BLOCK, blocks
 from .sources import data_sources
 
@@ -31,6 +33,12 @@ def stored(context: Context, store: Store, ids: pa.ChunkedArray, keys: pa.Chunke
     for block in blocks(len(ids)):
         found = row_of[block] >= 0
         yield artifacts.vector_table(ids[block].filter(found), vectors[row_of[block][found]])
+
+
+def write_stored(context: Context, table: Table, store: Store, rows: pa.Table) -> int:
+    """Write the vectors of those rows of `id` and `content` that have one, and return their number."""
+    context.write_parts(table, stored(context, store, rows["id"], rows["content"]))
+    return int(pq.read_metadata(context.out / table.file_name).num_rows)
 
 
 def brought(context: Context, kind: str, ids: pa.ChunkedArray, wanted: np.ndarray) -> Iterator[pa.Table]:

@@ -6,11 +6,10 @@ import pyarrow.compute as pc
 
 from ..data.classes.specs import ClassSpec
 from ..data.errors import CaproError
-from ..data.images.locations import LOCATION_COLUMNS
-from ..pipeline import artifacts, matrices, tables
+from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import prototypes, sight
-from .numerics.vectors import blocks, groups
+from .numerics.vectors import groups
 from .sight.settings import SightSettings
 
 _CAPTION_SCALE = 20
@@ -41,20 +40,13 @@ def _compute(context: Context) -> Counts:
 
 
 def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The image-text model's vectors of as many images as it can afford, and of the classes."""
-    from .judge.subjects import class_vectors, subjects_of
+    """The image-text model's vectors of the images, and of the classes."""
+    from .judge.prompts import Wording, class_vectors
 
-    settings, rows = context.settings(SightSettings), artifacts.rows_for(ids, context.read(tables.ROWS))
-    if not settings.is_on or rows["file"].null_count == len(rows):
+    if not (table := sight.table_of_vectors(context.job.run)):
         return None
-    viewer = sight.viewer_of(context)
-    specs = [ClassSpec(**row) for row in context.read(tables.MEANINGS).to_pylist()]
-    texts = class_vectors(subjects_of(specs, viewer.texts), viewer.texts)
-    chosen = np.sort(np.array(pc.sort_indices(rows["content"]))[: settings.budget(len(rows))])
-    zeros = (np.zeros((block.stop - block.start, texts.shape[1])) for block in blocks(len(rows)))
-    words = matrices.stacked(zeros, len(rows), context.out)
-    words[chosen] = viewer.images(rows.take(chosen))
-    return words, texts
+    wordings = [Wording.of(ClassSpec(**row)) for row in context.read(tables.MEANINGS).to_pylist()]
+    return context.vectors(table, ids), class_vectors(wordings, sight.viewer_of(context).texts)
 
 
 def _captioned(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,10 +60,9 @@ STAGE = Stage(
     _compute,
     settings=[SightSettings],
     reads={
-        tables.ROWS: ["id", "content", *LOCATION_COLUMNS],
         tables.MEANINGS: ["name", "synset", "definition"],
         tables.DISTINCT: ["id", "labels"],
-        tables.IMAGE_VECTORS: ["id", "vector"],
+        **sight.READS,
         tables.CAPTION_VECTORS: ["id", "vector"],
         tables.PROTOTYPES: ["role", "vector"],
     },

@@ -74,7 +74,7 @@ def _first_contact(tmp_path_factory):
     data, classes, val = demo.write(folder / "run/demo", scale=0.4)
     environment = {name: value for name, value in os.environ.items() if name.lower() != "no_proxy"}
     environment |= {"PREFECT_HOME": str(folder / "prefect"), "http_proxy": f"http://127.0.0.1:{free_port()}"}
-    options = ["--classes", classes, "--val", val, "--set", "images.size=84", "--set", "sight.kin=8"]
+    options = ["--classes", classes, "--val", val]
     return folder / "run", command("clean", data, "--run", folder / "run", *options, env=environment)
 
 

@@ -1,42 +1,44 @@
-"""Hard sets for the judge, as arrays: look-alikes, forms and strays, seen by a model that errs."""
+"""Sets for the judge, as arrays: right images, look-alikes, dishes and strays, and a made-up model."""
 
 import re
-from dataclasses import dataclass, field
+import zlib
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from capro.data.classes.specs import ClassSpec
-from capro.stages.judge import SHIPPED_WEIGHTS, guesses
-from capro.stages.judge.case import Case
-from capro.stages.judge.combiner import Weights
-from capro.stages.judge.fitting import hear, survey_of
-from capro.stages.judge.inputs import Captions, Pairs
-from capro.stages.judge.looks import looks
-from capro.stages.judge.settings import SETTINGS
-from capro.stages.judge.sight import Sight
-from capro.stages.judge.subjects import subjects_of
-from capro.stages.judge.verdicts import Judge
-from capro.stages.judge.views import Views
+from capro.stages.judge import SHIPPED_WEIGHTS
+from capro.stages.judge.decide import Scored
+from capro.stages.judge.embeddings import embeddings
+from capro.stages.judge.extractor import FeatureExtractor
+from capro.stages.judge.inputs import Captions, JudgeInputs, Pairs, Sight
+from capro.stages.judge.judge import Judge
+from capro.stages.judge.model import Weights
+from capro.stages.judge.prompts import Texts, Wording
 from capro.stages.numerics import graph
 from capro.stages.numerics.vectors import unit
 
 WEIGHTS = Weights.read(SHIPPED_WEIGHTS)
-WIDTH = 48
+WIDTH, SEEN_WIDTH = 48, 1024
+IMAGE = np.eye(SEEN_WIDTH, dtype=np.float32)[0]
+"""What all images have in common, and no text has."""
 MIXED = {"right": 70, "cousin": 25, "dish": 30, "stray": 40}
-CONCEPTS = ["(photo|snapshot) of", "dish|recipe", "a truck", "gadget", *(f"zorb{n}" for n in range(8))]
-"""The made-up model has one dimension for each. A text has those that it names."""
-LOGITS = {
-    # for a photo, a dish, a truck, a gadget, and the class
-    "right": (6, 0, 3, 3, 13),
-    "cousin": (6, 0, 10, 3, 8),
-    "dish": (6, 12, 3, 3, 12),
-    "stray": (6, 0, 12, 0, 1),
-    "unwanted": (6, 0, 3, 17, 12),
+SHOWN = {
+    "dish": "{} cooked dish",
+    "stray": "truck",
+    "drawn": "{} drawing clip art",
+    "unwanted": "{} gadget gadget",
 }
 
 
+def meaning(text):
+    """The made-up model has a direction for each word."""
+    words = [word for word in re.findall(r"\w+", text.lower()) if len(word) > 2]
+    directions = (np.random.default_rng(zlib.crc32(x.encode())).normal(size=SEEN_WIDTH) for x in words)
+    return unit(sum(directions) * (1 - IMAGE))
+
+
 def encode(texts):
-    return np.array([[bool(re.search(concept, text)) for concept in CONCEPTS] for text in texts], np.float32)
+    return 100 * np.array([meaning(text) for text in texts], np.float32)
 
 
 @dataclass
@@ -45,64 +47,42 @@ class Planted:
     label: np.ndarray
     vectors: np.ndarray
     captions: Captions
-    logits: np.ndarray
     seen: np.ndarray
-    definitions: dict = field(default_factory=dict)
 
     @property
     def right(self):
         return self.kind == "right"
 
-    def case(self, defined=True):
-        classes = self.label.max() + 1
+    def inputs(self):
+        """Without sight."""
         cosine = self.vectors @ self.vectors.T - 9 * np.eye(len(self.label), dtype=np.float32)
         nearest = np.argsort(-cosine, axis=1)[:, :5]
         smoother = graph.smoother(nearest, np.take_along_axis(cosine, nearest, 1).clip(0))
-        unlike = self.label[self.kind == "unwanted"]
-        specs = [
-            ClassSpec(
-                f"zorb{n}",
-                None,
-                self.definitions.get(n, f"a real zorb{n}") if defined else None,
-                ["gadget"] * (n in unlike),
-            )
-            for n in range(classes)
-        ]
-        row = np.where(self.seen, np.cumsum(self.seen) - 1, -1)
-        sight = Sight(subjects_of(specs, encode), encode, self.logits[self.seen], row, most_kin=8)
-        sight = sight if self.seen.any() else None
-        pairs = Pairs(np.arange(len(self.label)), self.label, classes)
-        views = Views(self.vectors, smoother, SETTINGS.whitening_shrinkage)
-        return Case(pairs, self.captions, views, looks(self.vectors, sight), sight, top_k=20)
+        pairs = Pairs(np.arange(len(self.label)), self.label, self.label.max() + 1)
+        return JudgeInputs(pairs, self.captions, self.vectors, smoother, None, top_k=20)
 
-    def hearing(self, **options):
-        return hear(survey_of(self.case(**options)), WEIGHTS)
+    def sighted(self, medium="auto", unlike=()):
+        wordings = [Wording(f"zorb{n}", f"a real zorb{n}", unlike) for n in range(self.label.max() + 1)]
+        return replace(self.inputs(), sight=Sight(self.seen, Texts(wordings, encode), medium))
 
-    def judge(self, with_guesses=False):
-        hearing, own = self.hearing(), np.ones(len(self.label), bool)
-        case, found = hearing.survey.case, guesses.guess(hearing, WEIGHTS)
-        some = slice(None if with_guesses else 0)
-        return Judge(
-            case.pairs,
-            hearing.score,
-            hearing.objection,
-            hearing.anchor,
-            own,
-            ~own,
-            ~own,
-            ~own,
-            Pairs(found.image[some], found.label[some], case.pairs.classes),
-            found.score[some],
-            np.zeros(len(found.score), bool)[some],
-            found.by_sight[some],
-            False,
-            case.looks,
-            np.full(len(own), -1),
-        )
+    def scored(self):
+        table, scores = judged(self.inputs())
+        own = slice(len(self.label))
+        return plain(scores.score[own], table.pairs[own], embeddings=embeddings(self.vectors))
 
-    def blind(self, where=slice(None)):
-        self.seen[where] = False
-        return self
+
+def judged(inputs):
+    table = FeatureExtractor().fit(inputs).transform()
+    return table, Judge(WEIGHTS).score(table)
+
+
+def plain(scores, pairs=None, **fields):
+    """Stored scores with nothing special about them."""
+    count, none = len(scores), np.zeros(0, int)
+    pairs, no = pairs or Pairs(np.arange(count), np.zeros(count, int), 2), np.zeros(count, bool)
+    guesses = Pairs(none, none, pairs.classes), np.zeros(0), no[:0], no[:0]
+    usual = (np.ones(count, int), no, ~no, no, no, no, *guesses, False, np.eye(count), np.full(count, -1))
+    return replace(Scored(pairs, np.array(scores), *usual), **fields)
 
 
 def plant(classes, seed=0, captioned=False):
@@ -110,21 +90,22 @@ def plant(classes, seed=0, captioned=False):
     random = np.random.default_rng(seed)
     dish, rows = random.normal(size=WIDTH), []
     for label, counts in enumerate(classes):
-        own, near, other, far = random.normal(size=(4, WIDTH))
-        centres = {"right": own, "cousin": own + 0.6 * near, "unwanted": own + 0.6 * other, "stray": far}
-        centres["dish"] = own + 0.7 * dish
-        rows += [(kind, label, centres[kind]) for kind, count in counts.items() for _ in range(count)]
+        own, near, far = random.normal(size=(3, WIDTH))
+        centres = {"cousin": own + 0.6 * near, "stray": far, "dish": own + 0.7 * dish}
+        rows += [
+            (kind, label, centres.get(kind, own)) for kind, count in counts.items() for _ in range(count)
+        ]
     kind, label, centres = map(np.array, zip(*rows, strict=True))
-    count = len(rows)
     vectors = unit(centres + 0.9 * random.normal(size=centres.shape)).astype(np.float32)
 
-    logits = random.normal(size=(count, len(CONCEPTS))).astype(np.float32)
-    means = np.array([LOGITS[name] for name in kind])
-    logits[:, :4] += means[:, :4]
-    logits[np.arange(count), 4 + label] += means[:, 4]
+    # As in a real model, images are far more like each other than like any text.
+    shown = [SHOWN.get(name, "photo {}").format(f"real zorb{n}") for name, n in zip(kind, label, strict=True)]
+    noise = np.random.default_rng(seed).normal(size=(len(rows), SEEN_WIDTH)) / 120
+    seen = unit(IMAGE + encode(shown) / 400 + noise).astype(np.float32)
 
-    text = np.where(kind == "stray", 0.0, 0.3) + 0.08 * random.normal(size=count)
-    text = text if captioned else np.full(count, np.nan)
-    nothing = np.full(count, np.nan)
-    captions = Captions(text, text.copy(), text.copy(), nothing, nothing.copy(), np.zeros(count, bool))
-    return Planted(kind, label, vectors, captions, logits, np.ones(count, bool))
+    nothing = np.full(len(rows), np.nan)
+    text = (
+        np.where(kind == "stray", 0.0, 0.3) + 0.08 * random.normal(size=len(rows)) if captioned else nothing
+    )
+    captions = Captions(text.copy(), text.copy(), text.copy(), nothing.copy(), nothing.copy(), nothing.copy())
+    return Planted(kind, label, vectors, captions, seen)

@@ -42,7 +42,7 @@ def test_within_train_the_loop_uses_the_method_and_the_method_the_model():
 def test_the_judge_imports_no_stage_and_nothing_of_runs():
     for file in (ROOT / "stages/judge").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level > 1 + (file.parent.name == "witnesses"):
+            if isinstance(node, ast.ImportFrom) and node.level > 1 + (file.parent.name == "features"):
                 assert node.module.startswith(("numerics", "data.")), file
 
 

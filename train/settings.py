@@ -34,7 +34,7 @@ class TrainSettings(Section):
     use_verdicts: bool = True
     """Train on the cleaned labels. If false, on the web labels, except where a person has decided."""
     encoder: str = "auto"
-    """Of a frozen model: the run's `images` or `sight` model, or any other. `auto` compares the two."""
+    """Of a frozen model: the run's `images` or `sight` model, or any other. `auto` takes the better."""
     teacher: bool = False
     """Let the better of the run's own encoders teach the classifier on another `train.encoder`."""
     split: str | None = None
@@ -42,7 +42,7 @@ class TrainSettings(Section):
     negatives: str | None = None
     """A folder of images of none of the classes, which the model should refuse."""
     backbone: str | None = None
-    """The encoder to fine-tune. By default `images.model`."""
+    """The encoder to fine-tune. By default `images.model`, or DINOv2."""
     pretrained: bool = True
     """Start the backbone from its weights. If false, from scratch."""
     image_size: int | None = Field(None, ge=8, le=2048)

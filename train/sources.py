@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ..data.errors import CaproError
 from ..data.images.locations import LOCATION_COLUMNS
 from ..pipeline import tables
-from ..pipeline.encoders.hub import CENTRAL_SQUARE, FEEDING, ModelRef, View
+from ..pipeline.encoders.hub import BY_SIGHT, CENTRAL_SQUARE, DEFAULT_IMAGE_MODEL, FEEDING, ModelRef, View
 from ..pipeline.files import digest
 from ..pipeline.run import Run
 from .model.folder import Card, ModelFolder
@@ -108,6 +108,13 @@ def stored_encoder(run: Run) -> StoredEncoder | None:
     record = run.record("encode-images")
     if record is None or "brought" in record.counts:
         return None
-    model = ModelRef(record.settings["images.model"], record.inputs["the model"])
+    section = "sight" if is_by_sight(run) else "images"
+    model = ModelRef(record.settings[f"{section}.model"] or DEFAULT_IMAGE_MODEL, record.inputs["the model"])
     view: View = "square" if record.inputs[FEEDING] == CENTRAL_SQUARE else "library"
-    return StoredEncoder(model, record.settings["images.size"], view)
+    return StoredEncoder(model, record.settings[f"{section}.size"], view)
+
+
+def is_by_sight(run: Run) -> bool:
+    """Whether the stored vectors are those of the image-text model."""
+    record = run.record("encode-images")
+    return record is not None and record.inputs.get(FEEDING) == BY_SIGHT

@@ -69,23 +69,27 @@ def hyponyms(synset: str) -> list[Sense]:
     return _senses(sorted(_synset(synset).hyponyms()))
 
 
-def cousins(synset: str, family_size: int) -> list[Sense]:
+def names_of_cousins(synset: str, family_size: int) -> list[str]:
     """Its siblings, and all else under its ancestors that have at most `family_size` descendants.
 
-    The nearest come first.
+    The nearest come first. A larger class has none, since some of its kinds look more like a cousin.
     """
-    ancestors = _parents(_synset(synset))
+
+    def family(head: Any) -> list[Any] | None:
+        members = list(islice(head.closure(_children), family_size + 1))
+        return members if len(members) <= family_size else None
+
+    if family(own := _synset(synset)) is None:
+        return []
+    ancestors = _parents(own)
     found = [child for parent in ancestors for child in _children(parent)]
     while ancestors:
-        families = {step: list(islice(step.closure(_children), family_size + 1)) for step in ancestors}
-        small = [step for step, family in families.items() if len(family) <= family_size]
-        found += [member for step in small for member in families[step]]
+        small = {step: members for step in ancestors if (members := family(step)) is not None}
+        found += [member for members in small.values() for member in members]
         ancestors = [parent for step in small for parent in _parents(step)]
-    return _senses(found)
-
-
-def has_more_kinds(synset: str, than: int) -> bool:
-    return len(list(islice(_synset(synset).closure(_children), than + 1))) > than
+    names = {name.casefold() for name in sense(synset).lemmas}
+    others = (x for x in _senses(found) if names.isdisjoint(map(str.casefold, x.lemmas)))
+    return list(dict.fromkeys(x.lemmas[0] for x in others if not are_related(synset, x.id)))
 
 
 def is_kind_of(synset: str, other: str) -> bool:

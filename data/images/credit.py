@@ -1,10 +1,10 @@
 """Who made a picture, and on what terms: the part of its metadata that is passed on."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from xml.etree import ElementTree
 
-from PIL import ExifTags, Image, IptcImagePlugin
+from PIL import ExifTags, Image, ImageFile, IptcImagePlugin
 
 _LONGEST = 30_000
 """Bytes. Two such fields fit into a JPEG segment."""
@@ -46,7 +46,7 @@ def _exif(image: Image.Image) -> bytes:
     """IPTC's credit joins EXIF's, since only a JPEG could hold it."""
     found, kept, iptc = image.getexif(), Image.Exif(), {}
     with suppress(Exception):
-        iptc = IptcImagePlugin.getiptcinfo(image) or {}
+        iptc = IptcImagePlugin.getiptcinfo(cast(ImageFile.ImageFile, image)) or {}
     for tag, records in _EXIF_AND_IPTC.items():
         own = found.get(tag, "")
         names = [own.encode("latin-1") if isinstance(own, str) else own]  # Pillow reads any bytes as Latin-1.

@@ -21,7 +21,8 @@ _HAS_EXIF, _HAS_XMP = 0x08, 0x04
 
 def _jpeg(data: bytes, credit: Credit) -> bytes:
     """A file that lacks its end marker gets one."""
-    header, body = [], []
+    header: list[bytes] = []
+    body = []
     for marker, content, scan in _jpeg_segments(data):
         if marker == _APP0 and content.startswith(b"JFIF\0") and not header:
             header.append(_segment(marker, content[:12] + b"\0\0"))  # with a thumbnail of no size

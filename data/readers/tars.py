@@ -122,8 +122,8 @@ def _tar_samples(tar: Path, source: Source, tree: Tree, wanted: Collection[str |
             labels = _labels(tree, _folder(key), labels) or own_name
             if is_row:
                 id_ = key if len(pictures) < 2 else name.removeprefix("./")
-                own = with_folder(own, _folder(key))
-                yield Sample(id_, files[name] if name in pictures else None, labels, caption, own=own)
+                image = files[name] if name in pictures else None
+                yield Sample(id_, image, labels, caption, own=with_folder(own, _folder(key)))
 
 
 def _labels(tree: Tree, folder: Folder, beside: list[str]) -> list[str]:

@@ -27,6 +27,7 @@ def show(folder: Path) -> None:
     record = run.record("verdict")
     assert record is not None
 
+    _show_doubts(classes, folder)
     shown, rest = classes[: printing.MOST_ROWS], classes[printing.MOST_ROWS :]
     lines = [_line(row["name"] + (" ?" if row["doubts"] else ""), [row], multi_label) for row in shown]
     if rest:
@@ -56,11 +57,17 @@ def show(folder: Path) -> None:
         out.print(f"Expected precision: {precision:.2f}{spread}. {UNAUDITED}")
     if audited:
         out.print(audited)
+    out.print(f"Manifest: {folder / tables.MANIFEST.file_name}\nReport:   {folder / REPORT}")
+    printing.next_command(f"capro review --run {shlex.quote(str(folder))}", "To fix and audit it")
+
+
+def _show_doubts(classes: list[dict[str, Any]], folder: Path) -> None:
     for code, doubt in DOUBTS.items():
         if names := [row["name"] for row in classes if code in row["doubts"]]:
             out.print(f"? {some(names)}: {doubt.title}. {doubt.advice}", style="yellow")
-    out.print(f"Manifest: {folder / tables.MANIFEST.file_name}\nReport:   {folder / REPORT}")
-    printing.next_command(f"capro review --run {shlex.quote(str(folder))}", "To fix and audit it")
+    if any({"unsure", "unjudged"} & set(row["doubts"]) for row in classes):
+        command = f"capro questions --run {shlex.quote(str(folder))} -n 30 --to questions.csv"
+        printing.next_command(command, "To ask the questions that teach most")
 
 
 def _range(run: Run, precision: float) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError
@@ -25,6 +26,7 @@ ORIGINALS = "format-2"
 """The folder in which the files stay as they were."""
 _TAKEN, _UNDONE, _CLASSES = (f"corrections-{name}.json" for name in ("taken", "undone", "classes"))
 _AUDITS = "audits"
+_REMOVED_FROM_SIGHT = ("images", "share", "kin")
 
 
 def migrate(draft: Draft) -> None:
@@ -48,7 +50,12 @@ def migrate(draft: Draft) -> None:
         _keep_originals(draft)
     _add_stages(draft, store, rows)
     draft.new(run.path / _TAKEN).unlink(missing_ok=True)
-    draft.write_json(run.marker, draft.read_json(run.marker) | {"format": 3})
+    _remove_a_doubt(draft)
+    _add_suggestions(draft)
+    described = draft.read_json(run.marker)
+    for key in _REMOVED_FROM_SIGHT:
+        described["settings"].get("sight", {}).pop(key, None)
+    draft.write_json(run.marker, described | {"format": 3})
 
 
 def remove_replaced_files(run: Run) -> None:
@@ -263,6 +270,29 @@ def _hold_verdicts(store: Store, waiting: list[str]) -> None:
 def _are_answers_applied(run: Run) -> bool:
     record, file = run.stored_record("verdict"), run.corrections
     return bool(record and record.inputs.get("the answers") == (digest_file(file) if file.exists() else None))
+
+
+def _remove_a_doubt(draft: Draft) -> None:
+    """`disagreement` was about the witnesses of the earlier judge. Such a class is now `unsure`."""
+    for table in (tables.JUDGED_CLASSES, tables.CLASS_SUMMARY):
+        rows = [] if draft.run.fault(table) else draft.run.read(table).to_pylist()
+        if any("disagreement" in row["doubts"] for row in rows):
+            for row in rows:
+                row["doubts"] = list(
+                    dict.fromkeys("unsure" if x == "disagreement" else x for x in row["doubts"])
+                )
+            draft.write_table(table, pa.Table.from_pylist(rows, draft.run.read(table).schema))
+
+
+def _add_suggestions(draft: Draft) -> None:
+    """The manifest gains their columns, which stay empty until the verdicts are made anew."""
+    file, ours = draft.run.file(tables.MANIFEST), tables.MANIFEST.schema
+    if draft.run.fault(tables.MANIFEST) or set(ours.names) <= set(pq.read_schema(file).names):
+        return
+    rows = artifacts.read_table(file)
+    for field in (field for field in ours if field.name not in rows.column_names):
+        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
+    draft.write_table(tables.MANIFEST, rows.select(list(dict.fromkeys([*ours.names, *rows.column_names]))))
 
 
 def _add_stages(draft: Draft, store: Store, rows: list[Answer]) -> None:

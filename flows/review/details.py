@@ -1,6 +1,7 @@
 """All that the run knows of one image, and the image itself."""
 
 import io
+import math
 from typing import Any
 
 import pyarrow as pa
@@ -13,8 +14,7 @@ from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages.encoding import read_unchanged
 from ...stages.ingest import unlabelled
-from ...stages.judge.witnesses import WITNESSES
-from ...stages.judge.witnesses.base import PASSES
+from ...stages.judge.outcomes import FAMILIES
 from .browsing import pictures_of
 from .snapshot import Cleaning, Snapshot
 
@@ -24,15 +24,13 @@ _MOST_RELATED = 12
 def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, Any]:
     cleaning = snapshot.cleaning
     row = cleaning.row_of(id_)
-    heard = cleaning.pairs.filter((pc.field("id") == id_) & (pc.field("label") == label)).to_pylist()
-
-    def lines(texts: dict[str, str]) -> list[dict[str, Any]]:
-        return [
-            {"name": name, "text": text, "chance": pair[name]}
-            for pair in heard
-            for name, text in texts.items()
-            if name in pair
-        ]
+    judged = cleaning.pairs.filter((pc.field("id") == id_) & (pc.field("label") == label)).to_pylist()
+    families = [
+        {"name": name, "text": text, "odds": pair[column]}
+        for pair in judged
+        for name, text in FAMILIES.items()
+        if not math.isnan(pair.get(column := f"{name}_odds", math.nan))
+    ]
 
     def related(ids: list[str]) -> list[dict[str, Any]]:
         rows = [cleaning.row_of(other) for other in ids[:_MOST_RELATED]]
@@ -42,8 +40,7 @@ def describe(run: Run, snapshot: Snapshot, id_: str, label: str) -> dict[str, An
     return {
         "labels": snapshot.labels.filter(snapshot.row_of_pair == row).to_pylist(),
         "kept_as": snapshot.manifest["labels"][row].as_py(),
-        "witnesses": lines({witness.name: witness.asks for witness in WITNESSES}),
-        "chances": lines({question.value: text for question, text in PASSES.items()}),
+        "families": families,
         "copies": related(_copies(cleaning, id_)),
         "neighbors": related(_neighbors(run, cleaning, row)),
     }

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ...data.errors import CaproError
 from ...pipeline import artifacts, matrices, tables
 from ...pipeline.run import Run
-from ...stages import prototypes
+from ...stages import prototypes, sight
 from ...stages.dedupe import poor
 from ...stages.evidence import stored
 from ...stages.feedback import ties
@@ -25,9 +25,8 @@ _TABLES: dict[tables.Table, list[str] | None] = {
     tables.CANDIDATES: ["id", "labels"],
     tables.DROPPED: ["id", "reason", "duplicate_of"],
     tables.PROTOTYPES: ["role", "text"],
-    tables.SIGHT_VECTORS: ["id"],
     **stored.READS,
-    tables.PAIRS: None,  # with what its witnesses said
+    tables.PAIRS: None,  # with the part of each family of features
 }
 
 
@@ -45,7 +44,7 @@ class Cleaning:
         self.looks = stored.read_looks(self.read)
         self.image_of_row = artifacts.positions(self.rows["id"], self._tables[tables.LOOKS]["id"])
         """The row of `looks`, or -1."""
-        self.has_sight = len(self._tables[tables.SIGHT_VECTORS]) > 0
+        self.has_sight = sight.table_of_vectors(run) is not None
         self.flaws = poor.flaws(self.rows, poor.USUAL)
         self._ids = pd.Index(self.rows["id"].to_pandas())
 

@@ -18,6 +18,7 @@ OWN_CONFIG, OWN_WEIGHTS = "encoder.json", "encoder.safetensors"
 _LICENCE_FILES = ("README.md", "LICENSE", "LICENSE.txt", "LICENSE.md", "NOTICE", "NOTICE.txt", "NOTICE.md")
 
 FEEDING, CENTRAL_SQUARE, BY_LIBRARY = "the preprocessing", "the central square", "by its library"
+BY_SIGHT = "by the image-text model"
 """How pictures are fed to an image encoder, as a stage records it."""
 View = Literal["library", "square", "whole"]
 """What an encoder sees: what its library would show it, the central square, or all, stretched to a square."""

@@ -58,6 +58,10 @@ class ImageTextEncoder:
                 "Set sight.model to a SigLIP- or CLIP-style model, or to none."
             ) from None
 
+    @property
+    def side(self) -> int:
+        return self.size or int(self.network.config.vision_config.image_size)
+
     def encode_images(self, images: Sequence[Image.Image]) -> np.ndarray:
         inputs = self.processor.image_processor(images=list(images), return_tensors="pt", **self._sizes())
         options = {"interpolate_pos_encoding": True} if self.size else {}

@@ -1,4 +1,4 @@
-"""From the judge's hearing to the rows of the stage's tables."""
+"""From the stored features, through the judge, to the rows of the stage's tables."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,95 +9,140 @@ import pyarrow as pa
 
 from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
-from .. import prototypes
-from ..judge import doubts, guesses
-from ..judge.combiner import Weights
-from ..judge.fitting import Hearing
+from .. import graphs, sight
+from ..judge.embeddings import embeddings
+from ..judge.extractor import FeatureTable
 from ..judge.inputs import Pairs
-from ..judge.outcomes import Objection
-from ..judge.witnesses import WITNESSES, form, unlike
+from ..judge.judge import Judge
+from ..judge.outcomes import FAMILIES, Objection
+from ..judge.prompts import FORM_WORDS
+from ..match import MatchSettings
 from ..sight.settings import SightSettings
 from . import stored
-from .gathering import Gathered
 
 
 class Recorder:
-    def __init__(self, context: Context, gathered: Gathered, hearing: Hearing, weights: Weights) -> None:
-        self.context, self.hearing, self.weights = context, hearing, weights
-        self.case, self.ids, self.nodes = gathered.case, gathered.ids, gathered.nodes
-        self.classes = gathered.classes
+    def __init__(self, context: Context, judge: Judge) -> None:
+        self.context, self.judge, self.ids = context, judge, graphs.node_ids(context)
+        self.classes, meanings = context.read(tables.CLASS_FEATURES), context.read(tables.MEANINGS)
+        self.names, rows = meanings["name"], context.job.run.read(tables.FEATURES)
+        pairs = Pairs(
+            np.array(rows["image"]), artifacts.positions(rows["label"], self.classes["name"]), len(self.names)
+        )
+        columns = {
+            name: np.array(rows[name]) for name in rows.column_names if name not in tables.FEATURES.columns
+        }
+        self.table = FeatureTable(pairs, columns, meanings["multi_label"][0].as_py())
+        self.scores, self.is_own = judge.score(self.table), ~self.table.flag("is_candidate")
 
     def pairs(self) -> pa.Table:
-        pairs, sight, hearing = self.case.pairs, self.case.sight, self.hearing
+        table, scores = self.table, self.scores
+        kinds = pa.array(FORM_WORDS.values()).take(pa.array(scores.form, mask=scores.form < 0))
+        words = np.array(kinds, object)
+        words[scores.objection != Objection.OTHER_FORM] = None
+        words = np.where(scores.objection == Objection.LOOK_ALIKE, self._words_for_terms(), words)
         is_mined = artifacts.rows_for(self.ids, self.context.read(tables.CANDIDATES))["is_mined"]
-        by_witness = {
-            witness.name: self.weights.chance_by(witness, hearing.features, hearing.survey.sighted)
-            for witness in WITNESSES
-        }
         columns = {
-            **self._named(pairs.image, pairs.label, hearing.score),
-            **{name: pa.array(np.float32(chance), from_pandas=True) for name, chance in by_witness.items()},
-            **{question.value: np.float32(chance) for question, chance in hearing.chances.items()},
-            "objection": stored.OBJECTIONS.take(hearing.objection),
-            "words": pa.array(hearing.words, pa.string()),
-            "kind": pa.array(form.kinds(pairs, sight) if sight else [None] * len(pairs), pa.string()),
-            "anchor": hearing.anchor,
+            **self._named(),
+            "objection": stored.OBJECTIONS.take(scores.objection),
+            "words": pa.array(words, pa.string()),
+            "kind": kinds,
+            "anchor": self.judge.anchors(table, scores, self.context.settings(MatchSettings).top_k),
             "own_label": self._own_labels(),
-            "is_mined": is_mined.take(pairs.image),
+            "is_mined": is_mined.take(table.pairs.image),
+            **{f"{family}_odds": np.float32(odds) for family, odds in self._odds_by_family()},
         }
-        return pa.table(columns)
+        return pa.table(columns).filter(self.is_own)
 
-    def guesses(self) -> dict[str, Any]:
-        found = guesses.guess(self.hearing, self.weights)
-        agree = np.zeros(len(found.image), bool)
-        if not self.case.multi_label:
-            captions = self.context.vectors(tables.CAPTION_VECTORS, self.ids.take(found.image))
-            definitions = prototypes.definition_vectors(self.context.read(tables.PROTOTYPES))
-            order = artifacts.positions(self.classes["name"], self.context.read(tables.MEANINGS)["name"])
-            agree = guesses.captions_agree(found, captions, definitions[order], self.hearing)
-        may_be_added = np.full(len(agree), self.case.multi_label)
-        named = self._named(found.image, found.label, found.score)
-        return {**named, "captions_agree": agree, "by_sight": found.by_sight, "may_be_added": may_be_added}
+    def guesses(self) -> pa.Table:
+        table, score, params = self.table, self.scores.score, self.judge.params
+        wanted = ~self.is_own & (score > 0)
+        if table.multi_label:  # A doubt is worth keeping only on an image that is learned from.
+            has_a_label = np.isin(table.pairs.image, table.pairs.image[self.is_own & (score >= 0.5)])
+            wanted &= score >= np.where(has_a_label, params.masked_from, params.added_from)
+        flags = {name: table.flag(name) for name in ("captions_agree", "by_sight")}
+        may_be_added = np.full(len(score), table.multi_label)
+        return pa.table({**self._named(), **flags, "may_be_added": may_be_added}).filter(wanted)
 
     def by_class(self) -> pa.Table:
-        raised, crowds = doubts.of_witnesses(self.hearing), self.hearing.survey.crowds
-        synsets = self.classes["synset"].to_pylist()
-        uses = Counter(filter(None, synsets))
-        raised["same_as_other"] |= np.array([uses[synset or ""] > 1 for synset in synsets])
+        table = self.table
+        by_sight, is_vouched_for, has_inliers = (
+            table.pairs.total(flags) > 0
+            for flags in (
+                table.flag("by_sight"),
+                table.flag("is_vouched_for"),
+                ~np.isnan(table["inliers.odds"]),
+            )
+        )
+        raised = {
+            "unjudged": ~(by_sight | is_vouched_for),
+            "same_as_other": np.array(self.classes["has_twin"]),
+        }
         columns = {
             "name": self.classes["name"],
-            "multi_label": self.classes["multi_label"],
-            "basis": [crowd.basis for crowd in crowds],
-            "separation": [crowd.split and crowd.split.groups.separation for crowd in crowds],
-            "doubts": [[code for code in raised if raised[code][label]] for label in range(len(synsets))],
+            "multi_label": [table.multi_label] * len(self.names),
+            "basis": np.select([by_sight, has_inliers], ["sight", "outsiders"], "none"),
+            "separation": pa.nulls(len(self.names)),
+            "doubts": [[code for code in raised if raised[code][label]] for label in range(len(self.names))],
         }
-        order = artifacts.positions(self.context.read(tables.MEANINGS)["name"], self.classes["name"])
-        return pa.table(columns, tables.JUDGED_CLASSES.schema).take(order)
+        return pa.table(columns).take(artifacts.positions(self.names, self.classes["name"]))
 
     def class_texts(self) -> Iterator[pa.Table]:
-        if sight := self.case.sight:
-            side = pa.array([self.context.settings(SightSettings).side] * len(self.classes), pa.int32())
-            yield pa.table(
-                {"name": self.classes["name"], "vector": artifacts.to_lists(sight.classes), "side": side}
-            )
+        if not self.classes["vector"].null_count:
+            side = pa.array([self.context.settings(SightSettings).size] * len(self.classes), pa.int32())
+            yield self.classes.select(["name", "vector"]).append_column("side", side)
 
-    def looks(self) -> pa.Table:
-        order = np.argsort(self.nodes)
-        return stored.looks_table(self.ids.take(order), self.case.looks[order])
+    def embeddings(self) -> pa.Table:
+        table = sight.table_of_vectors(self.context.job.run) or tables.IMAGE_VECTORS
+        return stored.looks_table(self.ids, embeddings(self.context.vectors(table, self.ids)))
 
     def unlike_terms(self) -> dict[str, int]:
         """How many labels each term removed, of the classes in which sight has a say."""
-        hearing, subjects = self.hearing, self.case.sight.subjects if self.case.sight else []
-        removed = Counter(hearing.words[(hearing.objection == Objection.LOOK_ALIKE) & (hearing.score < 0.5)])
-        heard = (subject for label, subject in enumerate(subjects) if hearing.survey.heard[label])
-        return {term: removed[unlike.words_for(term)] for subject in heard for term in unlike.terms(subject)}
+        removed = self.is_own & (self.scores.objection == Objection.LOOK_ALIKE) & (self.scores.score < 0.5)
+        counts, terms = Counter(self._terms()[removed]), self.classes["terms"].to_pylist()
+        seen = np.unique(self.table.pairs.label[self.table.flag("by_sight")])
+        return {term: counts[term] for label in seen for term in terms[label]}
 
-    def _named(self, image: np.ndarray, label: np.ndarray, score: np.ndarray) -> dict[str, Any]:
-        ids, names = self.ids.take(image), self.classes["name"].take(label)
-        return {"id": ids, "label": names, "image": self.nodes[image], "score": np.float32(score)}
+    def errors(self) -> dict[str, list[float]]:
+        """How far the precision may lie from the expected one, going by the sets that were left out."""
+        weights, score = self.judge.weights, self.scores.score[self.is_own]
+        models = (
+            weights.with_sight
+            if self.table.flag("by_sight")[self.is_own].mean() > 0.5
+            else weights.without_sight
+        )
+        wrong = 1 - score[score >= 0.5].mean() if (score >= 0.5).any() else 0
+        fewest, most = models.errors
+        return {"lowest": [wrong * (1 - most)], "highest": [wrong * (1 - fewest)]}
+
+    def _odds_by_family(self) -> Iterator[tuple[str, np.ndarray]]:
+        table = self.table
+        for family in FAMILIES:
+            if family in table.columns:
+                yield family, table[family]
+            elif any(name.startswith(f"{family}.") for name in table.columns):
+                yield family, self.judge.odds(table, lambda models: models.label, table.columns, f"{family}.")
+
+    def _terms(self) -> np.ndarray:
+        """For each pair, the closest term of its `unlike`: empty for a drawing, and None for no term."""
+        terms, place = [[*own, ""] for own in self.classes["terms"].to_pylist()], self.table["term"]
+        starts, flat = np.cumsum([0, *map(len, terms)]), np.array([*(x for own in terms for x in own), None])
+        return flat[np.where(np.isnan(place), -1, starts[self.table.pairs.label] + place).astype(np.int64)]
+
+    def _words_for_terms(self) -> np.ndarray:
+        words = {None: None, "": FORM_WORDS["drawing"]}
+        return np.array(
+            [words.get(term, f"looks like '{term}', which the class is unlike") for term in self._terms()],
+            object,
+        )
+
+    def _named(self) -> dict[str, Any]:
+        pairs = self.table.pairs
+        ids, names = self.ids.take(pairs.image), self.classes["name"].take(pairs.label)
+        return {"id": ids, "label": names, "image": pairs.image, "score": np.float32(self.scores.score)}
 
     def _own_labels(self) -> np.ndarray:
-        rows = artifacts.rows_for(self.ids, self.context.read(tables.ROWS, ["id", "labels"]))
+        rows = artifacts.rows_for(self.ids, self.context.read(tables.ROWS))
         image, labels = artifacts.flatten(rows["labels"])
         brought = Pairs(image, artifacts.positions(labels, self.classes["name"]), len(self.classes))
-        return brought.find(self.case.pairs.image, self.case.pairs.label) >= 0
+        return brought.find(self.table.pairs.image, self.table.pairs.label) >= 0

@@ -1,4 +1,4 @@
-"""The fitted judge as the run stores it, and as it is read back. No part of the stable API."""
+"""The judge's scores as the run stores them, and as they are read back. No part of the stable API."""
 
 from collections.abc import Callable
 
@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from ...data.errors import CaproError
 from ...pipeline import artifacts, tables
+from ..judge.decide import Answers, Scored
 from ..judge.inputs import Pairs
 from ..judge.outcomes import Objection
-from ..judge.verdicts import Answers, Judge
 
 OBJECTIONS = pa.array([objection.name.lower() for objection in Objection])
 READS = {
@@ -47,7 +47,7 @@ def answers_of(decided: pa.Table, read: Read) -> Answers:
     return Answers(image[image >= 0], label[image >= 0], np.array(decided["belongs"], bool)[image >= 0])
 
 
-def read_judge(read: Read, with_looks: bool) -> Judge:
+def read_judge(read: Read, with_looks: bool) -> Scored:
     classes = read(tables.JUDGED_CLASSES, ["name", "multi_label"])
     own = read(
         tables.PAIRS, ["label", "image", "score", "objection", "kind", "anchor", "own_label", "is_mined"]
@@ -73,7 +73,7 @@ def read_judge(read: Read, with_looks: bool) -> Judge:
     objection = artifacts.positions(own["objection"].fill_null("none"), OBJECTIONS)
     if (objection < 0).any():
         raise CaproError("A later release of capro judged this run. Upgrade capro, or clean the run again.")
-    return Judge(
+    return Scored(
         pairs=pairs(own),
         score=np.array(own["score"], np.float64),
         objection=objection,
@@ -87,6 +87,6 @@ def read_judge(read: Read, with_looks: bool) -> Judge:
         captions_agree=np.array(guesses["captions_agree"], bool),
         guessed_by_sight=np.array(guesses["by_sight"], bool),
         multi_label=multi_label,
-        looks=read_looks(read) if with_looks else np.zeros((0, 0), np.float16),
+        embeddings=read_looks(read) if with_looks else np.zeros((0, 0), np.float16),
         kinds=artifacts.positions(own["kind"], own["kind"].drop_null().unique()),
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ..judge.verdicts import Judge
+from ..judge.decide import Scored
 from .answer import Answer
 from .store import Store
 
@@ -29,7 +29,7 @@ class Inherited:
         """Once one of those calls is undone, the others spread as new ones do."""
         return bool(self.spread) and self.spread <= {answer.call for answer in answers}
 
-    def scores(self, judge: Judge) -> np.ndarray:
+    def scores(self, judge: Scored) -> np.ndarray:
         moved, scores = self.store.get_table(_NAME), judge.score.copy()
         assert moved is not None
         scores[np.array(moved["pair"])] = np.array(moved["score"])

@@ -1,76 +1,92 @@
-"""Spreading a fair sample of answers to similar images, by a Gaussian process whose prior is the score."""
+"""Spreading a fair sample of answers to similar images.
+
+The log odds of the pairs are a Gaussian process whose prior mean is the judge's. An answer is an observation
+through the logistic function, and the posterior is Laplace's (Rasmussen and Williams, 2006, section 3.4).
+"""
+
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
 
+from ..judge.decide import Answers, Scored
 from ..judge.inputs import Pairs
-from ..judge.settings import SETTINGS
-from ..judge.spreading import Kernel, weighted_sums
-from ..judge.verdicts import Answers
-from ..numerics.vectors import groups
-
-
-def odds_of(scores: np.ndarray) -> np.ndarray:
-    return logit(scores.clip(1 - SETTINGS.surest, SETTINGS.surest))
-
-
-def mean_of(scores: np.ndarray) -> np.ndarray:
-    """On the scale of the answers, which are 1 or -1."""
-    return np.tanh(odds_of(scores) / SETTINGS.answer_unit).astype(np.float32)
+from ..judge.params import PARAMS, Params
+from ..numerics.vectors import blocks, groups
 
 
 class Process:
-    """The Gaussian process over the judge's P pairs, given a fair sample of answers about them."""
-
-    def __init__(self, by_looks: Kernel, prior: np.ndarray, answers: Answers) -> None:
-        self.pairs, self.prior, self._answers = by_looks.pairs, prior, answers
-        self._by_looks, self._mean = by_looks, mean_of(prior)
-        self._observed, self._belongs = heard(*answers.among(self.pairs), self.pairs, prior)
+    def __init__(self, scored: Scored, prior: np.ndarray, answers: Answers, params: Params = PARAMS) -> None:
+        self.scored, self.pairs, self.prior, self.params = scored, scored.pairs, prior, params
+        self._answers = answers
+        self._odds = logit(prior.clip(*expit([-params.decisive, params.decisive])))
+        self._observed, self._belongs = _spreading(*answers.among(self.pairs), self.pairs, params.sample)
 
     def kernel(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The likeness of the pairs at these places, and within a class also the product of their means.
+        """Of the pairs at these places. Within a class it also lets the odds be shifted, and turned about.
 
-        That second part lets answers show that the judge has a whole class the wrong way round.
+        Where a photo has several labels, an answer is about its own class alone.
         """
-        same_class = self.pairs.label[rows, None] == self.pairs.label[columns]
-        slope = np.outer(self._mean[rows], SETTINGS.slope_variance * self._mean[columns])
-        return self._by_looks(rows, columns) + same_class * slope
+        params, pairs = self.params, self.pairs
+        left, right = (self.scored.embeddings[pairs.image[at]].astype(np.float32) for at in (rows, columns))
+        by_looks = params.answer_variance * np.exp(params.sharpness * (left @ right.T - 1))
+        by_class = params.class_variance * (
+            1 + np.outer(self._odds[rows], self._odds[columns]) / params.close**2
+        )
+        across = 0 if self.scored.multi_label else params.between_classes
+        return np.where(
+            pairs.label[rows, None] == pairs.label[columns], by_looks + by_class, across * by_looks
+        )
 
     def scores(self) -> np.ndarray:
-        """The P scores, moved by K_*a (K_aa + noise I)^-1 (y - m_a).
-
-        So an expected answer changes little, and a surprise much. The answered pairs have 1 or 0.
-        """
+        """An expected answer changes them little, and a surprise much. The answered pairs have 1 or 0."""
         if not len(self._observed):
-            return self._answers.set_in(self.prior, self.pairs)
-        weights = self._solve(np.where(self._belongs, 1, -1) - self._mean[self._observed])
-        moves = weighted_sums(self.kernel, np.arange(len(self.pairs)), self._observed, weights)
-        moved = np.where(moves == 0, self.prior, expit(odds_of(self.prior) + SETTINGS.answer_gain * moves))
-        return self._answers.set_in(moved, self.pairs)
+            return self.prior
+        everyone, weights = np.arange(len(self.pairs)), self._mode[0]
+        moves = np.concatenate(
+            [self.kernel(everyone[x], self._observed) @ weights for x in blocks(len(everyone), 2048)]
+        )
+        return self._answers.set_in(np.where(moves == 0, self.prior, expit(self._odds + moves)), self.pairs)
 
     def covariance(self, places: np.ndarray) -> np.ndarray:
-        """N x N, of the pairs at these places: K_** - K_*a (K_aa + noise I)^-1 K_a*."""
-        between = self.kernel(self._observed, places)
-        return self.kernel(places, places) - between.T @ self._solve(between)
+        """N x N, of the pairs at these places: K_** - K_*a (K_aa + W^-1)^-1 K_a*."""
+        between, gram = self.kernel(self._observed, places), self.kernel(self._observed, self._observed)
+        return self.kernel(places, places) - between.T @ np.linalg.solve(
+            gram + np.diag(1 / self._mode[1]), between
+        )
 
-    def _solve(self, values: np.ndarray) -> np.ndarray:
-        noise = SETTINGS.answer_noise * np.eye(len(self._observed))
-        return np.linalg.solve(self.kernel(self._observed, self._observed) + noise, values).astype(np.float32)
+    @cached_property
+    def _mode(self) -> tuple[np.ndarray, np.ndarray]:
+        """The answers' weights K_aa^-1 (f - m) at the most likely odds f, and the curvature W there."""
+        gram, mean = self.kernel(self._observed, self._observed), self._odds[self._observed]
+        weights, signs = np.zeros(len(mean)), np.where(self._belongs, 1, -1)
+
+        def loss(weights: np.ndarray) -> float:
+            moves = gram @ weights
+            return float(weights @ moves / 2 + np.logaddexp(0, -signs * (mean + moves)).sum())
+
+        while True:
+            chance = expit(mean + gram @ weights)
+            curvature = (chance * (1 - chance)).clip(min=1e-9)
+            step = np.linalg.solve(
+                np.eye(len(mean)) + curvature[:, None] * gram, self._belongs - chance - weights
+            )
+            while loss(weights + step) > loss(weights) and np.abs(step).max() > 1e-9:  # Newton may overshoot.
+                step /= 2
+            weights = weights + step
+            if np.abs(gram @ step).max(initial=0) < 1e-4:
+                return weights, curvature
 
 
-def heard(
-    places: np.ndarray, belongs: np.ndarray, pairs: Pairs, prior: np.ndarray
+def _spreading(
+    places: np.ndarray, belongs: np.ndarray, pairs: Pairs, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The answers that spread: not what the judge knew, and of many an equal share of each class and word.
-
-    So thousands of drops in one class do not crowd out the few answers in the others.
-    """
-    news = np.flatnonzero(prior[places] != belongs)
-    news = news[np.argsort(places[news])]
-    kinds = 2 * pairs.label[places[news]] + belongs[news]
-    shuffled = np.random.default_rng(0).permutation(len(kinds))
+    """Of many answers, an equal share of each class and word, so that one class crowds out no other."""
+    order = np.argsort(places)
+    places, belongs = places[order], belongs[order]
+    kinds, shuffled = 2 * pairs.label[places] + belongs, np.random.default_rng(0).permutation(len(places))
     turn = np.empty(len(kinds), np.int64)
     for members in groups(kinds[shuffled], kinds.max(initial=0) + 1):
         turn[shuffled[members]] = np.arange(len(members))
-    chosen = news[np.sort(np.argsort(turn, kind="stable")[: SETTINGS.most_answers])]
+    chosen = np.sort(np.argsort(turn, kind="stable")[:most])
     return places[chosen], belongs[chosen]

@@ -16,7 +16,7 @@ from . import edits, tracking
 from .answer import Answer
 from .store import Store, new_call
 
-_STAGES = ("edits", "classes", "prototypes", "mine", "match", "sight", "evidence")
+_STAGES = ("edits", "classes", "prototypes", "mine", "match", "features", "evidence")
 _GROUNDS = (tables.ROWS, tables.GRAPH, tables.ENHANCED_VECTORS)
 
 
@@ -25,7 +25,8 @@ def is_due(pipeline: Pipeline) -> bool:
     job = pipeline.job
     is_begun = Store(job.run).was_edited() and pipeline.why_unusable([tables.PAIRS], by_inputs=False)
     is_wanted = is_begun or edits.STAGE.superseded(job)
-    return bool(is_wanted) and not pipeline.why_unusable(_GROUNDS, by_inputs=False)
+    has_features = job.run.stage("features").exists()  # An earlier release's judge cannot be run again.
+    return bool(is_wanted) and has_features and not pipeline.why_unusable(_GROUNDS, by_inputs=False)
 
 
 def require_present_judge(pipeline: Pipeline) -> None:

@@ -18,7 +18,7 @@ from ...pipeline.stage import Context, Counts, Job, Stage
 from ..evidence import stored
 from ..evidence.stored import Read
 from ..ingest import unlabelled
-from ..judge.verdicts import Judge
+from ..judge.decide import Scored
 from . import inherited
 from .answer import Answer, Origin, decide
 from .identity import Lineage
@@ -46,14 +46,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Resolved:
-    judge: Judge
+    scored: Scored
     decided: pa.Table
     preferred: pa.Table
     process: Process
 
     def as_tables(self) -> dict[tables.Table, pa.Table]:
         scores = self.process.scores()
-        moved = np.flatnonzero(scores != self.judge.score)
+        moved = np.flatnonzero(scores != self.scored.score)
         return {
             tables.DECIDED: self.decided.select(tables.DECIDED.columns),
             tables.PREFERRED: self.preferred,
@@ -81,7 +81,7 @@ def resolve(store: Store, answers: Sequence[Answer], read: Read, with_looks: boo
     sample = _fair_sample(decider.table(fair))
     judge = stored.read_judge(read, with_looks or len(sample) > 0)
     prior = start.scores(judge) if has_spread else judge.score
-    return Resolved(judge, decided, preferred, Process(judge.kernel, prior, stored.answers_of(sample, read)))
+    return Resolved(judge, decided, preferred, Process(judge, prior, stored.answers_of(sample, read)))
 
 
 class _Decider:

@@ -102,7 +102,7 @@ class Session:
         if not 1 <= count <= MOST_QUESTIONS:
             raise CaproError(f"Ask from 1 to {MOST_QUESTIONS:,} questions at a time, and not {count:,}.")
         found, is_open = self._open_pairs(read, skipped)
-        asked = _named(found.judge.pairs[select.questions(found.process, is_open, count)], read)
+        asked = _named(found.scored.pairs[select.questions(found.process, is_open, count)], read)
         origins.remember_questions(self.run, asked["id"].to_pylist())
         return asked
 
@@ -113,16 +113,16 @@ class Session:
         def sheet(kind: select.Kind) -> Sheet:
             words = artifacts.tally(said["kind" if kind.is_form else "words"].take(kind.places))
             shared = next((text for text, times in words.items() if 2 * times > len(kind.places)), None)
-            return Sheet(_named(found.judge.pairs[kind.places], read), shared, kind.is_kept, kind.is_form)
+            return Sheet(_named(found.scored.pairs[kind.places], read), shared, kind.is_kept, kind.is_form)
 
-        return list(map(sheet, select.kinds(found.judge, found.process.scores(), is_open, count)))
+        return list(map(sheet, select.kinds(found.scored, found.process.scores(), is_open, count)))
 
     def _open_pairs(self, read: Read, skipped: Collection[tuple[str, str]]) -> tuple[Resolved, np.ndarray]:
         found = resolving.resolve(self.store, self.store.answers(), read, with_looks=True)
         passed = pa.Table.from_pylist([{"id": x, "label": y} for x, y in skipped], tables.ABSENT.schema)
         closed = pa.concat_tables([passed, found.decided.select(["id", "label"])])
-        places = found.judge.pairs.find(*stored.numbered(closed, read))
-        return found, ~np.isin(np.arange(len(found.judge.pairs)), places)
+        places = found.scored.pairs.find(*stored.numbered(closed, read))
+        return found, ~np.isin(np.arange(len(found.scored.pairs)), places)
 
     # Answers and edits
 
@@ -226,6 +226,8 @@ class Session:
             before = self.run.read(tables.LABELS, changes.COLUMNS)
         self._renew_verdicts()
         self.on_change(self.run)
+        if edits.STAGE.superseded(pipeline.job):
+            log.warning("What a class means has changed, and takes effect with the next `capro clean`.")
         if waiting := unlabelled.waiting(pipeline.job):
             log.warning(f"{waiting}. Run `capro clean` before you train or export.")
         return changes.between(before, self.run.read(tables.LABELS, changes.COLUMNS))
@@ -233,10 +235,11 @@ class Session:
     def _renew_verdicts(self) -> bool:
         """Only a person's work or a damaged table renews the verdicts, so an earlier release's stand."""
         pipeline = self.pipeline(self.run)
-        if not (self.is_behind() or pipeline.why_unusable(_VERDICTS, by_inputs=False)):
+        is_edited, is_answered = rejudging.is_due(pipeline), resolving.STAGE.superseded(pipeline.job)
+        if not (is_edited or is_answered or pipeline.why_unusable(_VERDICTS, by_inputs=False)):
             return False
         self.upgrade(self.run)
-        if rejudging.is_due(pipeline):
+        if is_edited:
             rejudging.rejudge(pipeline)
         pipeline.execute(resolving.STAGE)
         pipeline.execute(verdict.STAGE)

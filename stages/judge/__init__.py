@@ -1,9 +1,10 @@
-"""The judge: witnesses, how they combine, answers, questions and the audit. Arrays in, arrays out.
+"""The judge: how likely is it that an image shows a class? It knows nothing of runs, files or encoders.
 
-`fitting.hear` hears the witnesses on a whole set, and `verdicts.decide` turns its result and a person's
-answers into verdicts. Nothing here knows of runs, files or stages. docs/method.md has the reasoning.
+`FeatureExtractor` measures each pair of an image and a class, `Judge` scores that table with learned weights,
+and `decide` turns the scores and a person's answers into verdicts. docs/method.md has the reasoning.
 """
 
 from pathlib import Path
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.json")
+PROMPTS = Path(__file__).with_name("prompts.toml")

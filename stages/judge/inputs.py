@@ -1,16 +1,25 @@
-"""What the judge is given. Each array has one number for each pair, and NaN where there is none."""
+"""What the judge is given."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..numerics.vectors import groups
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
+    from .prompts import Texts
+
+Features = dict[str, np.ndarray]
+"""By names such as `form.drawing`, with one number for each pair. Higher means likelier, and NaN unknown."""
+
 
 @dataclass(frozen=True)
 class Pairs:
-    """The candidates: an image under a class. Both are numbered from 0."""
+    """Each is an image under a class. Both are numbered from 0."""
 
     image: np.ndarray
     label: np.ndarray
@@ -19,7 +28,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.image)
 
-    def __getitem__(self, at: np.ndarray) -> "Pairs":
+    def __getitem__(self, at: np.ndarray | slice) -> "Pairs":
         return Pairs(self.image[at], self.label[at], self.classes)
 
     @cached_property
@@ -50,10 +59,10 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Captions:
-    """How the captions fit the definitions."""
+    """How the captions fit the definitions, with one number for each pair, and NaN where there is none."""
 
     fit: np.ndarray
-    """With the neighbours' captions, as the paper ranks them."""
+    """Of the enhanced caption, by which the paper ranks."""
     caption_fit: np.ndarray
     """Of the image's own caption."""
     meaning_fit: np.ndarray
@@ -63,12 +72,38 @@ class Captions:
     margin: np.ndarray
     """Over the class's `unlike`, if captions name it."""
     names_rival: np.ndarray
+    """1 where this caption does."""
+
+    @classmethod
+    def none(cls, count: int) -> "Captions":
+        return cls(*np.full((len(fields(cls)), count), np.nan, np.float32))
 
     def __getitem__(self, at: np.ndarray) -> "Captions":
-        return Captions(*(getattr(self, field.name)[at] for field in fields(self)))
+        """The place -1 gives NaN."""
+        columns = (getattr(self, field.name) for field in fields(self))
+        return Captions(*(np.where(at >= 0, column[at], np.nan) for column in columns))
 
-    def padded(self, count: int) -> "Captions":
-        """With so many more pairs, of which the captions say nothing."""
-        *fits, names_rival = (getattr(self, field.name) for field in fields(self))
-        longer = (np.append(fit, np.full(count, np.nan)) for fit in fits)
-        return Captions(*longer, np.append(names_rival, np.zeros(count, bool)))  # type: ignore[call-arg]
+
+@dataclass(frozen=True)
+class Sight:
+    """An image-text model's view of the set."""
+
+    vectors: np.ndarray
+    """N x D, with zeros for an image that it could not read."""
+    texts: "Texts"
+    medium: str = "auto"
+
+
+@dataclass(frozen=True)
+class JudgeInputs:
+    pairs: Pairs
+    """The labels that the images came with."""
+    captions: Captions
+    vectors: np.ndarray
+    """N x D, of any image encoder."""
+    smoother: "sparse.csr_array"
+    """N x N: it averages each image with its neighbours in the paper's graph."""
+    sight: Sight | None
+    top_k: int
+    """The paper's K."""
+    multi_label: bool = False

@@ -9,12 +9,24 @@ import pyarrow.compute as pc
 GUESSES = ("like_other_class", "maybe_missing")
 """The reasons of pairs that neither a web label nor a decision stands behind."""
 
+FAMILIES = {
+    "text": "Does it fit the definition?",
+    "form": "Is it the thing itself, and not a drawing, a poster or a toy?",
+    "visual": "Does it look like the better images of its class?",
+    "rivals": "Does it fit this class better than the others?",
+    "inliers": "Does it look more like this class than other classes' images do?",
+    "caption": "Do its words, and its neighbours', fit the definition?",
+    "tags": "Is it one of several things in the photo?",
+    "not_excluded": "Is it free of what the class is unlike?",
+}
+"""What each family of features asks, for a person."""
+
 
 class Objection(IntEnum):
     """What weighs most against a pair, whether or not it prevails."""
 
     NONE = 0
-    """No witness could judge it."""
+    """Nothing could judge it."""
     UNLIKE_ANCHORS = auto()
     NO_CLEAR_SPLIT = auto()
     OTHER_SUBJECT = auto()

@@ -38,3 +38,10 @@ def evenly(count: int, limit: int) -> np.ndarray:
 def sample(count: int, limit: int) -> np.ndarray:
     """At most `limit` of the numbers below `count`: random, ascending, and the same every time."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, limit), replace=False))
+
+
+def leave_one_out_cosine(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The cosine of each unit vector to the weighted mean of the first `len(weights)`, without itself."""
+    total = weights.astype(vectors.dtype) @ vectors[: len(weights)]
+    dots, own = vectors @ total, np.pad(weights, (0, len(vectors) - len(weights)))
+    return (dots - own) / np.sqrt(np.maximum(total @ total - 2 * own * dots + own**2, 1e-6))

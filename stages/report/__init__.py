@@ -32,6 +32,7 @@ _WARNING_STAGES = (
     "dedupe",
     "match",
     "sight",
+    "features",
     "evidence",
     "verdict",
 )

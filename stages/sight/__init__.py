@@ -1,60 +1,50 @@
-"""Let an image-text model look at the images: all of them, or an equal share of each class."""
+"""Let an image-text model look at every image, unless `encode-images` has done that already."""
 
 import logging
 from typing import Any
 
-import numpy as np
 import pyarrow.compute as pc
 
 from ...data.errors import CaproError
 from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts, tables
-from ...pipeline.encoders.hub import find_model
+from ...pipeline.encoders.hub import BY_SIGHT, FEEDING, find_model
+from ...pipeline.run import Run
 from ...pipeline.stage import Context, Counts, Job, Stage
 from .. import encoding
-from ..judge.inputs import Pairs
-from ..judge.sampling import to_look_at
-from ..numerics.vectors import blocks
 from .settings import SightSettings
 from .viewer import Viewer, encoder
+
+READS = {table: ["id", "vector"] for table in (tables.IMAGE_VECTORS, tables.SIGHT_VECTORS)}
+"""Those of a stage that reads `table_of_vectors`."""
 
 log = logging.getLogger(__name__)
 
 
-def _compute(context: Context) -> Counts:
-    settings, images = context.settings(SightSettings), context.read(tables.CANDIDATES)
-    if not settings.is_on:
-        return _abstain(context)
-    if context.read(tables.ROWS, ["file"])["file"].drop_null().length() == 0:
-        log.warning("Sight abstains, because the rows have vectors but no image files to look at.")
-        return _abstain(context)
+def table_of_vectors(run: Run) -> tables.Table | None:
+    """The one that holds sight's, unless it has seen nothing."""
+    if (record := run.record("encode-images")) and record.inputs.get(FEEDING) == BY_SIGHT:
+        return tables.IMAGE_VECTORS
+    return tables.SIGHT_VECTORS if (record := run.record("sight")) and record.counts.get("seen") else None
 
-    names = context.read(tables.CLASSES)["name"]
-    rows = artifacts.rows_for(images["id"], context.read(tables.ROWS)).combine_chunks()
-    image, labels = artifacts.flatten(images["labels"])
-    has_file = np.array(rows["file"].is_valid())[image]
-    pairs = Pairs(image[has_file], artifacts.positions(labels, names)[has_file], len(names))
-    # By content hash, so that a grown scrape gets mostly the same sample.
-    lot = np.argsort(np.array(pc.sort_indices(rows["content"])))
-    chosen = rows.take(to_look_at(pairs, lot, settings.budget(len(rows))))
+
+def _compute(context: Context) -> Counts:
+    rows = artifacts.rows_for(context.read(tables.DISTINCT)["id"], context.read(tables.ROWS))
+    is_on, rows = context.settings(SightSettings).is_on, rows.filter(pc.is_valid(rows["file"]))
+    if is_on and not len(rows):
+        log.warning("Sight abstains, because the rows have vectors but no image files to look at.")
+    if not (is_on and len(rows)) or table_of_vectors(context.job.run) == tables.IMAGE_VECTORS:
+        context.write_parts(tables.SIGHT_VECTORS, [])
+        return {"seen": 0}
 
     viewer = viewer_of(context)
-    vectors = viewer.images(chosen)
-    readable = np.flatnonzero(vectors.any(axis=1))
-    if not len(readable):
+    encoded = viewer.look_at(rows)
+    seen = encoding.write_stored(context, tables.SIGHT_VECTORS, viewer.store, rows)
+    if not seen:
         raise CaproError("No image can be read any more. Check the files, and run the same command again.")
-    parts = (vectors[readable[block]] for block in blocks(len(readable)))
-    context.write_parts(tables.SIGHT_VECTORS, artifacts.vector_tables(chosen["id"].take(readable), parts))
-    counts, left = (
-        {"images": len(rows), "seen": len(readable), "encoded": viewer.encoded},
-        len(chosen) - len(readable),
+    return {"seen": seen, "encoded": encoded} | (
+        {"to_try_again": len(rows) - seen} if seen < len(rows) else {}
     )
-    return counts | ({"to_try_again": left} if left else {})
-
-
-def _abstain(context: Context) -> Counts:
-    context.write_parts(tables.SIGHT_VECTORS, [])
-    return {"seen": 0}
 
 
 def viewer_of(context: Context) -> Viewer:
@@ -76,7 +66,7 @@ def model_revision(job: Job) -> dict[str, Any]:
 def _load_model(job: Job) -> None:
     settings = job.settings(SightSettings)
     if model_revision(job) and not job.runtime.scheduler:
-        encoder(find_model(settings.model), settings.side, job.runtime)
+        encoder(find_model(settings.model), settings.size, job.runtime)
 
 
 STAGE = Stage(
@@ -85,12 +75,12 @@ STAGE = Stage(
     settings=[SightSettings],
     reads={
         tables.ROWS: ["id", "content", *LOCATION_COLUMNS],
-        tables.CLASSES: ["name"],
-        tables.CANDIDATES: ["id", "labels"],
+        tables.DISTINCT: ["id"],
+        tables.IMAGE_VECTORS: ["id", "vector"],
     },
     outside=model_revision,
     outdated=lambda job: encoding.unfinished(job, "sight"),
     warm_up=_load_model,
-    version=2,
-    effort=25,
+    version=3,
+    effort=1,
 )

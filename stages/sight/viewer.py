@@ -24,27 +24,25 @@ from .settings import SightSettings
 if TYPE_CHECKING:
     from ...pipeline.encoders.image_text import ImageTextEncoder
 
-_DECODE_AT_LEAST = 512
-"""For a model that runs at its own size, whatever that is."""
-
 
 class Viewer:
     """The product of an image's vector and a text's is the model's logit, less a constant."""
 
     def __init__(self, settings: SightSettings, cache: Path, runtime: RuntimeSettings) -> None:
-        self.model, self.size, self.runtime = find_model(settings.model), settings.side, runtime
-        self._images = Store(cache / digest(["images", self.model.revision, self.size]))
+        self.model, self.size, self.runtime = find_model(settings.model), settings.size, runtime
+        self.store = Store(cache / digest(["images", self.model.revision, self.size]))
         self._texts = Store(cache / digest(["texts", self.model.revision]))
-        self.encoded = 0
-        """How many images were new."""
 
-    def images(self, rows: pa.Table) -> np.ndarray:
-        """A unit vector for each row of `content` and location, or zeros if its file has changed."""
+    def look_at(self, rows: pa.Table) -> int:
+        """Store the vector of each row of `content` and location, and return how many were new."""
         work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
         encode = partial(_encode_images, self.model, self.size, self.runtime)
-        shard_size = self.runtime.shard_size
-        self.encoded += self._images.fill("looking at images", work, encode, shard_size, self.runtime, "gpus")
-        return _stored(self._images, work["key"])
+        return self.store.fill("encoding images", work, encode, self.runtime.shard_size, self.runtime, "gpus")
+
+    def images(self, rows: pa.Table) -> np.ndarray:
+        """A unit vector for each such row, or zeros if its file has changed."""
+        self.look_at(rows)
+        return _stored(self.store, rows["content"])
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """A vector for each text, as long as the model's logit scale."""
@@ -83,18 +81,18 @@ def _stored(store: Store, keys: pa.ChunkedArray) -> np.ndarray:
 
 
 def _encode_images(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
-    parts = [encoding.KEYED.empty_table()]
+    parts, loaded = [encoding.KEYED.empty_table()], encoder(model, size, runtime)
     rows = zip(locations_of(shard), shard["key"].to_pylist(), strict=True)
     for batch in batched(rows, runtime.batch_size):
         pictures = {}
         for location, content in batch:
             try:
                 data = encoding.read_unchanged(location, content)
-                pictures[content] = decode(data, size or _DECODE_AT_LEAST).image
+                pictures[content] = decode(data, 2 * loaded.side).image
             except BadImage:
                 continue  # It is left out of the store, and so tried again next time.
         if pictures:
-            vectors = encoder(model, size, runtime).encode_images(list(pictures.values()))
+            vectors = loaded.encode_images(list(pictures.values()))
             parts.append(encoding.keyed(pa.array(pictures), vectors))
     return pa.concat_tables(parts)
 

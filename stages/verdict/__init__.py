@@ -1,4 +1,4 @@
-"""A verdict, a reason and a score for every image, from the fitted judge and a person's answers."""
+"""A verdict, a reason and a score for every image, from the judge's scores and a person's answers."""
 
 import logging
 from collections.abc import Mapping
@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from ...data.classes.specs import ClassSpec
 from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context, Counts, Stage
+from .. import features
 from ..dedupe import poor
-from ..evidence import judge_revision, stored
+from ..evidence import stored
 from ..evidence.stored import Read
-from ..judge.outcomes import REASON_OF, VERDICT_OF, Outcome
+from ..judge.decide import Verdicts, decide
+from ..judge.outcomes import REASON_OF, VERDICT_OF, Outcome, is_kept
 from ..judge.settings import VerdictSettings
-from ..judge.verdicts import Verdicts, decide
 from . import classes, keywords, manifest
 
 _OBJECTED = [Outcome.DROP_OTHER_SUBJECT, Outcome.DROP_OTHER_FORM, Outcome.DROP_LOOK_ALIKE]
@@ -41,6 +42,7 @@ def _compute(context: Context) -> Counts:
     summary = manifest.summarise(
         rows, _copies(context.read(tables.DROPPED), _stand_ins(context.read)), labels
     )
+    summary = _with_suggestions(summary, context)
     context.write(tables.LABELS, labels)
     context.write(tables.MANIFEST, summary)
     by_class = classes.by_class(
@@ -53,6 +55,20 @@ def _compute(context: Context) -> Counts:
     if wanted.precision and "keep" not in counts:
         log.warning(f"No image is sure enough for verdict.precision={wanted.precision}, so none is kept.")
     return counts
+
+
+def _with_suggestions(summary: pa.Table, context: Context) -> pa.Table:
+    """A row that is not kept gets its likeliest other class, unless a person has ruled that out."""
+    guesses = context.read(tables.GUESSES, ["id", "label", "score", "may_be_added"])
+    ruled_out = context.read(tables.DECIDED, ["id", "label"])
+    guesses = guesses.filter(pc.invert(guesses["may_be_added"])).join(
+        ruled_out, ["id", "label"], join_type="left anti"
+    )
+    wanted = pc.if_else(is_kept(summary["verdict"]), None, summary["id"])
+    found = artifacts.rows_for(wanted, guesses)
+    return summary.append_column("suggested_label", found["label"]).append_column(
+        "suggested_score", found["score"]
+    )
 
 
 def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
@@ -144,6 +160,6 @@ STAGE = Stage(
         tables.CLASSES: ["name", "queries"],
         tables.CANDIDATES: ["id", "labels", "is_mined"],
     },
-    outside=lambda job: judge_revision(),
-    version=3,
+    outside=lambda job: features.parameters(),
+    version=4,
 )

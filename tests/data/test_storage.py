@@ -65,7 +65,7 @@ def test_a_bucket_is_read_once_followed_as_it_changes_and_exported_to(read, buck
     assert read[12:] == ["0.jpg"] and "iris/1.jpg" not in manifest(run).index
 
     count = capro.export(run, to=f"{bucket}/clean", format="imagefolder")
-    assert len(store.find(f"{bucket}/clean")) == count + 2
+    assert len(store.find(f"{bucket}/clean")) == count + 3
     with pytest.raises(capro.CaproError, match="is not empty"):
         capro.export(run, to=f"{bucket}/clean", format="csv")
     assert not any(SECRET.encode() in file.read_bytes() for file in run.rglob("*") if file.is_file())

@@ -69,7 +69,10 @@ def test_a_standing_server_shows_the_run_and_its_stages_and_runs_a_deployment(ru
         wait_for(
             lambda: (
                 states("task_runs")
-                == {(name, "COMPLETED") for name in ("match", "evidence", "answers", "verdict", "report")}
+                == {
+                    (name, "COMPLETED")
+                    for name in ("match", "features", "evidence", "answers", "verdict", "report")
+                }
             ),
             60,
         )
@@ -156,7 +159,7 @@ def test_the_trainer_starts_without_prefect_dask_faiss_or_nltk(homonym_run):
     script = (
         "import runpy, sys;"
         "sys.modules.update(dict.fromkeys(['prefect', 'dask', 'distributed', 'faiss', 'nltk']));"
-        "import capro.stages.judge.fitting, capro.stages.feedback.select, capro.stages.numerics.anchors;"
+        "import capro.stages.judge.judge, capro.stages.feedback.select, capro.stages.numerics.anchors;"
         "runpy.run_module('capro.train', run_name='__main__')"
     )
     subprocess.run(

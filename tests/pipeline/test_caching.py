@@ -36,11 +36,12 @@ def test_every_artifact_opens_in_pandas_and_nothing_is_stale(run):
 
 def test_top_k_touches_nothing_upstream_and_is_remembered(run):
     assert capro.run_stage("match", run=run, settings={"match.top_k": 3}) == ["match"]
-    assert list(stale(run)) == ["evidence", "answers", "verdict", "report"]
-    assert capro.clean(run=run) == ["evidence", "answers", "verdict", "report"]
+    assert list(stale(run)) == ["features", "evidence", "answers", "verdict", "report"]
+    assert capro.clean(run=run) == ["features", "evidence", "answers", "verdict", "report"]
     assert manifest(run)["anchor_for"].map(len).sum() == 12
     assert capro.clean(run=run, settings={"match.top_k": "default"}) == [
         "match",
+        "features",
         "evidence",
         "answers",
         "verdict",
@@ -65,6 +66,7 @@ def test_an_edited_class_reruns_only_what_reads_it(run):
         "prototypes",
         "mine",
         "match",
+        "features",
         "evidence",
         "answers",
         "verdict",

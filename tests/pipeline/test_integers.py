@@ -4,7 +4,7 @@ import torch
 from capro.pipeline.encoders.hub import find_model
 from capro.pipeline.encoders.image_text import ImageTextEncoder
 from capro.pipeline.encoders.integers import has_fast_integers, quantize_linear_layers
-from capro.stages.sight.settings import DEFAULT_MODEL
+from capro.stages.sight.settings import SightSettings
 
 pytestmark = pytest.mark.skipif(not has_fast_integers(torch.device("cpu")), reason="needs AVX2")
 
@@ -48,7 +48,7 @@ def test_a_model_that_int8_would_change_stays_in_float32():
 
 def test_without_bfloat16_the_default_model_reads_texts_in_int8(monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    network = ImageTextEncoder(find_model(DEFAULT_MODEL), 32, "cpu").network
+    network = ImageTextEncoder(find_model(SightSettings().model), 32, "cpu").network
     for tower, in_int8 in ((network.text_model, True), (network.vision_model, False)):
         layers = [layer for layer in tower.modules() if type(layer) is torch.nn.Linear]
         assert {"forward" in vars(layer) for layer in layers} == {in_int8}

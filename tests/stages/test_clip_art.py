@@ -35,7 +35,7 @@ def test_a_scrape_of_clip_art_is_cleaned(sighted_run, tmp_path):
         for file in some(folder, count)
     )
     classes = pd.DataFrame({"name": list(CLASSES), "synset": [sense for sense, *_ in CLASSES.values()]})
-    run, settings = tmp_path / "run", {"images.size": 84, "sight.kin": 8, "runtime.prefect": False}
+    run, settings = tmp_path / "run", {"runtime.prefect": False}
     capro.clean(rows[["image", "label"]], run=run, classes=classes, settings=settings, until="ingest")
     shutil.copytree(sighted_run / "cache/sight", run / "cache/sight")  # for the texts that every set needs
     capro.clean(run=run, until="verdict")

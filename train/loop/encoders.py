@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -23,12 +23,10 @@ from ...pipeline.shards import once_per_process
 from ...pipeline.store import is_whole
 from ...pipeline.threads import side_by_side
 from ..settings import TrainSettings
-from ..sources import StoredEncoder, stored_encoder
+from ..sources import StoredEncoder, is_by_sight, stored_encoder
 from .dataset import TrainingSet
 from .probing import Tried, best_probe, targets_of
 
-_LOOKS_AGAIN_UP_TO = 2000
-"""So small a set leans on its class texts, which sight matches best at its own size."""
 _SAME_VECTOR = 0.98
 
 
@@ -66,18 +64,15 @@ class Encoders:
         return Encoding(encoder, self._encoded(encoder))
 
     def best(self) -> Encoding:
-        """By cross-validation. Within a standard error sight wins, since it knows what the classes mean."""
+        """By default there is one. Of two, sight wins within a standard error, since it knows the texts."""
+        sight = None if is_by_sight(self.run) or not self.data.is_probed else self._stored_sight()
+        if sight is None:
+            return self._images()
         images = self._images()
-        if (
-            not self.data.is_probed
-            or (sight := self._stored_sight()) is None
-            or not sight.vectors.any(axis=1).all()
-        ):
-            return images
         of_images, of_sight = (encoding.probed(self.data).merit for encoding in (images, sight))
         self.merits = {images.name: of_images, sight.name: of_sight}
         error = math.sqrt(abs(of_sight * (1 - of_sight)) / self.data.labels.takes_part.sum())
-        return self._sight() if of_sight + error >= of_images and self._gives_its_vectors(sight) else images
+        return sight if of_sight + error >= of_images else images
 
     def backbone(self, encoder: StoredEncoder) -> Backbone:
         (name, revision), size, view = encoder
@@ -89,39 +84,42 @@ class Encoders:
         return once_per_process(load_backbone, ModelRef(found.name, revision), size, True, view)
 
     def _images(self) -> Encoding:
-        return Encoding(stored_encoder(self.run), self._read(tables.IMAGE_VECTORS))
+        stored = stored_encoder(self.run)
+        if not (stored and is_by_sight(self.run)):
+            return Encoding(stored, self._read(tables.IMAGE_VECTORS))
+        tower = stored._replace(view="square")
+        return self._stored_sight() or Encoding(tower, self._encoded(tower))
 
     def _sight(self) -> Encoding:
-        stored, record = self._stored_sight(), self.run.record("sight")
-        if not (stored and stored.encoder and record and self._gives_its_vectors(stored)):
-            raise CaproError("train.encoder=sight needs a run that this release cleaned with a SigLIP model.")
-        encoder, rows = stored.encoder, self.data.rows
-        sides = np.minimum(np.array(rows["width"]), np.array(rows["height"]))
-        is_shrunk = encoder.size and "sight.size" not in record.chosen and np.nanmedian(sides) > encoder.size
-        if is_shrunk and len(rows) <= _LOOKS_AGAIN_UP_TO:
-            encoder = encoder._replace(size=None)
-        elif stored.vectors.any(axis=1).all():
-            return stored
-        return replace(stored, encoder=encoder, vectors=self._encoded(encoder))
+        if (sight := self._stored_sight()) is None:
+            raise CaproError("train.encoder=sight needs a run whose images a SigLIP model has all seen.")
+        return sight
 
     def _stored_sight(self) -> Encoding | None:
-        record = self.run.record("sight")
-        if not record or self.run.fault(tables.CLASS_TEXTS) or self.run.fault(tables.SIGHT_VECTORS):
-            return None
-        stored = {row["name"]: row for row in self.run.read(tables.CLASS_TEXTS).to_pylist()}
-        texts = [stored[spec.name] for spec in self.data.classes if spec.name in stored]
-        if len(texts) < len(self.data.classes):
-            return None
-        model = ModelRef(record.settings["sight.model"], record.inputs["the model"])
-        encoder = StoredEncoder(model, texts[0]["side"], view="library")
-        return Encoding(
-            encoder, self._read(tables.SIGHT_VECTORS), np.array([row["vector"] for row in texts], np.float32)
+        """If its vectors can serve a model."""
+        run, record = self.run, self.run.record("sight")
+        table, encoder = tables.IMAGE_VECTORS, stored_encoder(run)
+        texts = (
+            {}
+            if run.fault(tables.CLASS_TEXTS)
+            else {x["name"]: x for x in run.read(tables.CLASS_TEXTS).to_pylist()}
         )
+        if not is_by_sight(run):
+            if not (record and texts) or run.fault(table := tables.SIGHT_VECTORS):
+                return None
+            model = ModelRef(record.settings["sight.model"], record.inputs["the model"])
+            encoder = StoredEncoder(model, next(iter(texts.values()))["side"], view="library")
+        names = [spec.name for spec in self.data.classes]
+        zero_shot = (
+            np.array([texts[x]["vector"] for x in names], np.float32) if set(names) <= set(texts) else None
+        )
+        found = Encoding(encoder, self._read(table), zero_shot)
+        return found if found.vectors.any(axis=1).all() and self._gives_its_vectors(found) else None
 
     def _gives_its_vectors(self, sight: Encoding) -> bool:
         """The image tower of a model such as CLIP lacks the projection into the space of the texts."""
         assert sight.encoder
-        seen = np.flatnonzero(sight.vectors.any(axis=1))[:3]
+        seen = np.arange(len(sight.vectors))[:3]
         images = [location.read for location in locations_of(self.data.rows.take(seen))]
         again, stored = (
             ImageEncoder(self.backbone(sight.encoder), "cpu").encode(images, 3)[0],

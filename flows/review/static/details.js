@@ -4,15 +4,12 @@ import { note } from "./address.js";
 import { get, post } from "./api.js";
 import { STATUS, button, dialog, failure, fill, h, loading, onKeys, percent, picture } from "./dom.js";
 
-function chances(lines) {
-  const line = ({ text, chance }) => h("tr", {}, h("td", {}, text), h("td.number", {}, chance == null ? "no say" : percent(chance)));
-  return h("table.witnesses", {}, lines.map(line));
-}
-
-function howItWasJudged({ witnesses, chances: parts }) {
-  if (!witnesses.length) return null;
-  const product = h("h3", {}, "The score before any answer is the product of");
-  return h("details", {}, h("summary", {}, "Details"), chances(witnesses), product, chances(parts));
+function howItWasJudged({ families }) {
+  if (!families.length) return null;
+  const signed = (odds) => `${odds > 0 ? "+" : ""}${odds.toFixed(1)}`;
+  const line = ({ text, odds }) => h("tr", {}, h("td", {}, text), h("td.number", {}, signed(odds)));
+  const legend = h("p.soft", {}, "What each adds to the log odds, before any answer. Lower speaks against the label.");
+  return h("details", {}, h("summary", {}, "Details"), h("table.families", {}, families.map(line)), legend);
 }
 
 /** Each of a photo's labels, with its own way to keep or drop it. */

@@ -4,7 +4,6 @@ import math
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import httpx
 import pandas as pd
@@ -12,7 +11,6 @@ import pytest
 
 import capro
 from capro.pipeline.run import Run
-from capro.stages.judge.witnesses import WITNESSES
 from helpers import BIN, HOMONYMS, background, clean_vectors, manifest, vector_rows
 
 
@@ -56,7 +54,7 @@ def test_the_counts_are_the_manifests_and_every_row_can_be_reached(run, connect)
     assert reached == set(found.index)
 
 
-def test_an_image_comes_with_its_witnesses_copies_and_neighbours(run, connect):
+def test_an_image_comes_with_its_evidence_copies_and_neighbours(run, connect):
     table = run / "scrape/scrape.csv"
     table.write_text(table.read_text() + "images/bird-0.jpg,crane,\n")
     capro.clean(run=run, until="verdict")
@@ -65,19 +63,8 @@ def test_an_image_comes_with_its_witnesses_copies_and_neighbours(run, connect):
     asked = {"id": copy["duplicate_of"], "label": found["web_labels"][copy["duplicate_of"]][0]}
     details = client.get("/api/details", params=asked).json()
     assert copy.name in [other["id"] for other in details["copies"]] and len(details["neighbors"]) == 12
-    chances = {witness["name"]: witness["chance"] for witness in details["witnesses"]}
-    score = math.prod(line["chance"] for line in details["chances"])
-    assert score == pytest.approx(found["score"][asked["id"]], abs=1e-5)
-    assert chances["rivals"] is None and 0 <= chances["crowd"] <= 1
-
-
-def test_a_run_from_before_a_witness_was_added_shows_the_witnesses_that_it_heard(run, connect, monkeypatch):
-    added = [*WITNESSES, replace(WITNESSES[0], name="size")]
-    monkeypatch.setattr("capro.flows.review.details.WITNESSES", added)
-    client = connect(run)
-    card = cards(client, label="crane")[0]
-    details = client.get("/api/details", params={"id": card["id"], "label": "crane"}).json()
-    assert [line["name"] for line in details["witnesses"]] == [witness.name for witness in WITNESSES]
+    assert [line["name"] for line in details["families"]] == ["inliers", "caption"]
+    assert all(math.isfinite(line["odds"]) for line in details["families"])
 
 
 def test_it_serves_only_the_runs_images_and_only_to_its_own_page(run, connect):

@@ -4,73 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import approx_fprime
-from scipy.special import expit, logit
+from learning import Rows, logistic
+from scipy.special import expit
 
-from capro.stages.feedback.propagate import Process
-from capro.stages.judge import learning, lookalikes, mixture, sampling, spreading
+from capro.stages.judge.class_stats import ClassStats
+from capro.stages.judge.decide import threshold_for
+from capro.stages.judge.features import exclusions, inliers, rivals, visual
 from capro.stages.judge.inputs import Pairs
-from capro.stages.judge.settings import SETTINGS
-from capro.stages.judge.verdicts import Answers, threshold_for
-from capro.stages.numerics.vectors import unit
-
-
-def small_set(count=30):
-    """Pairs in three classes, their looks, and their kernel written out entry by entry."""
-    random = np.random.default_rng(0)
-    pairs, looks = (
-        Pairs(np.arange(count), random.integers(3, size=count), 3),
-        unit(random.normal(size=(count, 5))),
-    )
-    dense = [
-        [np.exp(2 * (a @ b - 1)) * (1 if x == y else 0.5) for b, y in zip(looks, pairs.label, strict=True)]
-        for a, x in zip(looks, pairs.label, strict=True)
-    ]
-    return pairs, looks, np.array(dense)
-
-
-def test_spreading_is_kernel_ridge_regression_without_the_pair_itself():
-    pairs, looks, dense = small_set()
-    values = np.random.default_rng(1).normal(size=(30, 2))
-    values[20:] = np.nan
-    slow = []
-    for pair in range(30):
-        others = np.setdiff1d(np.arange(20), pair)
-        gram = dense[np.ix_(others, others)] + 0.3 * np.eye(len(others))
-        slow.append(dense[pair, others] @ np.linalg.solve(gram, values[others]))
-    found = spreading.spread(spreading.Kernel(pairs, looks, 0.5), values)
-    np.testing.assert_allclose(found, slow, atol=1e-4)
-
-
-@given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), min_size=1, max_size=60), st.integers(1, 9))
-def test_batches_hold_each_pair_of_a_seen_class_once(rows, size):
-    label, seen = map(np.array, zip(*rows, strict=True))
-    kernel = spreading.Kernel(Pairs(np.arange(len(rows)), label, 4), np.zeros((0, 0)), 0.5)
-    found = list(spreading.batches(kernel, seen, size))
-    assert all(0 < len(known) <= size and seen[known].all() and not seen[rest].any() for known, rest in found)
-    everyone = sorted(place for batch in found for part in batch for place in part)
-    assert everyone == [place for place in range(len(rows)) if label[place] in label[seen]]
-
-
-def test_answers_move_the_scores_as_a_gaussian_process_does():
-    pairs, looks, dense = small_set()
-    score, asked = np.random.default_rng(1).uniform(0.05, 0.95, 30), np.array([3, 7, 11])
-    belongs = np.array([True, False, False])
-    mean = np.tanh(logit(score) / SETTINGS.answer_unit)
-    dense += SETTINGS.slope_variance * np.outer(mean, mean) * np.equal.outer(pairs.label, pairs.label)
-    surprise = np.where(belongs, 1, -1) - mean[asked]
-    moves = (
-        dense[:, asked]
-        @ np.linalg.inv(dense[np.ix_(asked, asked)] + SETTINGS.answer_noise * np.eye(3))
-        @ surprise
-    )
-    slow = expit(logit(score) + SETTINGS.answer_gain * moves)
-    found = Process(
-        spreading.Kernel(pairs, looks, SETTINGS.between_classes),
-        score,
-        Answers(asked, pairs.label[asked], belongs),
-    ).scores()
-    np.testing.assert_allclose(found, slow, atol=1e-4)
+from capro.stages.judge.params import PARAMS
+from capro.stages.numerics.vectors import leave_one_out_cosine, unit
+from planted import plant
 
 
 @given(
@@ -83,66 +26,75 @@ def test_the_threshold_keeps_the_most_that_has_the_wanted_mean(scores, precision
     assert threshold_for(scores, precision) == min(enough, default=np.inf)
 
 
-def test_the_loss_and_its_gradient_are_those_of_a_product_of_logistic_functions():
-    random = np.random.default_rng(0)
-    designs, right = [random.normal(size=(40, 2)), random.normal(size=(40, 3))], random.random(40) < 0.6
-    counts, weights, penalty = random.random(40), random.normal(size=5), np.arange(5.0)
-
-    def slow(w):
-        total = sum(p * x**2 for p, x in zip(penalty, w, strict=True)) / 2
-        for a, b, is_right, count in zip(*designs, right, counts, strict=True):
-            chance = 0.03 + 0.965 * expit(a @ w[:2]) * expit(b @ w[2:])
-            total -= count * np.log(chance if is_right else 1 - chance)
-        return total
-
-    value, gradient = learning.loss(weights, designs, right, counts, penalty)
-    assert value == pytest.approx(slow(weights))
-    np.testing.assert_allclose(gradient, approx_fprime(weights, slow), atol=1e-4)
-
-
 def test_learning_finds_the_feature_that_tells_and_gives_no_weight_to_one_that_misleads():
     random = np.random.default_rng(0)
-    telling = 3 * random.normal(size=5000)
-    right = random.random(5000) < expit(1 + telling)
-    features = {"crowd.odds": telling, "likeness.lead": -1.0 * right}
-    model = learning.learn([learning.Lesson(features, np.ones(5000, bool), right, 10, np.zeros(5000, int))])
-    assert model.weights["subject"] == pytest.approx(
-        {"bias": 1, "crowd.odds": 1, "likeness.lead": 0}, abs=0.2
+    telling = 5 + random.normal(size=20_000)
+    right = random.random(len(telling)) < expit(telling - 4)
+    model = logistic(
+        [Rows({"a.telling": telling, "a.misleading": -1.0 * right}, right, telling < np.inf, 300)]
     )
-
-
-def test_the_sample_takes_small_classes_whole_and_stays_when_the_set_grows():
-    label, lot = np.repeat([0, 1, 2], [10, 500, 520]), np.random.default_rng(0).permutation(1030)
-    seen = sampling.to_look_at(Pairs(np.arange(1000), label[:1000], 3), lot, 100)
-    assert np.bincount(label[seen]).tolist() == [10, 45, 45]
-    assert len(np.setdiff1d(sampling.to_look_at(Pairs(np.arange(1030), label, 3), lot, 100), seen)) < 8
+    assert list(model.weights) == ["a.telling"] and 0.7 < model.weights["a.telling"] < 1
+    assert expit(model.odds({"a.telling": telling}, len(telling))).mean() == pytest.approx(
+        right.mean(), abs=0.005
+    )
 
 
 def test_leave_one_out_cosine():
     vectors, weights = (
-        unit(np.random.default_rng(1).normal(size=(20, 12))),
+        unit(np.random.default_rng(1).normal(size=(25, 12))),
         np.random.default_rng(0).random(20),
     )
-    slow = [vectors[i] @ unit(np.delete(weights, i) @ np.delete(vectors, i, 0)) for i in range(20)]
-    np.testing.assert_allclose(mixture.leave_one_out_cosine(vectors, weights), slow, atol=1e-5)
+    slow = [vectors[i] @ unit((weights * (np.arange(20) != i)) @ vectors[:20]) for i in range(25)]
+    np.testing.assert_allclose(leave_one_out_cosine(vectors, weights), slow, atol=1e-5)
 
 
 def test_leave_one_out_ridge():
     random = np.random.default_rng(0)
     x, y, weights = random.normal(size=(15, 4)), random.random(15), random.integers(0, 3, 15).astype(float)
-    design, slow = np.column_stack([x, np.full(15, 10)]), []
+    design, penalty, slow = np.column_stack([x, np.ones(15)]), np.diag([PARAMS.ridge] * 4 + [0]), []
     for i in range(15):
         others = design.T * np.where(np.arange(15) == i, 0, weights)
-        slow.append(design[i] @ np.linalg.solve(others @ design + 2 * np.eye(5), others @ y))
-    np.testing.assert_allclose(lookalikes.leave_one_out_ridge(x, y, weights, 2), slow, atol=1e-8)
+        slow.append(design[i] @ np.linalg.solve(others @ design + penalty, others @ y))
+    np.testing.assert_allclose(exclusions.loo_ridge(x, y, weights, PARAMS), slow, atol=1e-6)
 
 
 def test_the_mixture_recovers_planted_groups():
     random = np.random.default_rng(0)
-    scores = np.concatenate([random.normal(0.6, 0.15, 600), random.normal(0, 0.1, 1400)])
-    start = (np.arange(2000) < 50) * 1.0
-    groups, posterior = mixture.fit_groups(scores, random.normal(0, 0.1, 3000), start, -1)
-    assert (groups.member_share, groups.member_mean, groups.member_spread) == pytest.approx(
-        (0.3, 0.6, 0.15), abs=0.02
+    cosines = np.append(random.normal(0.6, 0.05, 300), random.normal(0.1, 0.08, 700))
+    found = inliers.expectation_maximisation(
+        np.zeros(1), cosines, random.normal(0.1, 0.08, 2000), 1.0 * (cosines > 0.65)
     )
-    assert (np.diff(posterior[np.argsort(scores)]) >= 0).all()
+    assert [*found.inlier, *found.outlier, found.share] == pytest.approx(
+        [0.6, 0.05, 0.1, 0.08, 0.3], abs=0.01
+    )
+
+
+def test_neighbours_are_the_nearest_others_of_the_sample():
+    sight = plant([{"right": 40, "stray": 30}]).sighted().sight
+    stats, values = ClassStats(sight, 0, np.arange(70), np.zeros(60), PARAMS), np.arange(70.0)
+    better = np.flatnonzero(stats.seed_score >= np.median(stats.seed_score))
+    tops = []
+    for image in (0, 45, 65):
+        cosines = {
+            other: sight.vectors[image] @ sight.vectors[other] for other in range(60) if other != image
+        }
+        nearest = sorted(cosines, key=cosines.get, reverse=True)
+        assert stats.smoothed(values)[image] == pytest.approx(np.mean([image, *nearest[: PARAMS.neighbors]]))
+        tops.append(np.mean([cosines[other] for other in nearest if other in better][:3]))
+    gaps = visual.extract(stats)["nearest_gap"][[0, 45, 65]]
+    np.testing.assert_allclose(np.diff(gaps), 100 * np.diff(tops), atol=1e-3)
+
+
+def test_the_rival_is_the_best_of_the_other_classes():
+    random = np.random.default_rng(0)
+    vectors, texts, centres = (unit(random.normal(size=(count, 8))) for count in (30, 5, 5))
+    own = Pairs(np.arange(30), np.full(30, 2), 5)
+    found = rivals.Rivals(vectors, 4 * texts, centres, own)
+    by_text = found.extract(own.image, 2, np.stack([4 * vectors @ texts[2], vectors @ centres[2]]), PARAMS)[
+        "by_text"
+    ]
+    margins = 4 * vectors @ texts[2] - np.delete(4 * vectors @ texts.T, 2, axis=1).max(axis=1)
+    np.testing.assert_allclose(by_text, margins.clip(-3, 3) - 3, atol=1e-5)
+    assert (
+        found.likeliest_other == np.where(np.arange(5) == 2, -9, vectors @ (texts + centres).T).argmax(1)
+    ).all()

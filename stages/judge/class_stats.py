@@ -1,0 +1,135 @@
+"""What sight makes of some images under one class, and the class's seeds, against which they are measured."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from ..numerics.vectors import unit
+from .inputs import Sight
+from .params import Params
+from .prompts import DRAWING, FORMS, SUBJECTS
+
+
+class ClassStats:
+    """The first `len(caption_score)` images are a sample of the class. No other image moves a statistic.
+
+    Margins are in logits, and positive where the image looks like the class.
+    """
+
+    def __init__(
+        self, sight: Sight, label: int, images: np.ndarray, caption_score: np.ndarray, params: Params
+    ) -> None:
+        self.vectors, self.texts, self.medium = sight.vectors[images], sight.texts, sight.medium
+        self.wording, self.params = sight.texts.wordings[label], params
+        self.sample, self._caption_score = slice(len(caption_score)), np.nan_to_num(caption_score)
+        self.defined, self.full = self.logits([self.wording.definition, self.wording.full]).T
+        self.things = self.vectors @ self.texts.things.T
+        self.fit = np.maximum(self.defined, self.full)
+        self.drawn = self.vectors @ (self.texts.forms[DRAWING] - self.texts.photo)
+
+    def logits(self, texts: list[str]) -> np.ndarray:
+        return self.vectors @ self.texts.encode(texts).T
+
+    @cached_property
+    def allows_drawings(self) -> bool:
+        is_drawn = (self.drawn[self.sample] > 0).mean() > self.params.drawn_share
+        return self.medium == "any" or (self.medium == "auto" and bool(is_drawn))
+
+    @cached_property
+    def over_things(self) -> np.ndarray:
+        return self.fit - logsumexp(self.things, axis=1)
+
+    @cached_property
+    def over_own_forms(self) -> np.ndarray:
+        """N x F: the class against "a drawing of" it, and so on."""
+        forms = np.column_stack([self.logits(self.wording.in_form(form)).max(axis=1) for form in FORMS])
+        return self._over(self.fit, forms)
+
+    @cached_property
+    def over_any_forms(self) -> np.ndarray:
+        """N x F: a photo against each form, whatever the subject."""
+        return self._over(self.vectors @ self.texts.photo, self.vectors @ self.texts.forms.T)
+
+    @cached_property
+    def definition_over_forms(self) -> np.ndarray:
+        """N x F: the definition, without the name that a picture in any form fits, against each form."""
+        defined = self.logits([self.wording.genus or self.wording.definition])[:, 0]
+        return self._over(defined, self.vectors @ self.texts.forms.T)
+
+    def _over(self, plain: np.ndarray, forms: np.ndarray) -> np.ndarray:
+        """The seeds of a drawn class are drawings. Where photos may stand beside them, either will do."""
+        if self.medium == "any":
+            plain = np.maximum(plain, forms[:, DRAWING])
+        margins = plain[:, None] - forms
+        if self.allows_drawings:
+            margins[:, DRAWING] = self.params.close
+        return margins
+
+    @cached_property
+    def over_exclusions(self) -> np.ndarray:
+        """N x T: the class against each term of its `unlike`, as a thing or as a medium.
+
+        Any dog fits "a cat of a dog" fairly well. So a medium counts only if it wins with any subject too.
+        """
+        margins = np.empty((len(self.vectors), len(self.wording.unlike)), np.float32)
+        for place, term in enumerate(self.wording.unlike):
+            texts = self.wording.excluded(term)
+            as_thing, as_medium = (self.fit[:, None] - self.logits(texts[: -len(SUBJECTS)])).T
+            in_general = self.vectors @ (self.texts.photo - self.texts.mean(texts[-len(SUBJECTS) :]))
+            margins[:, place] = np.minimum(as_thing, np.maximum(as_medium, in_general) + 1)
+        return margins
+
+    @cached_property
+    def seed_score(self) -> np.ndarray:
+        """How good an example each image of the sample is, by the words alone, as a standard score."""
+        ways = (self.over_own_forms, self.over_any_forms, self.over_own_forms + self.definition_over_forms)
+        forms = (margins.min(axis=1) for margins in ways)
+        signs = np.stack([self.defined, self.full, self.over_things, *forms])[:, self.sample]
+        excluded = self.over_exclusions[self.sample].min(axis=1, initial=0)
+        return self._standard(self._standard(signs).sum(axis=0) + self._caption_score + excluded)
+
+    def _standard(self, values: np.ndarray) -> np.ndarray:
+        return (values - values.mean(-1, keepdims=True)) / (values.std(-1, keepdims=True) + self.params.noise)
+
+    @cached_property
+    def is_seed(self) -> np.ndarray:
+        return self.seed_score >= np.quantile(self.seed_score, 1 - self.params.seed_share)
+
+    def of_seeds(self, values: np.ndarray) -> np.ndarray:
+        return np.median(values[self.sample][self.is_seed], axis=0)
+
+    def gap(self, values: np.ndarray) -> np.ndarray:
+        """To the seeds. Logits differ from class to class, and these gaps much less."""
+        return values - self.of_seeds(values)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Of the sample's images in the class's centre."""
+        return (expit(self.seed_score) ** 2).astype(np.float32)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return unit(self.weights @ self.vectors[self.sample])
+
+    @cached_property
+    def cosines(self) -> np.ndarray:
+        """N x sample. An image's own is -1, so that none vouches for itself."""
+        cosines = self.vectors @ self.vectors[self.sample].T
+        np.fill_diagonal(cosines, -1)
+        return cosines
+
+    def smoothed(self, values: np.ndarray) -> np.ndarray:
+        """The mean over each image and its nearest in the sample, which are never most of the class."""
+        return (values + values[self._nearest].sum(axis=1)) / (1 + self._nearest.shape[1])
+
+    @cached_property
+    def _nearest(self) -> np.ndarray:
+        count = min(self.params.neighbors, int(self.params.seed_share * len(self.is_seed)))
+        return np.argpartition(-self.cosines, max(count - 1, 0), axis=1)[:, :count]
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the model finds neither the class nor anything else in the seeds."""
+        best = np.maximum(self.fit, self.things.max(axis=1))
+        return bool(self.of_seeds(best - np.median(self.things, axis=1)) < self.params.recognised)
