@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import results
 import torch
 
 import capro
@@ -38,6 +39,7 @@ SETS = [*RAW_SCRAPES, "guitars", *SMALL_SETS]
 def parser(description: str | None, sets: Sequence[str] = ()) -> argparse.ArgumentParser:
     found = argparse.ArgumentParser(description=description)
     found.add_argument("--work", type=Path, default=ROOT / "runs" / "benchmarks", help="where the runs go")
+    found.add_argument("--publish", action="store_true", help="store the results, and renew the docs' tables")
     if sets:
         found.add_argument("sets", nargs="*", default=list(sets), help=f"by default {', '.join(sets)}")
         found.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "benchmarks")
@@ -127,11 +129,16 @@ class Benchmark:
         return dict(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], name: str | None = None) -> None:
+    """With `--publish`, a table that has a `name` replaces that one of the docs."""
+    cells = [[_shown(cell) for cell in row] for row in rows]
+    print(f"\n{results.markdown(header, cells)}", end="", flush=True)
+    if name and "--publish" in sys.argv:
+        results.publish(name, header, cells, hardware())
+
+
+def _shown(cell: Any) -> str:
+    return ("" if np.isnan(cell) else f"{cell:.3f}") if isinstance(cell, float | np.floating) else str(cell)
 
 
 def hardware() -> str:

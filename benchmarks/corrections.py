@@ -139,23 +139,6 @@ def large_run(folder: Path, rows: int) -> Iterator[list[object]]:
     yield ["the preview of an `unlike`", f"{time.perf_counter() - started:.1f} s"]
 
 
-def report_words(trials: list[Trial]) -> None:
-    """An `unlike` for each set's first class. The first try loads the models."""
-    rows = []
-    for trial in trials:
-        trial.forget()
-        session, name = session_on(Run.at(trial.run)), trial.start["label"].min()
-        session.labels_described(session.edits(name, None, "a toy"))
-        term = "a close-up"
-        started = time.perf_counter()
-        session.labels_described(session.edits(name, None, term))
-        seconds, changed = time.perf_counter() - started, capro.describe(trial.run, name, unlike=term)
-        moved = changed[changed["before"].isin(KEPT) != changed["after"].isin(KEPT)]["label"] == name
-        rows.append([trial.name, f"{name}: {term}", moved.sum(), (~moved).sum(), f"{seconds:.1f} s"])
-        capro.undo(trial.run)
-    print_table(["set", "unlike", "moved in the class", "in others", "the preview"], rows)
-
-
 def shown(pair: np.ndarray) -> str:
     return "{:.3f} / {:.3f}".format(*pair)
 
@@ -169,22 +152,23 @@ def report_questions(trials: list[Trial]) -> None:
     rows = (
         [name, *map(shown, row)] for name, row in zip(names, [*found, np.mean(found, axis=0)], strict=True)
     )
-    print_table(["set", "no answer", "5 kinds", "30 questions", "60", "60, a tenth wrong"], rows)
-    means = ([n, *map(shown, np.mean([each[n] for each in answered], axis=0))] for n in (30, 60))
-    print_table(["answers", "all images", "those not answered", "all, with no spreading"], means)
+    print_table(["set", "no answer", "5 kinds", "30 questions", "60", "60, a tenth wrong"], rows, "answers")
+    means = ([n, *map(shown, np.mean([each[n] for each in answered], axis=0))] for n in answered[0])
+    print_table(
+        ["answers", "all images", "those not answered", "all, with no spreading"], means, "answer-counts"
+    )
 
 
 def report_audits(trials: list[Trial]) -> None:
     found = pd.DataFrame(row for seed in range(AUDITS) for row in audits(trials[seed % len(trials)], seed))
     means = found.groupby(["of", "turn"], sort=False).mean().reset_index()
-    print_table(list(means), means.to_numpy())
+    print_table(list(means), means.to_numpy(), "audits")
 
 
 def main() -> None:
     reports = {
         "questions": report_questions,
         "audits": report_audits,
-        "words": report_words,
     }
     options = parser(__doc__, RAW_SCRAPES)
     options.add_argument("--only", nargs="*", choices=list(reports), default=list(reports))

@@ -84,6 +84,10 @@ def write(benchmark: Benchmark, file: Path) -> None:
                 multi_label=table.multi_label,
                 right_as_given=benchmark.are_right(web).sum(),
             )
+            if variant.startswith("rest"):
+                rows = rows[table.flag("is_excluded") | table.flag("is_rest")]
+                shown = true[rows["image"], : min(inputs.all_but)].any(axis=1)
+                rows = rows.assign(right=np.where(rows["is_rest"] == 1, ~shown, rows["right"]))
             parts.append(rows[rows["is_candidate"] == 0] if variant == "bare" else rows)
     rows = pd.concat(parts)
     in_logits = rows.columns[rows.columns.str.match(r"(text|form|visual|rivals)\.")]
@@ -115,9 +119,23 @@ def _variants(inputs: JudgeInputs, true: np.ndarray) -> Iterator[tuple[str, Judg
         found["swapped"] = replace(
             inputs, pairs=swapped, captions=inputs.captions[np.where(is_swapped[distinct], -1, distinct)]
         )
+        found["rest"] = _with_a_rest_class(inputs, is_swapped)
     for variant, each in found.items():
         yield variant, each
         yield f"{variant} blind", replace(each, sight=None)
     if not inputs.multi_label and np.isnan(inputs.captions.fit).all():
         bare = Texts([Wording(wording.name, wording.name) for wording in texts.wordings], texts.encode)
         yield "bare", replace(inputs, sight=replace(inputs.sight, texts=bare))
+
+
+def _with_a_rest_class(inputs: JudgeInputs, is_moved: np.ndarray) -> JudgeInputs:
+    """The later half of the classes become one class for all the rest, which these pairs are moved to."""
+    pairs, rest = inputs.pairs, (inputs.pairs.classes + 1) // 2
+    label = np.where(is_moved, rest, pairs.label.clip(max=rest))
+    distinct = np.sort(np.unique(pairs.image * pairs.classes + label, return_index=True)[1])
+    return replace(
+        inputs,
+        pairs=Pairs(pairs.image, label, pairs.classes)[distinct],
+        captions=inputs.captions[np.where(label[distinct] == rest, -1, distinct)],
+        all_but=dict.fromkeys(range(rest, pairs.classes), range(rest)),
+    )

@@ -81,6 +81,7 @@ def report_quality(examples: Sequence[Example], left_out: ByName, shipped: Weigh
     print_table(
         ["set", "web labels", "left out", "it expected", "shipped weights", "names only", "without sight"],
         rows,
+        "quality",
     )
     raw = {name: x for name, x in found.items() if name in RAW_SCRAPES}
     near = sum(abs(x.precision - x.expected) <= 0.08 for x in raw.values())
@@ -95,7 +96,7 @@ def report_families(examples: Sequence[Example], left_out: ByName) -> None:
     for family in ("nothing", *FAMILIES):
         found = measure(sighted, left_out if family == "nothing" else learning.left_out(sighted, [family]))
         rows.append([family, mean(found), *(found[name] for name in others)])
-    print_table(["left out", "raw scrapes", *(f"`{name}`" for name in others)], rows)
+    print_table(["left out", "raw scrapes", *(f"`{name}`" for name in others)], rows, "families")
 
 
 def named_kinds(example: Example, weights: Weights) -> np.ndarray:
@@ -135,7 +136,24 @@ def report_siblings(examples: Sequence[Example], left_out: ByName) -> None:
     print_table(
         header,
         [*([f"`{x}`", *y] for x, y in rows.items()), ["all", *np.sum([[0] * 4, *rows.values()], axis=0)]],
+        "siblings",
     )
+
+
+def rest_shares(examples: Sequence[Example], left_out: ByName) -> tuple[float, float]:
+    """Of the right members of a class for all the rest, the share that stays; of the others, that goes."""
+    members = []
+    for x in (x for x in examples if x.name in RAW_SCRAPES):
+        stays = Judge(left_out[x.name]).score(x.table).score >= 0.5
+        members.append(np.stack([stays, x.right])[:, x.table.flag("is_rest")])
+    stays, right = np.concatenate([np.zeros((2, 0), bool), *members], axis=1)
+    return stays[right].mean(), 1 - stays[~right].mean()
+
+
+def report_rest(examples: Sequence[Example], left_out: ByName) -> None:
+    variants = {"rest": "with sight", "rest blind": "without"}
+    rows = ([y, *rest_shares([x for x in examples if x.variant == v], left_out)] for v, y in variants.items())
+    print_table(["a class for the rest", "of its right members stay", "of the excluded go"], rows, "rest")
 
 
 def report_tags(examples: Sequence[Example], shipped: Weights) -> None:
@@ -188,6 +206,7 @@ def main() -> None:
     report_quality(examples, left_out, shipped)
     report_reasons(examples, left_out)
     report_siblings(examples, left_out)
+    report_rest(examples, left_out)
     report_tags(examples, shipped)
     if given.families:
         report_families(examples, left_out)

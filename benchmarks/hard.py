@@ -89,9 +89,9 @@ def main() -> None:
     any_medium: dict[str, object] = {"sight.medium": "any"}
     cases = {"-any": any_medium, "-unlike": any_medium | {"classes.unlike": MEDIA}}
     rows = ([variant[1:], *figures(trees, variant, cases[variant])] for variant in cases)
-    print_table(["`trees`", "precision", "recall"], rows)
-    print_table(["in one run", "verdicts as alone"], together(given.data, given.work))
-    print_table(["broad class", "share kept"], broad_classes(given.data, given.work))
+    print_table(["`trees`", "precision", "recall"], rows, "medium")
+    print_table(["in one run", "verdicts as alone"], together(given.data, given.work), "together")
+    print_table(["broad class", "share kept"], broad_classes(given.data, given.work), "broad")
     print(f"\nOne class of 1,000 in a set of 200,000 is measured again in {one_class_again():.2f} s.")
     print(f"\n{hardware()}")
 

@@ -68,6 +68,7 @@ def fit(examples: Sequence[Example], without: Collection[str] = ()) -> Weights:
         with_sight=models[0],
         without_sight=models[1],
         kinds=_fit_kinds(seen, models[0].label),
+        prior=round(float(np.mean([x.right[~x.table.flag("is_candidate")].mean() for x in seen])), 2),
         learned_from=names,
     )
 
@@ -139,9 +140,11 @@ def places(example: Example, pairs: Pairs) -> np.ndarray:
 def _fit_models(examples: Sequence[Example], without: Collection[str]) -> Models:
     shares = Counter(group_of(x.name) for x in examples)
 
-    def learned(features: Callable[[Example], Features], counted: Callable[[Example], np.ndarray]) -> Linear:
+    def learned(
+        features: Callable[[Example], Features], counted: Callable[[Example], np.ndarray], is_rare: bool
+    ) -> Linear:
         rows = [Rows(features(x), x.right, counted(x), _SCRAPE / shares[group_of(x.name)]) for x in examples]
-        return logistic([row for row in rows if row.counted.any()])
+        return logistic([row for row in rows if row.counted.any()], is_rare=is_rare)
 
     def weighed(example: Example) -> Features:
         unweighed = ("class", *without)
@@ -158,13 +161,14 @@ def _fit_models(examples: Sequence[Example], without: Collection[str]) -> Models
             is_judged(x) & ~x.table.flag("is_candidate") & x.variant.startswith(("given", "bare", "swapped"))
         )
 
-    label = learned(weighed, is_own)
+    label = learned(weighed, is_own, is_rare=False)
     odds = {id(x): label.odds(x.table.columns, len(x.right)) for x in examples}
 
-    def of_candidates(multi_label: bool) -> Linear:
+    def of_candidates(is_wanted: Callable[[Example], bool]) -> Linear:
         return learned(
             lambda x: candidate_features(x.table, odds[id(x)]),
-            lambda x: is_judged(x) & x.table.flag("is_candidate") & (x.table.multi_label == multi_label),
+            lambda x: is_judged(x) & x.table.flag("is_candidate") & is_wanted(x),
+            is_rare=True,
         )
 
     signs = [
@@ -179,15 +183,21 @@ def _fit_models(examples: Sequence[Example], without: Collection[str]) -> Models
     confidence = logistic(signs, factors=[odds[id(x)] for x in examples])
     return Models(
         label=label,
-        other_class=of_candidates(False),
-        missing=of_candidates(True),
+        other_class=of_candidates(lambda x: not (x.table.multi_label or x.variant.startswith("rest"))),
+        excluded=of_candidates(lambda x: x.variant.startswith("rest")),
+        missing=of_candidates(lambda x: x.table.multi_label),
         confidence=confidence,
         errors=(1, 1),
     )
 
 
-def logistic(parts: Sequence[Rows], factors: Sequence[np.ndarray] | None = None) -> Linear:
-    """By penalised likelihood. With `factors`, the log odds are those times the linear function."""
+def logistic(
+    parts: Sequence[Rows], factors: Sequence[np.ndarray] | None = None, is_rare: bool = False
+) -> Linear:
+    """By penalised likelihood. With `factors`, the log odds are those times the linear function.
+
+    Where a right row `is_rare`, as among candidates, the penalty shrinks with their share.
+    """
     if not parts:
         return Linear(bias=-PARAMS.decisive, weights={})
     names = sorted(
@@ -208,7 +218,8 @@ def logistic(parts: Sequence[Rows], factors: Sequence[np.ndarray] | None = None)
         x *= np.concatenate([factor[part.counted] for factor, part in zip(factors, parts, strict=True)])[
             :, None
         ]
-    penalty = np.append(np.full(len(names), PARAMS.penalty * weight.sum() / _SCRAPE), 0)
+    rarity = min(4 * np.average(y, weights=weight), 1) if is_rare else 1
+    penalty = np.append(np.full(len(names), PARAMS.penalty * weight.sum() / _SCRAPE * rarity), 0)
 
     def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
         odds = x @ w

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import classifiers
-from common import BLIND, SETS, Benchmark, hardware, parser, print_table
+import numpy as np
+from common import BLIND, RAW_SCRAPES, SETS, Benchmark, hardware, parser, print_table
 from peers import Peers
 
 COLUMNS = ["precision", "recall", "anchor_precision", "calibration_error"]
@@ -26,7 +27,7 @@ def variants(benchmark: Benchmark) -> Iterator[tuple[str, Path]]:
 
 def scores(benchmark: Benchmark, with_variants: bool) -> Iterator[tuple[str, dict[str, float]]]:
     run = benchmark.clean("", benchmark.left_out)
-    yield "**capro**", benchmark.score(run / "manifest.parquet")
+    yield "capro", benchmark.score(run / "manifest.parquet")
     for method, variant in variants(benchmark) if with_variants else ():
         yield f"capro, {method}", benchmark.score(variant / "manifest.parquet")
     peers = Peers(benchmark, run)
@@ -41,10 +42,13 @@ def main() -> None:
     options.add_argument("--no-classifiers", action="store_true", help="measure only the cleaning")
     arguments = options.parse_args()
     benchmarks = [Benchmark(arguments.data / name, arguments.work) for name in arguments.sets]
-    for benchmark in benchmarks:
-        found = scores(benchmark, arguments.variants)
-        rows = ([method, *(row.get(column, "") for column in COLUMNS)] for method, row in found)
-        print_table([f"`{benchmark.folder.name}`", *COLUMNS], rows)
+    found = {benchmark.folder.name: dict(scores(benchmark, arguments.variants)) for benchmark in benchmarks}
+    for name, by_method in found.items():
+        rows = ([method, *(row.get(column, "") for column in COLUMNS)] for method, row in by_method.items())
+        print_table([f"`{name}`", *COLUMNS], rows)
+    if raw := [found[name] for name in RAW_SCRAPES if name in found]:
+        means = ([x, *(np.mean([each[x][y] for each in raw]) for y in COLUMNS[:2])] for x in raw[0])
+        print_table(["mean of the raw scrapes", *COLUMNS[:2]], means, "peers")
     if not arguments.no_classifiers:
         classifiers.measure(benchmarks)
     print(f"\n{hardware()}")

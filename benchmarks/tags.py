@@ -53,7 +53,7 @@ def main() -> None:
     arguments = parser(__doc__, ["flickr-tags"]).parse_args()
     for name in arguments.sets:
         header = [f"`{name}`", "F1 as given", "added", "precision", "recall", "F1"]
-        print_table(header, rows(Benchmark(arguments.data / name, arguments.work)))
+        print_table(header, rows(Benchmark(arguments.data / name, arguments.work)), "tags")
     print(f"\n{hardware()}")
 
 

@@ -42,6 +42,8 @@ class Inspection:
     """The `name` of every file or row that would be left out, and `why`."""
     unopened: int
     """Images that are there, and were not opened to see whether they can be read."""
+    other_reading: str | None = None
+    """Of nested folders."""
 
     @property
     def layout(self) -> str:
@@ -57,6 +59,7 @@ class Inspection:
         lines += [
             f"Usable rows: {self.usable:,} of {self.rows:,}",
             f"Classes: {some(counts, len(counts) if whole else _CLASSES_SHOWN) or 'none'}",
+            *filter(None, [self.other_reading]),
             f"\n{sample.to_string(index=False, max_colwidth=44, na_rep='', justify='left')}\n",
         ]
         for why, names in self.left_out.groupby("why", sort=False)["name"]:
@@ -94,6 +97,7 @@ def inspect(places: Sequence[Path], classes: Path | None, settings: DataSettings
         sample=sample.assign(web_labels=sample["web_labels"].map("|".join)),
         left_out=pd.DataFrame(left_out, columns=["name", "why"]),
         unopened=unopened,
+        other_reading=found.other_reading(),
     )
 
 

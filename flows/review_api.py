@@ -51,12 +51,13 @@ def describe(
     definition: str | None = None,
     unlike: str | Sequence[str] | None = None,
     *,
+    medium: str | None = None,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> "pd.DataFrame":
     """Change what a class means, and return each verdict that changed. A `name` of None means all."""
     session = judged_session(run, config, settings)
-    return _changes(session.describe(session.edits(name, definition, unlike)))
+    return _changes(session.describe(session.edits(name, definition, unlike, medium)))
 
 
 def export_classes(

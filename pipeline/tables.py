@@ -80,13 +80,17 @@ CLASSES = Table(
             "unlike": STRINGS,
             "queries": STRINGS,
             "multi_label": _FLAG,
+            "medium": _TEXT,
+            "all_but": STRINGS,
         }
     ),
 )
 """As they were when the rows were listed. What they mean now is in `MEANINGS`."""
 ANSWERED = pa.schema({"id": _TEXT, "content": _TEXT, "is_kept": _FLAG})
 """Of the rows that a person has answered for, as `Job.answered` gives them."""
-EDITS = Table("edits", "edits", pa.schema({"label": _TEXT, "definition": _TEXT, "unlike": STRINGS}))
+EDITS = Table(
+    "edits", "edits", pa.schema({"label": _TEXT, "definition": _TEXT, "unlike": STRINGS, "medium": _TEXT})
+)
 """Null stands for no edit, and the empty label for all classes."""
 GIVEN_MEANINGS = Table("classes", "given", CLASSES.schema)
 """As the classes table and the settings have them."""
@@ -151,7 +155,9 @@ SIGHT_VECTORS = Table("sight", "vectors", VECTORS)
 FEATURES = Table("features", "pairs", pa.schema({**_PAIR, "image": pa.int32()}), has_more_columns=True)
 """The judge's features follow."""
 CLASS_FEATURES = Table(
-    "features", "classes", pa.schema({"name": _TEXT, "has_twin": _FLAG, "terms": STRINGS, "vector": FLOATS})
+    "features",
+    "classes",
+    pa.schema({"name": _TEXT, "has_twin": _FLAG, "terms": STRINGS, "medium": _TEXT, "vector": FLOATS}),
 )
 
 _JUDGED = {**_PAIR, "image": pa.int32(), "score": _NUMBER}
@@ -185,7 +191,14 @@ JUDGED_CLASSES = Table(
     "evidence",
     "classes",
     pa.schema(
-        {"name": _TEXT, "multi_label": _FLAG, "basis": _TEXT, "separation": _NUMBER, "doubts": STRINGS}
+        {
+            "name": _TEXT,
+            "multi_label": _FLAG,
+            "basis": _TEXT,
+            "separation": _NUMBER,
+            "doubts": STRINGS,
+            "medium": _TEXT,
+        }
     ),
 )
 CLASS_TEXTS = Table("evidence", "texts", pa.schema({"name": _TEXT, "vector": FLOATS, "side": pa.int32()}))
@@ -249,6 +262,7 @@ CLASS_SUMMARY = Table(
             **dict.fromkeys(("keep", "relabel", "review", "drop"), _COUNT),  # which add up to `images`
             "basis": _TEXT,
             "separation": _NUMBER,
+            "medium": _TEXT,  # as it was set or inferred
         }
     ),
     is_published=True,

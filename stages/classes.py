@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..data.classes import definitions, wordnet
+from ..data.classes import definitions, rivals, wordnet
 from ..data.classes.specs import ClassSettings, ClassSpec, label_key, read_classes
 from ..data.errors import some
 from ..data.settings import DataSettings
@@ -19,10 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def specs_of(classes: pa.Table) -> list[ClassSpec]:
-    return [
-        ClassSpec(row["name"], row["synset"], row["definition"], tuple(row["unlike"]), tuple(row["queries"]))
-        for row in classes.to_pylist()
-    ]
+    return list(map(ClassSpec.of_row, classes.to_pylist()))
 
 
 def as_given(job: Job, listed: list[ClassSpec]) -> list[ClassSpec]:
@@ -51,10 +48,22 @@ def _compute(context: Context) -> Counts:
         )
     meant = list(map(context.settings(ClassSettings).applied_to, edited))
     resolved = definitions.resolve(meant, str(job.inputs.classes or job.inputs.data))
+    _say_what_was_understood(resolved)
     shared = {"multi_label": listed["multi_label"][0].as_py()}
     for table, specs in {tables.GIVEN_MEANINGS: given, tables.MEANINGS: resolved}.items():
         context.write(table, pa.Table.from_pylist([asdict(spec) | shared for spec in specs], table.schema))
     return {"classes": len(given)}
+
+
+def _say_what_was_understood(classes: Sequence[ClassSpec]) -> None:
+    for spec in (spec for spec in classes if spec.all_but):
+        log.warning(
+            f"'{spec.name}' is taken as the class for all but {some(spec.all_but)}, so only those are wrong "
+            "in it. The column all_but of the classes table can say otherwise."
+        )
+    for rival in dict.fromkeys(x for spec in classes for x in spec.unlike if rivals.is_reworded(x)):
+        dropped = (f"anything but {x.medium}" if x.medium else str(x) for x in rivals.terms(rival))
+        log.warning(f"The unlike '{rival}' is taken to mean: drop {', and '.join(dropped)}.")
 
 
 def _last_given(job: Job) -> list[ClassSpec]:
@@ -72,6 +81,8 @@ def _edited(classes: Sequence[ClassSpec], edits: pa.Table) -> list[ClassSpec]:
             is_sense = wordnet.is_synset(text)
             spec = replace(spec, synset=text if is_sense else spec.synset)
             spec = replace(spec, definition=None if is_sense else text or None)
+        if (medium := edit.get("medium")) is not None:
+            spec = replace(spec, medium=medium or None)
         own = spec.unlike if edit.get("unlike") is None else ()
         added = (x for x in [*(edit.get("unlike") or ()), *shared] if label_key(x) not in spec.keys)
         return replace(spec, unlike=tuple(dict.fromkeys([*own, *added])))
@@ -86,7 +97,7 @@ def _overruled(
     last = {spec.name: spec for spec in before}
 
     def is_overruled(old: ClassSpec, new: ClassSpec, meant: ClassSpec) -> bool:
-        meanings = [(spec.synset, spec.definition) for spec in (old, new, meant)]
+        meanings = [(spec.synset, spec.definition, spec.medium) for spec in (old, new, meant)]
         has_lost_terms = old.unlike != new.unlike and not set(new.unlike) <= set(meant.unlike)
         return has_lost_terms or meanings[0] != meanings[1] != meanings[2]
 

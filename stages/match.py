@@ -172,7 +172,7 @@ def _find_rivals(texts: _Texts, described: pa.Table, vectors: np.ndarray) -> tup
 
 def _mentions(captions: pa.ChunkedArray, rival: str, name: str) -> np.ndarray:
     """Which captions name the rival. The class's own name does not: `T-shirt` is no mention of `shirt`."""
-    pattern = rivals.pattern(rivals.terms(rival))
+    pattern = rivals.pattern(rivals.unwanted(rival))
     if pc.match_substring_regex(name, pattern).as_py():
         captions = pc.replace_substring_regex(captions, rivals.pattern([name]), " ")
     return np.array(pc.match_substring_regex(captions, pattern).fill_null(False))

@@ -17,23 +17,31 @@ _CAPTION_SCALE = 20
 
 
 def _compute(context: Context) -> Counts:
-    images, names = context.read(tables.DISTINCT), context.read(tables.MEANINGS, ["name"])["name"]
+    images, classes = context.read(tables.DISTINCT), context.read(tables.MEANINGS)
+    names, is_usual = classes["name"], np.array(pc.list_value_length(classes["all_but"])) == 0
     is_mined = np.array(pc.list_value_length(images["labels"])) == 0
     row, given = artifacts.flatten(images["labels"])
     label, rows = artifacts.positions(given, names), np.flatnonzero(is_mined)
     if len(rows):
         from .numerics.sorting import nearest_classes
 
-        examples = [row[members] for members in groups(label, len(names))]
+        usual, members = (
+            np.flatnonzero(is_usual),
+            groups(label, len(names)),
+        )  # The rest has no look of its own.
         words, texts = _seen(context, images["id"].take(rows)) or _captioned(context, images["id"].take(rows))
         if not (words.any() or len(row)):
             raise CaproError(
                 "With no sight, no captions and no labelled rows, nothing can sort the images into classes."
             )
         found = nearest_classes(
-            context.vectors(tables.IMAGE_VECTORS, images["id"]), rows, words, texts, examples
+            context.vectors(tables.IMAGE_VECTORS, images["id"]),
+            rows,
+            words,
+            texts[usual],
+            [row[members[at]] for at in usual],
         )
-        row, label = np.concatenate([row, rows]), np.concatenate([label, found])
+        row, label = np.concatenate([row, rows]), np.concatenate([label, usual[found]])
     labels = artifacts.nest(row, names.take(label), len(images))
     context.write(tables.CANDIDATES, {"id": images["id"], "labels": labels, "is_mined": is_mined})
     return {"mined": len(rows)}
@@ -45,7 +53,7 @@ def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarra
 
     if not (table := sight.table_of_vectors(context.job.run)):
         return None
-    wordings = [Wording.of(ClassSpec(**row)) for row in context.read(tables.MEANINGS).to_pylist()]
+    wordings = [Wording.of(ClassSpec.of_row(row)) for row in context.read(tables.MEANINGS).to_pylist()]
     return context.vectors(table, ids), class_vectors(wordings, sight.viewer_of(context).texts)
 
 
@@ -60,7 +68,7 @@ STAGE = Stage(
     _compute,
     settings=[SightSettings],
     reads={
-        tables.MEANINGS: ["name", "synset", "definition"],
+        tables.MEANINGS: ["name", "synset", "definition", "all_but"],
         tables.DISTINCT: ["id", "labels"],
         **sight.READS,
         tables.CAPTION_VECTORS: ["id", "vector"],

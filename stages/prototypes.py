@@ -37,13 +37,14 @@ def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, 
     yield "definition", None, definitions.describe(spec, settings.hypernyms, settings.hyponyms)
     yield "name", None, spec.name
     for rival in dict.fromkeys(spec.unlike):
-        yield "rival", rival, rival
-        yield from (("term", rival, term) for term in rivals.terms(rival))
+        if terms := rivals.unwanted(rival):
+            yield "rival", rival, ", ".join(terms) if rivals.is_reworded(rival) else rival
+            yield from (("term", rival, term) for term in terms)
 
 
 def _compute(context: Context) -> Counts:
     settings = context.settings(PrototypeSettings)
-    classes = [ClassSpec(**row) for row in context.read(tables.MEANINGS).to_pylist()]
+    classes = [ClassSpec.of_row(row) for row in context.read(tables.MEANINGS).to_pylist()]
     rows = [(spec.name, *entry) for spec in classes for entry in _texts(spec, settings)]
     labels, roles, rival_names, texts = map(list, zip(*rows, strict=True))
     # A vector depends in its last digits on the rest of its batch, and a rival must not move a definition.

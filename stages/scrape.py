@@ -1,7 +1,7 @@
 """The user's files, read and checked once for a job, before anything slow starts."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +82,9 @@ def _fingerprint(job: Job, name: str, path: Path) -> str | None:
 def _digest_of_names(job: Job, file: Path) -> str:
     """Of all that decides which rows a class gets. Its definition and its `unlike` do not."""
     classes = read_classes(file, job.settings(DataSettings).encoding)
-    return digest([(spec.name, spec.synset, spec.queries, bool(spec.definition)) for spec in classes])
+    return digest(
+        [(spec.name, spec.synset, spec.queries, bool(spec.definition or spec.all_but)) for spec in classes]
+    )
 
 
 def _read(job: Job) -> Scrape:
@@ -100,9 +102,10 @@ def _read(job: Job) -> Scrape:
     origin = str(inputs.classes or inputs.data)
     captions = _some_captions(found.rows["caption"], _CAPTIONS_FOR_LANGUAGE)
     caption_language = language.of_captions(captions, found.labels())
-    classes = definitions.resolve(listed or found.classes(), origin, caption_language)
-    if any(map(definitions.is_unclear, classes)):
-        raise _draft(job, found, classes, origin)
+    given = listed or found.classes()
+    resolved = definitions.resolve(given, origin, caption_language)
+    _ask_if_unclear(job, found, given, origin)
+    classes = [replace(spec, all_but=own.all_but) for spec, own in zip(resolved, given, strict=True)]
     if caption_language:  # Fail now, and not after the images are encoded, if its model cannot be found.
         find_model(job.settings(CaptionSettings).model_for(caption_language))
     _check_labels(found, classes, inputs.data, is_mined=settings.unlabelled == "mine")
@@ -147,15 +150,19 @@ def _check_labels(found: Listing, classes: list[ClassSpec], data: Path, is_mined
         log.warning(f"Labels that are not in the classes table are dropped: {cause}")
 
 
-def _draft(job: Job, found: Listing, classes: list[ClassSpec], origin: str) -> CaproError:
-    """The refusal of unclear names, with what their captions and their pictures say of them."""
+def _ask_if_unclear(job: Job, found: Listing, classes: list[ClassSpec], origin: str) -> None:
+    """A bare noun takes its sense only if it has one, and its pictures show that."""
+    bare, other_reading = set(definitions.bare_nouns(classes)), found.other_reading()
+    if not (bare or other_reading):
+        return
     rows, labels = artifacts.flatten(found.labels_among(classes))
     numbers = np.array(pc.index_in(labels, pa.array([spec.name for spec in classes])), np.int64)
     places = zip(classes, groups(numbers, len(classes)), strict=True)
-    members = {spec.name: rows[at] for spec, at in places if definitions.is_unclear(spec)}
+    members = {spec.name: rows[at] for spec, at in places if spec.name in bare}
     written = found.rows["caption"].cast(pa.large_string()).combine_chunks()
     captions = {name: _some_captions(written.take(at), _CAPTIONS_OF_A_CLASS) for name, at in members.items()}
-    return draft.refusal(classes, captions, senses.shown(job, found.rows, members), origin, job.run.path)
+    pictured = senses.shown(job, found.rows, members)
+    draft.write_if_unclear(classes, captions, pictured, other_reading, origin, job.run.path)
 
 
 def _some_captions(captions: pa.Array | pa.ChunkedArray, limit: int) -> list[str]:

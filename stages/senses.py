@@ -10,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.classes import wordnet
+from ..data.classes.draft import Pictured, Seen
 from ..data.classes.wordnet import Sense
 from ..data.errors import CaproError
 from ..data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
 from ..pipeline.run import Run
 from ..pipeline.stage import Job
+from .judge.params import PARAMS
 from .numerics.vectors import evenly
 from .sight.settings import SightSettings
 from .sight.viewer import Viewer
@@ -24,13 +26,15 @@ _MOST_IMAGES, _MOST_OF_A_CLASS, _FEWEST_OF_A_CLASS = 2000, 16, 4
 log = logging.getLogger(__name__)
 
 
-def shown(job: Job, rows: pa.Table, members: Mapping[str, np.ndarray]) -> dict[str, dict[Sense, float]]:
-    """For each name, the share of its pictures that show each sense. `members` has its places in `rows`.
+def shown(job: Job, rows: pa.Table, members: Mapping[str, np.ndarray]) -> Pictured:
+    """What the pictures say of each sense of each name. `members` has its places in `rows`.
 
     It leaves out a name whose pictures were not looked at.
     """
+    from .judge.prompts import THINGS
+
     settings = job.settings(SightSettings)
-    pictures = _sample(rows, members) if settings.is_on else {}
+    pictures = _sample(rows, members) if settings.is_on and members else {}
     if not pictures:
         return {}
     texts = {name: list(map(_text, wordnet.senses(name))) for name in pictures}
@@ -38,14 +42,15 @@ def shown(job: Job, rows: pa.Table, members: Mapping[str, np.ndarray]) -> dict[s
         with _cache(job.run) as cache:
             viewer = Viewer(settings, cache, job.runtime)
             images = viewer.images(pa.concat_tables(pictures.values()))
-            viewer.texts([text for own in texts.values() for text in own])  # in full batches
+            viewer.texts([*THINGS, *(text for own in texts.values() for text in own)])  # in full batches
+            things = viewer.texts(THINGS)
             meanings = {name: viewer.texts(own) for name, own in texts.items()}
     except CaproError as error:
         log.warning(f"The senses are ranked without the pictures. {error}")
         return {}
     ends = np.cumsum([len(own) for own in pictures.values()])
     return {
-        name: dict(zip(wordnet.senses(name), _shares(own, meanings[name]), strict=True))
+        name: dict(zip(wordnet.senses(name), _seen(own, meanings[name], things), strict=True))
         for name, own in zip(pictures, np.split(images, ends[:-1]), strict=True)
         if own.any()
     }
@@ -56,11 +61,14 @@ def _text(sense: Sense) -> str:
     return f"a photo of {sense.definition.lower()}"
 
 
-def _shares(images: np.ndarray, meanings: np.ndarray) -> list[float]:
-    """Each image has one vote, which it divides among the meanings. One that did not open has none."""
-    logits = images[images.any(axis=1)] @ meanings.T
+def _seen(images: np.ndarray, meanings: np.ndarray, things: np.ndarray) -> list[Seen]:
+    """Each image divides a vote among the meanings. One is shown if it rivals the everyday things on some."""
+    images = images[images.any(axis=1)]
+    logits = images @ meanings.T
     votes = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return list((votes / votes.sum(axis=1, keepdims=True)).mean(axis=0).tolist())
+    shares = (votes / votes.sum(axis=1, keepdims=True)).mean(axis=0)
+    margins = np.quantile(logits - (images @ things.T).max(axis=1, keepdims=True), 1 - PARAMS.seed_share, 0)
+    return list(map(Seen, shares.tolist(), (margins > -PARAMS.close).tolist()))
 
 
 def _sample(rows: pa.Table, members: Mapping[str, np.ndarray]) -> dict[str, pa.Table]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from capro.data.classes import rivals
 from capro.stages.judge import SHIPPED_WEIGHTS
 from capro.stages.judge.decide import Scored
 from capro.stages.judge.embeddings import embeddings
@@ -62,7 +63,8 @@ class Planted:
         return JudgeInputs(pairs, self.captions, self.vectors, smoother, None, top_k=20)
 
     def sighted(self, medium="auto", unlike=()):
-        wordings = [Wording(f"zorb{n}", f"a real zorb{n}", unlike) for n in range(self.label.max() + 1)]
+        terms = tuple(term for text in unlike for term in rivals.terms(text))
+        wordings = [Wording(f"zorb{n}", f"a real zorb{n}", terms) for n in range(self.label.max() + 1)]
         return replace(self.inputs(), sight=Sight(self.seen, Texts(wordings, encode), medium))
 
     def scored(self):

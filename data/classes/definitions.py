@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .. import language
 from ..errors import CaproError, some
-from . import wordnet
+from . import rest, wordnet
 from .specs import ClassSpec
 from .wordnet import Sense
 
@@ -20,6 +20,7 @@ def resolve(
 
     `caption_language` is that of the captions, if it is not English.
     """
+    classes = rest.understood(classes)
     _refuse_foreign(classes, origin, caption_language)
     resolved, unknown, individuals = [], [], []
     for spec in classes:
@@ -66,7 +67,7 @@ def _language_of_names(classes: Sequence[ClassSpec]) -> str | None:
 
 
 def _is_bare(spec: ClassSpec) -> bool:
-    return not (spec.synset or spec.definition)
+    return not (spec.synset or spec.definition or spec.all_but)
 
 
 def is_individual(sense: Sense) -> bool:
@@ -74,9 +75,9 @@ def is_individual(sense: Sense) -> bool:
     return bool(wordnet.corpus().synset(sense.name).instance_hypernyms())
 
 
-def is_unclear(spec: ClassSpec) -> bool:
-    """Of a class that `resolve` has seen."""
-    return _is_bare(spec) and len(wordnet.senses(spec.name)) > 1
+def bare_nouns(classes: Sequence[ClassSpec]) -> list[str]:
+    """The names that WordNet alone would give a meaning."""
+    return [spec.name for spec in rest.understood(classes) if _is_bare(spec) and wordnet.senses(spec.name)]
 
 
 def describe(spec: ClassSpec, hypernyms: bool = True, hyponyms: bool = False) -> str:

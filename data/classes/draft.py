@@ -1,4 +1,4 @@
-"""A classes table to start from, for names that can mean several things. It loads no model."""
+"""A classes table to start from, for names whose meaning is unclear. It loads no model."""
 
 import math
 import re
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import CaproError, some
 from ..spreadsheets import write_csv
@@ -13,7 +14,17 @@ from . import definitions, wordnet
 from .specs import ClassSpec
 from .wordnet import Sense
 
-_HEADER = ["name", "synset", "definition", "unlike", "queries", "meaning", "other_senses"]
+_HEADER = [
+    "name",
+    "synset",
+    "definition",
+    "unlike",
+    "queries",
+    "medium",
+    "all_but",
+    "meaning",
+    "other_senses",
+]
 _VISIBLE = "physical_entity.n.01"
 _SHOWN = 12
 _CAPTION_WEIGHT, _PICTURE_WEIGHT, _RANK_WEIGHT = 4.0, 4.0, 0.05
@@ -21,39 +32,62 @@ _CAPTION_WEIGHT, _PICTURE_WEIGHT, _RANK_WEIGHT = 4.0, 4.0, 0.05
 _SHORTEST_WORD = 4
 """Shorter words are mostly "the" and "of"."""
 
-Pictured = Mapping[str, Mapping[Sense, float]]
-"""For each class whose pictures were looked at, the share of them that show each sense."""
+
+class Seen(NamedTuple):
+    """What the pictures of a class say of one sense of its name."""
+
+    share: float
+    """Of the pictures that fit it better than the other senses."""
+    is_shown: bool
+    """Whether they show it at all."""
 
 
-def refusal(
+Pictured = Mapping[str, Mapping[Sense, Seen]]
+"""For each class whose pictures were looked at."""
+
+
+def write_if_unclear(
     classes: Sequence[ClassSpec],
     captions: Mapping[str, list[str]],
     pictured: Pictured,
+    other_reading: str | None,
     origin: str,
     folder: Path,
-) -> CaproError:
-    """Write the draft into the folder, and return the error that points to it.
-
-    `captions` has some captions of each unclear class.
-    """
+) -> None:
+    """Stop with a draft in the folder, unless all is clear. `captions` has some of each bare noun's."""
     ranked = ranked_senses(classes, captions, pictured)
-    file = _write([_row(spec, ranked.get(spec.name, [])) for spec in classes], folder)
-    likeliest = [wordnet.pasteable(name, senses[:1]) for name, senses in ranked.items()][:_SHOWN]
+    shown = {name: [x for x in ranked[name] if _is_shown(name, x, pictured)] for name in ranked}
+    several = [name for name in ranked if shown[name] and len(ranked[name]) > 1]
+    undefined = [name for name in ranked if not shown[name]]
+    if not (several or undefined or other_reading):
+        return
+    file = _write(
+        [_row(spec, shown.get(spec.name, []), ranked.get(spec.name, [])) for spec in classes], folder
+    )
     lines = [
-        f"{origin}: {some(list(ranked))} can mean several things, and capro does not guess.",
+        several and f"{some(several)} can mean several things, and capro does not guess.",
+        undefined and f"No sense that WordNet has for {some(undefined)} seems to be what the pictures show.",
+        other_reading,
         f"{file} has every class, with the sense that seems likeliest and the others beside it.",
-        "Check each synset there, or write a definition. Then run the same command with",
+        "Check each synset there, and write a definition where there is none. Then run the same command with",
         f"  --classes {file}",
-        "",
-        wordnet.PASTE_HEADER,
+        several and f"\n{wordnet.PASTE_HEADER}",
+        *(wordnet.pasteable(name, shown[name][:1]) for name in several[:_SHOWN]),
     ]
-    return CaproError("\n".join(lines + likeliest))
+    raise CaproError(f"{origin}: " + "\n".join(line for line in lines if isinstance(line, str)))
+
+
+def _is_shown(name: str, sense: Sense, pictured: Pictured) -> bool:
+    """No picture shows the abstract sense of a number or an adjective."""
+    if (name.isdecimal() or wordnet.is_adjective(name)) and not wordnet.is_kind_of(sense.id, _VISIBLE):
+        return False
+    return name not in pictured or pictured[name][sense].is_shown
 
 
 def ranked_senses(
     classes: Sequence[ClassSpec], captions: Mapping[str, list[str]], pictured: Pictured
 ) -> dict[str, list[Sense]]:
-    """For each unclear class, its senses, the likeliest first.
+    """For each class that has `captions`, its senses, the likeliest first.
 
     A sense is likely if its class's pictures show it, if its captions use its words (Lesk, 1986), and if the
     other classes have senses of the same kind: among vegetables, a squash is no game. Where no picture was
@@ -79,14 +113,14 @@ def ranked_senses(
             sense: kinship(sense) + _CAPTION_WEIGHT * mentions[place] - _RANK_WEIGHT * math.log1p(place)
             for place, sense in enumerate(senses)
         }
-        if shares := pictured.get(name):
-            return sorted(senses, key=lambda sense: -merit[sense] - _PICTURE_WEIGHT * shares[sense])
+        if seen := pictured.get(name):
+            return sorted(senses, key=lambda sense: -merit[sense] - _PICTURE_WEIGHT * seen[sense].share)
         return sorted(
             senses,
             key=lambda s: (definitions.is_individual(s), not wordnet.is_kind_of(s.id, _VISIBLE), -merit[s]),
         )
 
-    return {spec.name: ranked(spec.name) for spec in classes if definitions.is_unclear(spec)}
+    return {name: ranked(name) for name in captions}
 
 
 def _options(spec: ClassSpec) -> list[Sense]:
@@ -107,16 +141,18 @@ def _words(text: str) -> set[str]:
     return {re.sub(r"(es|s|e)$", "", word) for word in words if word not in ("with", "from", "that", "this")}
 
 
-def _row(spec: ClassSpec, ranked: list[Sense]) -> list[str]:
-    chosen = wordnet.sense(spec.synset) if spec.synset else next(iter(ranked), None)
+def _row(spec: ClassSpec, shown: list[Sense], ranked: list[Sense]) -> list[str]:
+    chosen = wordnet.sense(spec.synset) if spec.synset else next(iter(shown), None)
     return [
         spec.name,
         chosen.name if chosen else "",
         spec.definition or "",
         "|".join(spec.unlike),
         "|".join(spec.queries),
-        chosen.definition if chosen else "",
-        " | ".join(f"{sense.name}: {sense.definition}" for sense in ranked[1:]),
+        spec.medium or "",
+        "|".join(spec.all_but),
+        chosen.definition if chosen else "Write a definition." * bool(ranked),
+        " | ".join(f"{sense.name}: {sense.definition}" for sense in ranked if sense != chosen),
     ]
 
 

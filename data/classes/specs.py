@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import field_validator
 
@@ -19,10 +20,14 @@ _OTHER_COLUMNS = {
     "definition": ("definition", "definitions", "description"),
     "unlike": ("unlike",),
     "queries": ("queries", "keywords"),
+    "medium": ("medium",),
+    "all_but": ("all_but",),
 }
 _CODE_COLUMNS = ("label", "keyword", "query", "class", "class_id", "cls", "id", "index")
 """Beside the name, one of these may hold what the data calls the class, such as a number."""
 _JOINERS = r"[,;/+&]"
+MEDIA = ("photographs", "drawings", "any")
+_MEDIUM_BY_WORD = {"photo": "photographs", "photograph": "photographs", "drawing": "drawings", "any": "any"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,15 @@ class ClassSpec:
     unlike: tuple[str, ...] = ()
     queries: tuple[str, ...] = ()
     """Other labels that stand for it."""
+    medium: str | None = None
+    all_but: tuple[str, ...] = ()
+    """Of a class for all the rest, the classes that it excludes."""
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any]) -> "ClassSpec":
+        """From a stored table, which may have more columns or fewer."""
+        cells = {name: row[name] for name in cls.__dataclass_fields__ if row.get(name) is not None}
+        return cls(**{name: tuple(x) if isinstance(x, list) else x for name, x in cells.items()})  # type: ignore[arg-type]
 
     @property
     def keys(self) -> list[str]:
@@ -59,6 +73,14 @@ class ClassSettings(Section):
 def label_key(label: str) -> str:
     """Labels that differ only in case, spacing or Unicode form are one label."""
     return " ".join(unicodedata.normalize("NFC", label).casefold().replace("_", " ").split())
+
+
+def medium_of(text: str, where: str) -> str | None:
+    """As people type it. An empty text or `auto` leaves it to be inferred."""
+    word = label_key(text).removesuffix("s")
+    if word not in (*_MEDIUM_BY_WORD, "", "auto"):
+        raise CaproError(f"{where}: a medium is one of {', '.join(MEDIA)}, and not '{text}'.")
+    return _MEDIUM_BY_WORD.get(word)
 
 
 def class_of_label(label: str) -> ClassSpec:
@@ -92,6 +114,8 @@ def read_classes(path: Path, encoding: str = "utf-8") -> list[ClassSpec]:
             definition or None,
             tuple(parts_of(cells.get("unlike"))),
             tuple(dict.fromkeys([*labels_of(cells.get("queries")), *codes.get(line, [])])),
+            medium_of(text_of(cells.get("medium")), f"{path}, line {line}"),
+            tuple(parts_of(cells.get("all_but"))),
         )
     if not classes:
         raise CaproError(f"{path} lists no classes. Add a row for each one.")

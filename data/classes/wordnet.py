@@ -52,6 +52,10 @@ def senses(word: str) -> list[Sense]:
     return _senses(corpus().synsets("_".join(word.lower().split()), "n"))
 
 
+def is_adjective(word: str) -> bool:
+    return bool(corpus().synsets("_".join(word.lower().split()), "a"))
+
+
 def is_synset(text: str) -> bool:
     return bool(SYNSET_ID.fullmatch(text.lower()) or _SYNSET_NAME.fullmatch(text.lower()))
 

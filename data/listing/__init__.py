@@ -14,7 +14,7 @@ from .. import storage
 from ..batching import batched
 from ..captions import MAX_CAPTION
 from ..classes.specs import ClassSpec, class_of_label, label_key, match_labels, split_label
-from ..errors import CaproError
+from ..errors import CaproError, some
 from ..fetching import file_of
 from ..images.locations import LOCATION_FIELDS
 from ..readers import Reading, Sample, Source, survey
@@ -62,6 +62,17 @@ class Listing:
         spellings = {label_key(label): label for label in reversed(self.labels())}
         single = [key for key in sorted(spellings) if len(split_label(key, spellings, at_spaces=False)) < 2]
         return self.declared or [class_of_label(spellings[key]) for key in single]
+
+    def other_reading(self) -> str | None:
+        """If two levels of folders were taken for the classes, a sentence on taking only the upper."""
+        upper = {label: name for account in self.accounts for label, name in account.upper_folders.items()}
+        if not (nested := sorted(upper.keys() & self.labels())):
+            return None
+        names = sorted({upper[label] for label in nested})
+        return (
+            f"Two levels of folders are read as the classes: {some(nested)}. If the classes are "
+            f"{some(names)}, name those in the classes table."
+        )
 
     def class_names(self, classes: Sequence[ClassSpec]) -> dict[str, list[str]]:
         """The classes of each label that has any. Bare numbers, such as WebDataset's, count the classes."""

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,6 +31,8 @@ class Account:
     """Files and members, under the reason that they have no row."""
     hint: str = ""
     """What may have kept its labels from being found."""
+    upper_folders: dict[str, str] = field(default_factory=dict)
+    """For each label such as `apple/scab`, the class that it has if only the upper folder counts."""
 
     @classmethod
     def of(cls, reading: Reading, files: pa.ChunkedArray) -> "Account":
@@ -50,7 +52,17 @@ class Account:
             if names
         }
         hint = reading.source.inventory.hint() if reading.layout.startswith("folders") else ""
-        return cls(given.path, reading.layout, len(files), found, split, notes.columns, left_out, hint)
+        return cls(
+            given.path,
+            reading.layout,
+            len(files),
+            found,
+            split,
+            notes.columns,
+            left_out,
+            hint,
+            notes.upper_folders,
+        )
 
     def announce(self) -> None:
         """The short form of `capro inspect`."""

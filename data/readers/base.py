@@ -70,6 +70,8 @@ class Notes:
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """Files and members, under the reason that they have no row."""
     skipped_folders: dict[Path, str] = field(default_factory=dict)
+    upper_folders: dict[str, str] = field(default_factory=dict)
+    """For each label such as `apple/scab`, the class that it has if only the upper folder counts."""
     used: set[Path] = field(default_factory=set)
     """The tables and archives that were read."""
 
@@ -97,7 +99,9 @@ class Source:
         return self.tree_of(self.inventory.folders)
 
     def tree_of(self, folders: Mapping[tuple[str, ...], int]) -> Tree:
-        return Tree.of(folders, self.known, self.is_mined)
+        tree = Tree.of(folders, self.known, self.is_mined)
+        self.notes.upper_folders |= {"/".join(pair): pair[0] for pair in tree.subclasses}
+        return tree
 
     def for_counting(self) -> "Source":
         """The same files in all their splits, read without demands and without notes."""

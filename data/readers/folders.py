@@ -10,7 +10,7 @@ from ..images.locations import Location
 from ..tables import column_name
 from . import sidecars
 from .base import NO_SPLIT, OTHER_SPLIT, Reading, Sample, Source
-from .tree import Folder
+from .nested import Folder
 
 
 def readings(source: Source) -> list[Reading]:

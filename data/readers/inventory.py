@@ -14,7 +14,8 @@ from ..images.decoding import is_image
 from ..images.locations import Location
 from ..tables.lists import ListTable
 from . import splits
-from .tree import DEEPEST, Folder
+from .nested import Folder
+from .tree import DEEPEST
 
 ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 """Those whose images cannot be read in place."""

@@ -14,7 +14,7 @@ from ..tables import Table, text_of
 from . import folders, row_splits, splits, table_rows
 from .base import Reading, Sample, Source
 from .columns import IMAGE_VECTOR
-from .tree import Folder
+from .nested import Folder
 
 
 def readings(source: Source) -> list[Reading]:

@@ -17,8 +17,9 @@ from ..images.locations import Location
 from . import sidecars, splits
 from .base import OTHER_SPLIT, Reading, Sample, Source
 from .folders import with_folder
+from .nested import Folder
 from .tar_members import members
-from .tree import DEEPEST, Folder, Tree
+from .tree import DEEPEST, Tree
 
 _MEMBERS = pa.schema(
     {

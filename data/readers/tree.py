@@ -6,16 +6,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from ..classes.specs import SYNSET_ID, label_key
-from . import splits
+from . import nested, splits
+from .nested import HOLDS_IMAGES, Folder
 
 DEEPEST = 5
 """Folders below this level never hold a split or a class."""
-_NO_CLASS = re.compile(
-    r"(im(a?ge?)?|pic(ture)?|photo|file|download)s?|data(set)?|raw|jpegimages", re.IGNORECASE
-)
 _SHARD = re.compile(r"([a-z]+[-_])*\d{4,}", re.IGNORECASE)
-
-Folder = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -30,6 +26,8 @@ class Tree:
     """Whether any image is in no split."""
     is_beside_classes: bool = False
     """Whether the splits are held-out folders that stand among those of the training set."""
+    subclasses: frozenset[Folder] = frozenset()
+    """With no classes table, the pairs of folders that are read as one class each."""
 
     @classmethod
     def of(cls, folders: Mapping[Folder, int], known: frozenset[str], is_mined: bool) -> "Tree":
@@ -56,15 +54,22 @@ class Tree:
         matches = {
             level: sum(n for name, n in levels[level].items() if label_key(name) in known) for level in others
         }
-        if any(matches.values()):
+        is_nested = {folder: nested.known_class(_without(folder, split_level), known) for folder in folders}
+        if any(matches.values()) or any(is_nested.values()):
             class_level = max(others, key=matches.__getitem__)
-            labelled = sum(n for folder, n in folders.items() if not known.isdisjoint(map(label_key, folder)))
+            labelled = sum(
+                n for x, n in folders.items() if is_nested[x] or not known.isdisjoint(map(label_key, x))
+            )
             return cls(split_level, split_names, class_level, known, labelled)
         guessed = (
             None if is_mined else next((level for level in others if not _is_wrapper(level, levels)), None)
         )
-        is_plain = guessed is not None and len(levels[guessed]) > 1 and not known
-        return cls(split_level, split_names, guessed, known, levels[guessed or 0].total() if is_plain else 0)
+        if guessed is None or len(levels[guessed]) == 1 or known:
+            return cls(split_level, split_names, guessed, known, 0)
+        if guessed + 1 != split_level and nested.is_an_index(folders, guessed):
+            guessed += 1
+        subclasses = nested.subclasses(folders, guessed) if guessed + 1 != split_level else frozenset()
+        return cls(split_level, split_names, guessed, known, levels[guessed].total(), subclasses=subclasses)
 
     @property
     def parts(self) -> set[str | None]:
@@ -77,8 +82,14 @@ class Tree:
         return name if name in self.splits else None
 
     def label(self, folder: Folder) -> str | None:
+        if known := nested.known_class(
+            _without(folder, self.split_level if self.split(folder) else None), self.known
+        ):
+            return known
         if self.is_beside_classes and self.split_level is not None and self.split(folder):
             return _at(folder, self.split_level + 1)
+        if self.class_level is not None and (pair := folder[self.class_level :][:2]) in self.subclasses:
+            return "/".join(pair)
         name = _at(folder, self.class_level)
         if label_key(name or "") in self.known:
             return name
@@ -121,7 +132,11 @@ def _is_wrapper(level: int, levels: list[Counter[str]]) -> bool:
         return False
     below = levels[level + 1] if level + 1 < DEEPEST else Counter[str]()
     holds_only_folders = len(below) > 1 and below.total() == levels[level].total()
-    return holds_only_folders or bool(_NO_CLASS.fullmatch(next(iter(levels[level]))))
+    return holds_only_folders or bool(HOLDS_IMAGES.fullmatch(next(iter(levels[level]))))
+
+
+def _without(folder: Folder, level: int | None) -> Folder:
+    return tuple(name for at, name in enumerate(folder) if at != level)
 
 
 def _at(folder: Folder, level: int | None) -> str | None:

@@ -67,12 +67,13 @@ def describe(
     name: Annotated[str | None, typer.Argument(metavar="[CLASS]", help="By default all classes.")] = None,
     definition: Annotated[str | None, typer.Option(metavar="TEXT", help="In words, or a synset.")] = None,
     unlike: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="It may be repeated.")] = None,
+    medium: Annotated[str | None, typer.Option(help="photographs, drawings, any or auto.")] = None,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
     """Change what a class means, and judge its images again."""
     session = review_api.judged_session(run, **given(config, flags))
-    _print(session.describe(session.edits(name, definition, unlike or None)))
+    _print(session.describe(session.edits(name, definition, unlike or None, medium)))
 
 
 def export_classes(

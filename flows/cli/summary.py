@@ -46,6 +46,9 @@ def show(folder: Path) -> None:
 
     if multi_label:
         out.print(f"Labels added that the tags had missed: {sum(row['added'] for row in classes):,}")
+    for medium, words in {"drawings": "drawings", "any": "photographs or drawings"}.items():
+        if names := [row["name"] for row in classes if row["medium"] == medium]:
+            out.print(f"Taken as {words}: {some(names)}. `capro describe CLASS --medium` changes that.")
     _show_keywords(run)
     _show_poor_pictures(run)
     if terms := run.read(tables.UNLIKE_TERMS).sort_by([("removed", "descending")]).to_pylist():

@@ -256,7 +256,8 @@ def _guesses(run: Run) -> pa.Table:
 
 def _judged_classes(run: Run) -> pa.Table:
     multi_label = run.read(tables.CLASSES, ["multi_label"])["multi_label"]
-    return _as(tables.JUDGED_CLASSES, run.read(tables.CLASS_SUMMARY), {"multi_label": multi_label})
+    added = {"multi_label": multi_label, "medium": pa.nulls(len(multi_label))}
+    return _as(tables.JUDGED_CLASSES, run.read(tables.CLASS_SUMMARY), added)
 
 
 def _as(table: Table, rows: pa.Table, added: dict[str, Any]) -> pa.Table:

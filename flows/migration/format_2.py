@@ -26,11 +26,16 @@ ORIGINALS = "format-2"
 """The folder in which the files stay as they were."""
 _TAKEN, _UNDONE, _CLASSES = (f"corrections-{name}.json" for name in ("taken", "undone", "classes"))
 _AUDITS = "audits"
+_WIDENED = (
+    *(tables.CLASSES, tables.GIVEN_MEANINGS, tables.MEANINGS),
+    *(tables.JUDGED_CLASSES, tables.CLASS_SUMMARY, tables.MANIFEST),
+)
 _REMOVED_FROM_SIGHT = ("images", "share", "kin")
 
 
 def migrate(draft: Draft) -> None:
     run = draft.run
+    _add_columns(draft)
     rows = _in_order(readable_copy.read(run.corrections)) if run.corrections.exists() else []
     audits = sorted((run.path / _AUDITS).glob("[0-9]*.json"), key=lambda file: (len(file.stem), file.stem))
     store = Store(run)
@@ -51,7 +56,6 @@ def migrate(draft: Draft) -> None:
     _add_stages(draft, store, rows)
     draft.new(run.path / _TAKEN).unlink(missing_ok=True)
     _remove_a_doubt(draft)
-    _add_suggestions(draft)
     described = draft.read_json(run.marker)
     for key in _REMOVED_FROM_SIGHT:
         described["settings"].get("sight", {}).pop(key, None)
@@ -284,15 +288,15 @@ def _remove_a_doubt(draft: Draft) -> None:
             draft.write_table(table, pa.Table.from_pylist(rows, draft.run.read(table).schema))
 
 
-def _add_suggestions(draft: Draft) -> None:
-    """The manifest gains their columns, which stay empty until the verdicts are made anew."""
-    file, ours = draft.run.file(tables.MANIFEST), tables.MANIFEST.schema
-    if draft.run.fault(tables.MANIFEST) or set(ours.names) <= set(pq.read_schema(file).names):
-        return
-    rows = artifacts.read_table(file)
-    for field in (field for field in ours if field.name not in rows.column_names):
-        rows = rows.append_column(field, pa.nulls(len(rows), field.type))
-    draft.write_table(tables.MANIFEST, rows.select(list(dict.fromkeys([*ours.names, *rows.column_names]))))
+def _add_columns(draft: Draft) -> None:
+    """Those that are new stay empty until their stage runs again."""
+    for table in _WIDENED:
+        if draft.run.fault(table) or set(table.columns) <= set(pq.read_schema(draft.run.file(table)).names):
+            continue
+        rows = artifacts.read_table(draft.run.file(table))
+        for field in (field for field in table.schema if field.name not in rows.column_names):
+            rows = rows.append_column(field, pa.nulls(len(rows), field.type))
+        draft.write_table(table, rows.select(list(dict.fromkeys([*table.columns, *rows.column_names]))))
 
 
 def _add_stages(draft: Draft, store: Store, rows: list[Answer]) -> None:

@@ -166,5 +166,6 @@ def _in_words(answer: Answer, label: str) -> str:
     name = label or "every class"
     return {
         "define": f"{name} means: {answer.text or 'what its name says'}",
+        "medium": f"The medium of {name} is {answer.text or 'inferred'}",
         "unlike": f"{name} is unlike: {answer.text.replace('|', ', ') or 'nothing'}",
     }.get(answer.action, f"{answer.action} {label}".strip())

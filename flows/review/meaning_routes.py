@@ -27,6 +27,7 @@ class Edit(BaseModel):
     """None stands for all classes."""
     definition: str | None = None
     unlike: str | None = None
+    medium: str | None = None
     call: actions.Call
 
 
@@ -34,16 +35,22 @@ def meaning_routes(served: ServedRun) -> APIRouter:
     router, session = APIRouter(prefix="/api/meaning"), served.session
 
     def given(edit: Edit) -> list[Answer]:
-        return session.edits(edit.label, edit.definition, edit.unlike)
+        return session.edits(edit.label, edit.definition, edit.unlike, edit.medium)
 
     @router.get("")
     def present(label: str | None = None) -> dict[str, Any]:
         cleaning, shared = served.current().cleaning, edits.shared_unlike(session.store.edits())
         if label is None:
             return {"unlike": " | ".join(shared)}
-        meant = cleaning.read(tables.MEANINGS, ["definition", "unlike"]).to_pylist()[cleaning.class_of(label)]
+        meant = cleaning.read(tables.MEANINGS, ["definition", "unlike", "medium"]).to_pylist()[
+            cleaning.class_of(label)
+        ]
         own = [rival for rival in meant["unlike"] if rival not in shared]
-        return {"definition": meant["definition"] or "", "unlike": " | ".join(own)}
+        return {
+            "definition": meant["definition"] or "",
+            "unlike": " | ".join(own),
+            "medium": meant["medium"] or "",
+        }
 
     @router.get("/senses")
     def senses(label: str) -> list[dict[str, Any]]:
@@ -74,7 +81,7 @@ def meaning_routes(served: ServedRun) -> APIRouter:
         with served.turn:
             snapshot, labels = served.current(), session.labels_described(wanted)
         effect = Effect(store.Action(edit.call, wanted), changes.between(snapshot.labels, labels))
-        return actions.summary(snapshot, effect)
+        return actions.summary(snapshot, effect) | {"emptied": effect.emptied(snapshot.labels)}
 
     @router.post("")
     def describe(edit: Edit) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from ...stages.feedback.store import Store
 _TABLES: dict[tables.Table, list[str] | None] = {
     tables.ROWS: [*ties.ROW_COLUMNS, "image", "caption", *poor.COLUMNS],
     tables.CLASSES: ["name", "multi_label"],
-    tables.MEANINGS: ["synset", "definition", "unlike"],
+    tables.MEANINGS: ["synset", "definition", "unlike", "medium"],
     tables.CANDIDATES: ["id", "labels"],
     tables.DROPPED: ["id", "reason", "duplicate_of"],
     tables.PROTOTYPES: ["role", "text"],

@@ -37,6 +37,8 @@ def _compute(context: Context) -> Counts:
     context.write(tables.KNOWN_ERRORS, recorder.errors())
     if idle := [f"'{term}'" for term, count in removed.items() if not count]:
         log.warning(f"These terms of `unlike` removed no image: {some(idle)}.")
+    if emptied := recorder.mostly_removed():
+        log.warning(f"The `unlike` or the medium removes most of {some(emptied)}. Check that you meant that.")
     return {"pairs": len(pairs)}
 
 

@@ -20,6 +20,8 @@ from ..match import MatchSettings
 from ..sight.settings import SightSettings
 from . import stored
 
+_IS_DRAWN, _IS_A_PHOTO = FORM_WORDS["drawing"], "a photo, not a drawing"
+
 
 class Recorder:
     def __init__(self, context: Context, judge: Judge) -> None:
@@ -41,6 +43,7 @@ class Recorder:
         words = np.array(kinds, object)
         words[scores.objection != Objection.OTHER_FORM] = None
         words = np.where(scores.objection == Objection.LOOK_ALIKE, self._words_for_terms(), words)
+        words[scores.objection == Objection.EXCLUDED_CLASS] = "looks like a class that this one excludes"
         is_mined = artifacts.rows_for(self.ids, self.context.read(tables.CANDIDATES))["is_mined"]
         columns = {
             **self._named(),
@@ -83,6 +86,7 @@ class Recorder:
             "multi_label": [table.multi_label] * len(self.names),
             "basis": np.select([by_sight, has_inliers], ["sight", "outsiders"], "none"),
             "separation": pa.nulls(len(self.names)),
+            "medium": self.classes["medium"],
             "doubts": [[code for code in raised if raised[code][label]] for label in range(len(self.names))],
         }
         return pa.table(columns).take(artifacts.positions(self.names, self.classes["name"]))
@@ -98,10 +102,14 @@ class Recorder:
 
     def unlike_terms(self) -> dict[str, int]:
         """How many labels each term removed, of the classes in which sight has a say."""
-        removed = self.is_own & (self.scores.objection == Objection.LOOK_ALIKE) & (self.scores.score < 0.5)
-        counts, terms = Counter(self._terms()[removed]), self.classes["terms"].to_pylist()
+        counts, terms = Counter(self._terms()[self._is_removed()]), self.classes["terms"].to_pylist()
         seen = np.unique(self.table.pairs.label[self.table.flag("by_sight")])
         return {term: counts[term] for label in seen for term in terms[label]}
+
+    def mostly_removed(self) -> list[str]:
+        """The classes that lose most of their images to their `unlike` or their medium."""
+        pairs, kept = self.table.pairs, self.is_own & (self.scores.score >= 0.5)
+        return self.classes["name"].filter(pairs.total(self._is_removed()) > pairs.total(kept)).to_pylist()
 
     def errors(self) -> dict[str, list[float]]:
         """How far the precision may lie from the expected one, going by the sets that were left out."""
@@ -118,23 +126,31 @@ class Recorder:
     def _odds_by_family(self) -> Iterator[tuple[str, np.ndarray]]:
         table = self.table
         for family in FAMILIES:
-            if family in table.columns:
-                yield family, table[family]
-            elif any(name.startswith(f"{family}.") for name in table.columns):
+            if any(name.startswith(f"{family}.") for name in table.columns):
                 yield family, self.judge.odds(table, lambda models: models.label, table.columns, f"{family}.")
+        if "not_excluded" in table.columns:
+            yield "not_excluded", table["not_excluded"]
+
+    def _is_removed(self) -> np.ndarray:
+        return self.is_own & (self.scores.objection == Objection.LOOK_ALIKE)
 
     def _terms(self) -> np.ndarray:
-        """For each pair, the closest term of its `unlike`: empty for a drawing, and None for no term."""
-        terms, place = [[*own, ""] for own in self.classes["terms"].to_pylist()], self.table["term"]
+        """For each pair, the closest term of its `unlike`, or the medium that it lacks, or None."""
+        terms = [
+            [*row["terms"], _IS_A_PHOTO if row["medium"] == "drawings" else _IS_DRAWN]
+            for row in self.classes.select(["terms", "medium"]).to_pylist()
+        ]
+        place = self.table["term"]
         starts, flat = np.cumsum([0, *map(len, terms)]), np.array([*(x for own in terms for x in own), None])
         return flat[np.where(np.isnan(place), -1, starts[self.table.pairs.label] + place).astype(np.int64)]
 
     def _words_for_terms(self) -> np.ndarray:
-        words = {None: None, "": FORM_WORDS["drawing"]}
-        return np.array(
-            [words.get(term, f"looks like '{term}', which the class is unlike") for term in self._terms()],
-            object,
-        )
+        terms = self._terms()
+        words: dict[str | None, str | None] = {
+            term: f"looks like '{term}', which the class is unlike" for term in set(terms)
+        }
+        words |= {None: None, _IS_DRAWN: _IS_DRAWN, _IS_A_PHOTO: _IS_A_PHOTO}
+        return np.array([words[term] for term in terms], object)
 
     def _named(self) -> dict[str, Any]:
         pairs = self.table.pairs

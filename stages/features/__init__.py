@@ -37,12 +37,10 @@ def _compute(context: Context) -> Counts:
     columns = table.columns | {"captions_agree": gathered.captions_agree(context, table)}
     context.write(tables.FEATURES, {**named, "image": gathered.nodes[pairs.image], **columns})
     context.write(tables.CLASS_FEATURES, _by_class(gathered, extractor))
-    _warn(context, gathered, table)
+    _warn(gathered, table)
 
     is_own = ~table.flag("is_candidate")
-    counts = {"pairs": int(is_own.sum()), "by_sight": int((is_own & table.flag("by_sight")).sum())}
-    medium = "any" if table.flag("allows_drawings").any() else "photographs"
-    return counts | ({"medium": medium} if counts["by_sight"] else {})
+    return {"pairs": int(is_own.sum()), "by_sight": int((is_own & table.flag("by_sight")).sum())}
 
 
 def _by_class(gathered: "Gathered", extractor: "FeatureExtractor") -> dict[str, Any]:
@@ -51,18 +49,21 @@ def _by_class(gathered: "Gathered", extractor: "FeatureExtractor") -> dict[str, 
     return {
         "name": gathered.classes["name"],
         "has_twin": doubts.have_a_twin(extractor.centres()) | [uses[synset] > 1 for synset in synsets],
-        "terms": [list(wording.unlike) for wording in gathered.wordings],
+        "terms": [list(map(str, wording.unlike)) for wording in gathered.wordings],
+        "medium": [x.medium or y.medium for x, y in zip(extractor.classes, gathered.wordings, strict=True)],
         "vector": artifacts.to_lists(seen.texts.classes) if seen else pa.nulls(len(synsets)),
     }
 
 
-def _warn(context: Context, gathered: "Gathered", table: "FeatureTable") -> None:
+def _warn(gathered: "Gathered", table: "FeatureTable") -> None:
     names, pairs = np.array(gathered.classes["name"], object), table.pairs
 
     def classes_with(flags: np.ndarray) -> np.ndarray:
         return pairs.total(flags) > 0
 
-    blind = classes_with(~table.flag("is_candidate")) & ~classes_with(table.flag("by_sight"))
+    blind = classes_with(~table.flag("is_candidate")) & ~classes_with(
+        table.flag("by_sight") | table.flag("is_rest")
+    )
     if gathered.inputs.sight and blind.any():
         log.warning(
             f"Sight abstains on {some(list(names[blind]))}: its model finds nothing even in the best images. "
@@ -71,14 +72,6 @@ def _warn(context: Context, gathered: "Gathered", table: "FeatureTable") -> None
     if (weak := blind & (~classes_with(~np.isnan(table["inliers.odds"])) | (len(names) == 1))).any():
         log.warning(
             f"With so few images, or of other classes, the verdicts are weaker: {some(list(names[weak]))}."
-        )
-    if (
-        context.settings(SightSettings).medium == "auto"
-        and (drawn := classes_with(table.flag("allows_drawings"))).any()
-    ):
-        log.warning(
-            f"Most images of {some(list(names[drawn]))} seem drawn, so drawings count as right there. "
-            "To drop them, use --set sight.medium=photographs."
         )
     unvetoed = np.flatnonzero(blind & ~classes_with(~np.isnan(table["not_excluded"])))
     if idle := [f"'{term}' under {names[at]}" for at in unvetoed for term in gathered.wordings[at].unlike]:
@@ -101,7 +94,7 @@ STAGE = Stage(
     settings=[match.MatchSettings, SightSettings],
     reads={
         tables.ROWS: ["id", "content"],
-        tables.MEANINGS: ["name", "synset", "definition", "unlike", "multi_label"],
+        tables.MEANINGS: ["name", "synset", "definition", "unlike", "multi_label", "medium", "all_but"],
         tables.IMAGE_VECTORS: ["id", "vector"],
         tables.CAPTION_VECTORS: ["id", "vector"],
         **graphs.RERANKED,

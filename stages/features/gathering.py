@@ -61,7 +61,8 @@ def gather(context: Context) -> Gathered:
     content = artifacts.rows_for(in_run, context.read(tables.ROWS, ["id", "content"]))
     nodes = np.array(pc.sort_indices(content, [("content", "ascending"), ("id", "ascending")]), np.int64)
     ids, classes = in_run.take(nodes), context.read(tables.MEANINGS).sort_by("name")
-    wordings = [Wording.of(ClassSpec(**row)) for row in classes.drop_columns("multi_label").to_pylist()]
+    specs = list(map(ClassSpec.of_row, classes.to_pylist()))
+    wordings, label_of = list(map(Wording.of, specs)), {spec.name: label for label, spec in enumerate(specs)}
 
     matches = context.read(tables.MATCHES)
     image, label = artifacts.pair_positions(matches, ids, classes["name"])
@@ -78,6 +79,7 @@ def gather(context: Context) -> Gathered:
         sight=seen,
         top_k=context.settings(MatchSettings).top_k,
         multi_label=classes["multi_label"][0].as_py(),
+        all_but={label_of[x.name]: [label_of[name] for name in x.all_but] for x in specs if x.all_but},
     )
     return Gathered(inputs, ids, nodes, classes, wordings)
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 from ...data.classes.specs import label_key
 
 ACTIONS = ("keep", "drop", "relabel", "add", "prefer")
-EDITS = ("define", "unlike")
+EDITS = ("define", "unlike", "medium")
 """The actions that are about a class, and no image."""
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...pipeline import artifacts
 from ..judge.outcomes import is_kept
 from .store import Action
 
@@ -36,6 +37,11 @@ class Effect:
     @property
     def left(self) -> pa.Table:
         return self.others.filter(is_kept(self.others["before"]) & ~is_kept(self.others["after"]))
+
+    def emptied(self, before: pa.Table) -> list[str]:
+        """The classes that lose most of the images that they kept in these labels."""
+        kept = artifacts.tally(before["label"].filter(is_kept(before["verdict"])))
+        return [name for name, count in artifacts.tally(self.left["label"]).items() if 2 * count > kept[name]]
 
     def describe(self) -> str:
         if not self.is_applied:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...data.classes import wordnet
-from ...data.classes.specs import ClassSpec
+from ...data.classes.specs import ClassSpec, medium_of
 from ...data.errors import CaproError, did_you_mean
 from ...data.spreadsheets import write_sheet
 from ...data.tables import parts_of
@@ -15,7 +15,7 @@ from ...pipeline import tables
 from ...pipeline.stage import Context, Counts, Job, Stage
 from ..classes import table_fingerprint
 from . import tracking
-from .answer import Answer, ClassNames
+from .answer import EDITS, Answer, ClassNames
 from .identity import Lineage
 from .store import Store
 
@@ -24,17 +24,25 @@ VERSION = "the edits"
 
 
 def checked(
-    names: ClassNames, name: str | None, definition: str | None, unlike: str | Sequence[str] | None
+    names: ClassNames,
+    name: str | None,
+    definition: str | None,
+    unlike: str | Sequence[str] | None,
+    medium: str | None = None,
 ) -> list[Answer]:
     """With no `name` they are about all classes. An empty text takes the old one away."""
     label = "" if name is None else names.find(name)
     if label is None:
         raise CaproError(f"'{name}' is not one of the classes.{did_you_mean(str(name), names.all)}")
-    if definition is None and unlike is None:
-        raise CaproError("Give a definition, or what the class is unlike.")
-    if definition is not None and not label:
-        raise CaproError("A definition is of one class. Name it.")
+    if definition is None and unlike is None and medium is None:
+        raise CaproError("Give a definition, a medium, or what the class is unlike.")
+    if not label and (definition, medium) != (None, None):
+        raise CaproError(
+            "A definition or a medium is of one class. Name it. sight.medium is for all of them."
+        )
     texts = {} if definition is None else {"define": " ".join(definition.split())}
+    if medium is not None:
+        texts["medium"] = medium_of(medium, f"The class '{label}'") or ""
     if unlike is not None:
         parts = parts_of(unlike if isinstance(unlike, str) else "|".join(unlike))
         texts["unlike"] = "|".join(" ".join(part.split()) for part in parts)
@@ -51,22 +59,23 @@ def checked(
 def by_class(edits: Sequence[Answer], lineage: Lineage) -> pa.Table:
     """A merged class has the edits of all its parts, until it is edited itself.
 
-    The parts of a split class keep its `unlike`, and have definitions of their own.
+    The parts of a split class keep its `unlike` and its medium, and have definitions of their own.
     """
     texts: dict[tuple[str, str], dict[str, str]] = {}
     for edit in (edit for edit in edits if edit.class_id):
         known = lineage.classes[edit.class_id]
-        for name in known.now if edit.action == "unlike" or len(known.now) == 1 else ():
+        for name in known.now if edit.action != "define" or len(known.now) == 1 else ():
             earlier = texts.get((name, edit.action), {})
             others = {id_: text for id_, text in earlier.items() if id_ not in known.parts}
             texts[name, edit.action] = others | {edit.class_id: edit.text}
 
     def row(name: str) -> dict[str, Any]:
-        definitions, unlike = (texts.get((name, action)) for action in ("define", "unlike"))
+        definitions, unlike, media = (texts.get((name, action)) for action in EDITS)
         return {
             "label": name,
             "definition": definitions and _either([text for text in definitions.values() if text]),
             "unlike": unlike and parts_of("|".join(unlike.values())),
+            "medium": media and ("any" if len(set(media.values())) > 1 else next(iter(media.values()))),
         }
 
     rows = [row(name) for name in dict.fromkeys(name for name, _ in texts)]
@@ -86,11 +95,11 @@ def _either(definitions: list[str]) -> str:
 
 
 def write_classes(file: Path, classes: Sequence[ClassSpec]) -> None:
-    rows = (
-        [spec.name, spec.synset or "", spec.definition or "", "|".join(spec.unlike), "|".join(spec.queries)]
-        for spec in classes
+    header = ["name", "synset", "definition", "unlike", "queries", "medium", "all_but"]
+    cells = ((getattr(spec, column) for column in header) for spec in classes)
+    write_sheet(
+        file, header, (["|".join(x) if isinstance(x, tuple) else x or "" for x in row] for row in cells)
     )
-    write_sheet(file, ["name", "synset", "definition", "unlike", "queries"], rows)
 
 
 def _compute(context: Context) -> Counts:

@@ -132,10 +132,14 @@ class Session:
         return [action for action in self.store.actions() if action.call not in waiting]
 
     def edits(
-        self, name: str | None, definition: str | None, unlike: str | Sequence[str] | None
+        self,
+        name: str | None,
+        definition: str | None,
+        unlike: str | Sequence[str] | None,
+        medium: str | None = None,
     ) -> list[Answer]:
         names = ClassNames(self.run.read(tables.CLASSES, ["name"])["name"].to_pylist())
-        return edits.checked(names, name, definition, unlike)
+        return edits.checked(names, name, definition, unlike, medium)
 
     def describe(self, given: Sequence[Answer], call: str | None = None) -> Effect:
         self._require_present_judge()

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from ..numerics.vectors import unit
+from .division import Division
 from .inputs import Sight
 from .params import Params
-from .prompts import DRAWING, FORMS, SUBJECTS
+from .prompts import DRAWING, FORMS, is_a_drawing
 
 
 class ClassStats:
@@ -20,11 +21,12 @@ class ClassStats:
     def __init__(
         self, sight: Sight, label: int, images: np.ndarray, caption_score: np.ndarray, params: Params
     ) -> None:
-        self.vectors, self.texts, self.medium = sight.vectors[images], sight.texts, sight.medium
+        self.vectors, self.texts = sight.vectors[images], sight.texts
         self.wording, self.params = sight.texts.wordings[label], params
+        self.chosen_medium = self.wording.medium or sight.medium
         self.sample, self._caption_score = slice(len(caption_score)), np.nan_to_num(caption_score)
         self.defined, self.full = self.logits([self.wording.definition, self.wording.full]).T
-        self.things = self.vectors @ self.texts.things.T
+        self.things = self.vectors @ self.texts.things[~self.wording.names_things].T
         self.fit = np.maximum(self.defined, self.full)
         self.drawn = self.vectors @ (self.texts.forms[DRAWING] - self.texts.photo)
 
@@ -32,9 +34,16 @@ class ClassStats:
         return self.vectors @ self.texts.encode(texts).T
 
     @cached_property
-    def allows_drawings(self) -> bool:
-        is_drawn = (self.drawn[self.sample] > 0).mean() > self.params.drawn_share
-        return self.medium == "any" or (self.medium == "auto" and bool(is_drawn))
+    def medium(self) -> str:
+        """The chosen one, or else what the class's words and images suggest."""
+        if self.chosen_medium != "auto":
+            return self.chosen_medium
+        is_drawn, defined = self.drawn[self.sample] > 0, self.defined[self.sample]
+        if is_named := self.wording.names_drawings:
+            is_drawn = is_drawn[defined >= np.quantile(defined, 1 - self.params.seed_share)]
+        return (
+            "drawings" if is_drawn.mean() > self.params.drawn_share else "any" if is_named else "photographs"
+        )
 
     @cached_property
     def over_things(self) -> np.ndarray:
@@ -62,23 +71,24 @@ class ClassStats:
         if self.medium == "any":
             plain = np.maximum(plain, forms[:, DRAWING])
         margins = plain[:, None] - forms
-        if self.allows_drawings:
+        if self.medium != "photographs":
             margins[:, DRAWING] = self.params.close
         return margins
 
     @cached_property
-    def over_exclusions(self) -> np.ndarray:
-        """N x T: the class against each term of its `unlike`, as a thing or as a medium.
-
-        Any dog fits "a cat of a dog" fairly well. So a medium counts only if it wins with any subject too.
-        """
-        margins = np.empty((len(self.vectors), len(self.wording.unlike)), np.float32)
+    def not_excluded(self) -> np.ndarray:
+        """N x T: the log odds that an image is free of each term of the class's `unlike`."""
+        params = self.params
+        division = Division(self.vectors, len(self._caption_score), params)
+        odds = np.empty((len(self.vectors), len(self.wording.unlike)), np.float32)
         for place, term in enumerate(self.wording.unlike):
-            texts = self.wording.excluded(term)
-            as_thing, as_medium = (self.fit[:, None] - self.logits(texts[: -len(SUBJECTS)])).T
-            in_general = self.vectors @ (self.texts.photo - self.texts.mean(texts[-len(SUBJECTS) :]))
-            margins[:, place] = np.minimum(as_thing, np.maximum(as_medium, in_general) + 1)
-        return margins
+            fits = np.stack([self.logits(self.wording.narrowed(words)) for words in term.words])
+            plain = self.wording.plain
+            if self.medium == "drawings" and not is_a_drawing(term):  # Any phrase would beat "a photo of".
+                plain += self.wording.in_form("drawing")
+            margins = fits.mean(axis=2).max(axis=0) - self.logits(plain).max(axis=1)
+            odds[:, place] = division.odds(-margins if term.is_wanted else margins, params.named)
+        return odds
 
     @cached_property
     def seed_score(self) -> np.ndarray:
@@ -86,7 +96,7 @@ class ClassStats:
         ways = (self.over_own_forms, self.over_any_forms, self.over_own_forms + self.definition_over_forms)
         forms = (margins.min(axis=1) for margins in ways)
         signs = np.stack([self.defined, self.full, self.over_things, *forms])[:, self.sample]
-        excluded = self.over_exclusions[self.sample].min(axis=1, initial=0)
+        excluded = self.not_excluded[self.sample].min(axis=1, initial=0)
         return self._standard(self._standard(signs).sum(axis=0) + self._caption_score + excluded)
 
     def _standard(self, values: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ _DROPS = {
     Objection.OTHER_SUBJECT: Outcome.DROP_OTHER_SUBJECT,
     Objection.OTHER_FORM: Outcome.DROP_OTHER_FORM,
     Objection.LOOK_ALIKE: Outcome.DROP_LOOK_ALIKE,
+    Objection.EXCLUDED_CLASS: Outcome.DROP_LOOK_ALIKE,
 }
 _DROP_OF = np.array([_DROPS.get(objection, Outcome.DROP_UNLIKE_ANCHORS) for objection in Objection])
 

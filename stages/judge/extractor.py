@@ -1,6 +1,6 @@
 """From the vectors of a set to its table of features."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..numerics.vectors import BLOCK, blocks, sample
 from .class_stats import ClassStats
-from .features import caption, exclusions, form, missing_tags, rivals, text_fit, visual
+from .features import caption, exclusions, form, missing_tags, rest, rivals, text_fit, visual
 from .features.inliers import Inliers, Views
 from .inputs import Features, JudgeInputs, Pairs
 from .params import PARAMS, Params
@@ -41,6 +41,7 @@ class _Class:
     caption_score: np.ndarray
     centre: np.ndarray | None = None
     """By sight, if that has a say."""
+    medium: str | None = None
     inliers: Inliers | None = None
     """Where it has none, or there are captions."""
 
@@ -81,6 +82,13 @@ class FeatureExtractor:
             advance(len(found.places))
         if self.inputs.multi_label:  # Of several things in a photo, some are small or in the background.
             put({"tags.one_of_several": 1 + np.log2(np.bincount(own.image)[own.image])}, np.arange(len(own)))
+        for label, excluded in self.inputs.all_but.items():
+            is_member = np.isin(pairs.image, own.image[own.label == label])
+            put({"is_excluded": np.ones(1)}, np.flatnonzero(is_member & np.isin(pairs.label, excluded)))
+            for other in excluded:
+                at = len(own) + candidates.members[other]
+                if len(at := at[is_member[at]]):
+                    put(_named("rest", self._beside_excluded(pairs.image[at], other)), at)
         return FeatureTable(pairs, columns, self.inputs.multi_label)
 
     def centres(self) -> np.ndarray:
@@ -99,9 +107,11 @@ class FeatureExtractor:
         chosen = eligible[sample(len(eligible), self.params.sample)]
         places = members[np.append(chosen, np.setdiff1d(np.arange(len(members)), chosen))]
         found = _Class(places, len(chosen), caption.score(inputs.captions[members], self.params)[chosen])
+        if label in inputs.all_but:  # It has no best images.
+            return found
         images = inputs.pairs.image[members[chosen]]
         if is_seen.any() and not (stats := self._stats(label, images, found)).is_blind:
-            found.centre = stats.centre
+            found.centre, found.medium = stats.centre, stats.medium
         if len(members) and (found.centre is None or not np.isnan(found.caption_score).all()):
             everyone = inputs.pairs.image[members]
             found.inliers = Inliers(
@@ -118,6 +128,8 @@ class FeatureExtractor:
             np.append(inputs.pairs.image[found.places], candidates),
             inputs.captions[found.places],
         )
+        if label in inputs.all_but:
+            return self._of_rest(label, images)
         of_members = _named("caption", caption.extract(captions, self.params))
         inliers = found.inliers.extract(images[found.size :]) if found.inliers else {}
         odds = inliers.get("odds", np.zeros(len(images)))
@@ -126,58 +138,78 @@ class FeatureExtractor:
             features = _named("inliers", inliers) | {"is_vouched_for": np.full(len(images), is_vouched_for)}
             of_members["not_excluded"] = self._excluded_by_captions(found, odds[: len(captions.fit)])
         else:
-            parts = list(self._by_sight(label, images))
-            features = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if (
-            inliers and is_vouched_for
-        ):  # The paper's anchors are right, so likeness to them counts beside sight too.
+            features = self._in_blocks(label, images, self._by_sight)
+        # The paper's anchors are right, so likeness to them counts beside sight too.
+        if inliers and is_vouched_for:
             features |= _named("caption", {"like_anchors": odds, "vouch_for_anchors": np.ones(len(images))})
         nothing = np.full(len(candidates), np.nan)
         return features | {name: np.append(values, nothing) for name, values in of_members.items()}
 
-    def _by_sight(self, label: int, images: np.ndarray) -> Iterator[Features]:
-        """A block at a time, each beside the class's sample."""
-        found = self.classes[label]
+    def _of_rest(self, label: int, images: np.ndarray) -> Features:
+        """Its members are judged by their candidates. Only an `unlike` or a medium acts on them here."""
+        is_seen, everywhere = self._is_seen[images], np.ones(len(images))
+        features = {"is_rest": everywhere, "is_vouched_for": everywhere, "by_sight": is_seen}
+        if not is_seen.any():
+            return features
+        return features | self._in_blocks(label, images, lambda stats, *_: exclusions.by_sight(stats))
+
+    def _beside_excluded(self, members: np.ndarray, label: int) -> Features:
+        inputs, found = self.inputs, self.classes[label]
+        vectors = inputs.sight.vectors if inputs.sight else inputs.vectors
+        return rest.extract(
+            vectors[members], vectors[inputs.pairs.image[found.places[: found.size]]], self.params
+        )
+
+    def _in_blocks(
+        self, label: int, images: np.ndarray, extract: Callable[[ClassStats, int, np.ndarray], Features]
+    ) -> Features:
+        """Each block is measured beside the class's sample."""
+        found, parts = self.classes[label], []
         chosen, others = images[: found.size], images[found.size :]
         for start in range(0, max(len(others), 1), BLOCK):
             block = np.append(chosen, others[start : start + BLOCK])
-            stats = self._stats(label, block, found)
-            signs = _named("class", text_fit.class_signs(stats) | visual.class_signs(stats))
-            features = {
-                **_named("text", text_fit.extract(stats)),
-                **_named("form", form.extract(stats)),
-                **_named("visual", visual.extract(stats)),
-                **form.clearest(stats),
-                **exclusions.by_sight(stats),
-                **{
-                    x: np.full(len(block), y)
-                    for x, y in {**signs, "allows_drawings": stats.allows_drawings}.items()
-                },
-                "by_sight": self._is_seen[block],
-            }
-            if self._rivals:
-                fits = np.stack([stats.vectors @ stats.texts.classes[label], visual.to_centre(stats)])
-                features |= _named("rivals", self._rivals.extract(block, label, fits, self.params))
-            yield {name: values[found.size if start else 0 :] for name, values in features.items()}
+            features = extract(self._stats(label, block, found), label, block)
+            parts.append({name: values[found.size if start else 0 :] for name, values in features.items()})
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _by_sight(self, stats: ClassStats, label: int, images: np.ndarray) -> Features:
+        signs = text_fit.class_signs(stats) | visual.class_signs(stats)
+        features = {
+            **_named("text", text_fit.extract(stats)),
+            **_named("form", form.extract(stats)),
+            **_named("visual", visual.extract(stats)),
+            **_named("class", {name: np.full(len(images), value) for name, value in signs.items()}),
+            **form.clearest(stats),
+            **exclusions.by_sight(stats),
+            "by_sight": self._is_seen[images],
+        }
+        if self._rivals:
+            fits = np.stack([stats.vectors @ stats.texts.classes[label], visual.to_centre(stats)])
+            features |= _named("rivals", self._rivals.extract(images, label, fits, self.params))
+        return features
 
     def _excluded_by_captions(self, found: _Class, odds: np.ndarray) -> np.ndarray:
         """Images that are out already would only distract."""
         likely, result = np.flatnonzero(odds > -1), np.full(len(odds), np.nan)
-        for block in np.array_split(likely, len(likely) // BLOCK + 1):
-            if ((captions := self.inputs.captions[found.places[block]]).names_rival == 1).any():
-                vectors = self.inputs.vectors[self.inputs.pairs.image[found.places[block]]] - self._views.mean
-                result[block] = exclusions.by_captions(captions, vectors, self.params)
+        if ((captions := self.inputs.captions[found.places[likely]]).names_rival == 1).any():
+            vectors = self.inputs.vectors[self.inputs.pairs.image[found.places[likely]]]
+            result[likely] = exclusions.by_captions(
+                captions, vectors, (likely < found.size).sum(), self.params
+            )
         return result
 
     def _candidates(self) -> tuple[Pairs, Features]:
         """Each image's likeliest other class or, with several labels a photo, its likeliest missing ones."""
         own, count = self.inputs.pairs, len(self.inputs.vectors)
+        is_usual = ~np.isin(np.arange(own.classes), list(self.inputs.all_but))
         if self.inputs.multi_label:
-            return missing_tags.candidates(self.inputs, self.params)
+            found, features = missing_tags.candidates(self.inputs, self.params)
+            wanted = is_usual[found.label]
+            return found[wanted], {name: values[wanted] for name, values in features.items()}
         labels = self._rivals.likeliest_other if self._rivals else self._likeliest_by_inliers()
         found = Pairs(np.arange(count), labels, own.classes)
         has_images = np.array([len(members) > 0 for members in own.members])
-        return found[(own.find(found.image, labels) < 0) & has_images[labels]], {}
+        return found[(own.find(found.image, labels) < 0) & (has_images & is_usual)[labels]], {}
 
     def _likeliest_by_inliers(self) -> np.ndarray:
         mixtures = {
@@ -194,7 +226,7 @@ class FeatureExtractor:
                 np.array([x.outlier for x in mixtures.values()]).T,
             )
             fits[:, list(mixtures)] = (cosines - mean) / spread
-            labels[block] = rivals.best_other(fits, self.inputs.pairs, block)
+            labels[block] = rivals.best_other(fits, self.inputs.pairs, self.inputs.all_but, block)
         return labels
 
     def _stats(self, label: int, images: np.ndarray, found: _Class) -> ClassStats:
@@ -206,7 +238,9 @@ class FeatureExtractor:
         sight, is_sighted = self.inputs.sight, any(found.centre is not None for found in self.classes)
         if not (sight and is_sighted) or self.inputs.multi_label or len(self.classes) < 2:
             return None
-        return rivals.Rivals(sight.vectors, sight.texts.classes, self.centres(), self.inputs.pairs)
+        return rivals.Rivals(
+            sight.vectors, sight.texts.classes, self.centres(), self.inputs.pairs, self.inputs.all_but
+        )
 
     @cached_property
     def _views(self) -> Views:

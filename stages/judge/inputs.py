@@ -1,6 +1,7 @@
 """What the judge is given."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 Features = dict[str, np.ndarray]
 """By names such as `form.drawing`, with one number for each pair. Higher means likelier, and NaN unknown."""
+AllBut = Mapping[int, Sequence[int]]
+"""For each class for all the rest, the classes that it excludes."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Captions:
 
     def __getitem__(self, at: np.ndarray) -> "Captions":
         """The place -1 gives NaN."""
-        columns = (getattr(self, field.name) for field in fields(self))
+        columns = (getattr(self, column.name) for column in fields(self))
         return Captions(*(np.where(at >= 0, column[at], np.nan) for column in columns))
 
 
@@ -92,6 +95,7 @@ class Sight:
     """N x D, with zeros for an image that it could not read."""
     texts: "Texts"
     medium: str = "auto"
+    """Of the classes that have none of their own."""
 
 
 @dataclass(frozen=True)
@@ -107,3 +111,4 @@ class JudgeInputs:
     top_k: int
     """The paper's K."""
     multi_label: bool = False
+    all_but: AllBut = field(default_factory=dict)

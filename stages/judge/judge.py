@@ -33,27 +33,37 @@ class Judge:
         self.weights, self.params = weights, params
 
     def score(self, table: FeatureTable) -> PairScores:
-        params, is_candidate = self.params, table.flag("is_candidate")
+        params, is_rest = self.params, table.flag("is_rest")
         odds = self.odds(table, lambda models: models.label, table.columns)
-        is_judged = table.flag("by_sight") | ~np.isnan(table["inliers.odds"])
-        own = np.where(is_judged, expit(self._calibrated(table, odds)), params.prior)
+        is_judged = table.flag("by_sight") | ~np.isnan(table["inliers.odds"]) | is_rest
+        own = np.where(is_judged, expit(self._calibrated(table, odds)), self.weights.prior)
         # To look like a majority that nothing has checked is weak proof.
         own = np.where(table.flag("by_sight") | table.flag("is_vouched_for"), own, own.clip(max=params.sure))
+        score = np.where(table.flag("is_candidate"), is_judged * self._of_candidates(table, odds), own)
 
-        def of_candidates(models: Models) -> Linear:
-            return models.missing if table.multi_label else models.other_class
+        excluded, is_excluded = np.zeros(table.pairs.image.max(initial=0) + 1), table.flag("is_excluded")
+        np.maximum.at(excluded, table.pairs.image[is_excluded], score[is_excluded])
+        score = np.where(is_rest, 1 - excluded[table.pairs.image], score)
 
-        other = is_judged * expit(self.odds(table, of_candidates, candidate_features(table, odds)))
-        is_allowed = expit(np.nan_to_num(table["not_excluded"], nan=np.inf))
-        form = self._clear_form(table)
+        is_allowed, form = expit(np.nan_to_num(table["not_excluded"], nan=np.inf)), self._clear_form(table)
         objections = {
-            Objection.LOOK_ALIKE: is_allowed < 0.5,
+            # Any term may beat the class on an image of something else, so it is a reason only if needed.
+            Objection.LOOK_ALIKE: (is_allowed < 0.5) & (score >= params.masked_from),
+            Objection.EXCLUDED_CLASS: is_rest,
             Objection.NONE: ~is_judged,
             Objection.OTHER_FORM: form >= 0,
             Objection.OTHER_SUBJECT: table["text.over_things"] < -params.close,
         }
         objection = np.select(list(objections.values()), list(objections), Objection.UNLIKE_ANCHORS)
-        return PairScores(odds, is_allowed * np.where(is_candidate, other, own), objection, form)
+        return PairScores(odds, is_allowed * score, objection, form)
+
+    def _of_candidates(self, table: FeatureTable, odds: np.ndarray) -> np.ndarray:
+        features = candidate_features(table, odds)
+        if table.multi_label:
+            return expit(self.odds(table, lambda models: models.missing, features))
+        other = self.odds(table, lambda models: models.other_class, features)
+        excluded = self.odds(table, lambda models: models.excluded, features)
+        return expit(np.where(table.flag("is_excluded"), excluded, other))
 
     def _calibrated(self, table: FeatureTable, odds: np.ndarray) -> np.ndarray:
         """The scores of a class that the model hardly knows are drawn towards a half. None crosses it."""
@@ -62,7 +72,8 @@ class Judge:
 
     def anchors(self, table: FeatureTable, scores: PairScores, top_k: int) -> np.ndarray:
         """The best of each class among the labels that are believed, or failing those its likeliest ones."""
-        anchor, is_own, score = np.zeros(len(table.pairs), bool), ~table.flag("is_candidate"), scores.score
+        anchor, score = np.zeros(len(table.pairs), bool), scores.score
+        is_own = ~table.flag("is_candidate") & ~table.flag("is_rest")
         for members in table.pairs.members:
             if len(at := members[is_own[members]]):
                 of_seeds = np.quantile(score[at], 1 - self.params.seed_share)
@@ -101,8 +112,13 @@ def candidate_features(table: FeatureTable, odds: np.ndarray) -> Features:
     fits = {"judge.fits": log_expit(odds), "judge.odds": odds.clip(max=PARAMS.decisive)}
     if table.multi_label:
         return fits | {name: x for name, x in table.columns.items() if name.startswith("tags.")}
-    against = {name: x for name, x in table.columns.items() if name.startswith(("rivals.", "visual."))}
-    others = {"judge.own_label_fails": log_expit(-best_own[image]), "captions_agree": table["captions_agree"]}
+    against = {
+        name: x
+        for name, x in table.columns.items()
+        if name.startswith(("rivals.", "visual.", "rest.", "text.class", "text.over_things"))
+    }
+    fails = np.where(table.flag("is_excluded"), np.nan, log_expit(-best_own[image]))
+    others = {"judge.own_label_fails": fails, "captions_agree": table["captions_agree"]}
     return fits | against | others
 
 

@@ -31,12 +31,14 @@ class Models(BaseModel):
     """That a label which an image came with is right."""
     other_class: Linear
     """That it shows a candidate instead, from the log odds of both."""
+    excluded: Linear
+    """That a member of a class for all the rest shows a class that it excludes."""
     missing: Linear
     """That a photo shows an untagged class too."""
     confidence: Linear
     """The factor on the positive log odds of a class, from signs of that class as a whole."""
     errors: tuple[float, float]
-    """Wrong labels in a left-out set, over those expected: the least, and what nine sets in ten stay under."""
+    """Wrong labels in a left-out set, over those expected: the least, and the ninth decile."""
 
 
 class Weights(BaseModel):
@@ -46,6 +48,8 @@ class Weights(BaseModel):
     without_sight: Models
     kinds: dict[str, Linear]
     """That an image has the form which it seems most to have. A form that is absent is never named."""
+    prior: float
+    """The score of a label that nothing can judge: the mean precision of the web labels."""
     learned_from: list[str] = []
 
     @classmethod

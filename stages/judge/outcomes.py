@@ -32,6 +32,7 @@ class Objection(IntEnum):
     OTHER_SUBJECT = auto()
     OTHER_FORM = auto()
     LOOK_ALIKE = auto()
+    EXCLUDED_CLASS = auto()
 
 
 class Outcome(IntEnum):

@@ -28,6 +28,8 @@ class Params:
     """Drawings are right in a class with more of them. A search for a photographed thing brings fewer."""
     recognised: float = 5
     """Logits over the usual everyday thing. A model whose best text stays under it sees nothing."""
+    named: float = 2
+    """Logits by which a phrase usually beats the bare class on an image that it names."""
     cousins: int = 24
     """WordNet relatives that a class is compared with. Each is a text to encode, and more add little."""
     family_size: int = 250
@@ -44,8 +46,6 @@ class Params:
     """For regressions on unit vectors. It is about the weight of two images."""
     rounds: int = 4
     """Of alternating between who belongs and what they look like. Later rounds change next to nothing."""
-    prior: float = 0.7
-    """The score of a label that nothing can judge: the mean precision of the benchmarks' web labels."""
 
     # Decisions
     anchor_from: float = 0.8

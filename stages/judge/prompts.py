@@ -19,6 +19,8 @@ THINGS = [PHOTO.format(f"a {thing}") for thing in _FILE["things"].split()]
 FORMS: dict[str, list[str]] = {name: form["wordings"] for name, form in _FILE["forms"].items()}
 FORM_WORDS: dict[str, str] = {name: form["words"] for name, form in _FILE["forms"].items()}
 DRAWING = list(FORMS).index("drawing")
+_DRAWN = re.compile(rf"\b({_FILE['drawn']})(e?s)?\b", re.IGNORECASE)
+_NEGATED = re.compile(r"\b(no|not|never|without|rather than)\b[^.;]*", re.IGNORECASE)
 
 Encode = Callable[[Sequence[str]], np.ndarray]
 """From N texts to N x D vectors, as long as the model's logit scale. It remembers those that it has seen."""
@@ -30,23 +32,36 @@ class Wording:
 
     name: str
     definition: str
-    unlike: tuple[str, ...] = ()
-    """The single terms."""
+    unlike: tuple[rivals.Term, ...] = ()
     cousins: tuple[str, ...] = ()
     """The names of its nearest relatives in WordNet, which a search for it often brings back."""
+    medium: str | None = None
+    """If the user chose one for this class."""
 
     @classmethod
     def of(cls, spec: ClassSpec) -> "Wording":
         """A synset is defined by what it is a kind of. WordNet's glosses would only blur the text."""
-        name, definition = spec.name.replace("_", " "), spec.definition
+        name, definition = re.sub("[_/]", " ", spec.name), spec.definition
         cousins: list[str] = []
-        if spec.synset:
+        if spec.all_but:
+            name, definition = "something", None
+        elif spec.synset:
             sense, parents = wordnet.sense(spec.synset), wordnet.hypernyms(spec.synset)
             name = name if sense in wordnet.senses(name) else sense.lemmas[0]
             definition = definition or (parents and f"{name}, a kind of {parents[0].lemmas[0]}") or None
             cousins = wordnet.names_of_cousins(spec.synset, PARAMS.family_size)[: PARAMS.cousins]
-        terms = (term for text in spec.unlike for term in rivals.terms(text))
-        return cls(name, definition or name, tuple(dict.fromkeys(terms)), tuple(cousins))
+        terms = dict.fromkeys(term for text in spec.unlike for term in rivals.terms(text))
+        medium = spec.medium or next((term.medium for term in terms if term.medium), None)
+        return cls(name, definition or name, tuple(x for x in terms if not x.medium), tuple(cousins), medium)
+
+    @property
+    def names_things(self) -> np.ndarray:
+        """For each everyday thing, whether the class's own words have it. Such a thing is no rival."""
+        return np.isin(_FILE["things"].split(), re.findall(r"\w+", self.full.lower()))
+
+    @property
+    def names_drawings(self) -> bool:
+        return bool(_DRAWN.search(_NEGATED.sub("", self.full)))
 
     @property
     def full(self) -> str:
@@ -71,13 +86,17 @@ class Wording:
     def in_form(self, form: str) -> list[str]:
         return [wording.format(self.name) for wording in FORMS[form]]
 
-    def excluded(self, term: str) -> list[str]:
-        """The term as a thing, as a medium in which the class is shown, and as one for any subject."""
-        return [PHOTO.format(term), *(f"{term} of {subject}" for subject in (self.name, *SUBJECTS))]
+    @property
+    def plain(self) -> list[str]:
+        """What `narrowed` is held against."""
+        return [PHOTO.format(self.name), PHOTO.format(self.full)]
+
+    def narrowed(self, term: str) -> list[str]:
+        return [wording.format(term=term, name=self.name) for wording in _FILE["narrowed"]]
 
     def texts(self) -> list[str]:
         forms = (text for form in FORMS for text in self.in_form(form))
-        terms = (text for term in self.unlike for text in self.excluded(term))
+        terms = _flat([*self.plain, *self.narrowed(words)] for term in self.unlike for words in term.words)
         return [*self.meanings, *filter(None, [self.genus]), *self.beside_cousins, *forms, *terms]
 
     @property
@@ -100,6 +119,10 @@ class Texts:
 
     def mean(self, texts: Sequence[str]) -> np.ndarray:
         return self.scale * unit(self.encode(texts).mean(axis=0))
+
+
+def is_a_drawing(term: rivals.Term) -> bool:
+    return any(map(_DRAWN.fullmatch, term.words))
 
 
 def class_vectors(wordings: Sequence[Wording], encode: Encode) -> np.ndarray:

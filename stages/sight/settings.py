@@ -14,8 +14,8 @@ class SightSettings(Section):
     """A SigLIP- or CLIP-style model on the hub, or its local folder. `none` turns sight off."""
     size: Annotated[int, AtMost(2048)] | None = Field(None, ge=32)
     """The side in pixels at which it sees images. By default the model's own."""
-    medium: Literal["auto", "photographs", "any"] = "auto"
-    """`photographs` drops drawings, and `any` keeps them. `auto` means `any` in a mostly drawn class."""
+    medium: Literal["auto", "photographs", "drawings", "any"] = "auto"
+    """Of each class that has none of its own. `auto` infers it from the class's words and images."""
 
     @property
     def is_on(self) -> bool:

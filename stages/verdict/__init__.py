@@ -49,7 +49,7 @@ def _compute(context: Context) -> Counts:
         context.read(tables.JUDGED_CLASSES), _with_mined(rows, context), summary, labels
     )
     context.write(tables.CLASS_SUMMARY, by_class)
-    specs = [ClassSpec(**row) for row in context.read(tables.CLASSES).to_pylist()]
+    specs = [ClassSpec.of_row(row) for row in context.read(tables.CLASSES).to_pylist()]
     context.write(tables.KEYWORDS, keywords.yields(specs, rows, summary))
     counts = artifacts.tally(summary["verdict"])
     if wanted.precision and "keep" not in counts:

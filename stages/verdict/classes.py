@@ -42,6 +42,7 @@ def by_class(heard: pa.Table, rows: pa.Table, manifest: pa.Table, labels: pa.Tab
         **dict(zip(VERDICTS, fates.T.copy(), strict=True)),
         "basis": heard["basis"],
         "separation": heard["separation"],
+        "medium": heard["medium"],
     }
 
 

@@ -1,5 +1,5 @@
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import capro
 from capro.stages.report.classes import allowances
@@ -31,7 +31,8 @@ def test_the_page_works_offline_shows_markup_as_text_and_fits_a_phone(run):
         cards = crane.locator("article")
         assert MARKUP in cards.first.locator(".caption").text_content()
 
-        assert cards.first.locator("img").evaluate("image => image.naturalWidth") == 128
+        cards.first.scroll_into_view_if_needed()  # Pictures load lazily.
+        expect(cards.first.locator("img")).to_have_js_property("naturalWidth", 128)
         page.set_viewport_size({"width": 390, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert not trouble

@@ -35,3 +35,16 @@ def test_a_draft_is_written_without_the_model_too(drawings, tmp_path, caplog):
     no_model = put(tmp_path / "model/config.json", "{}").parent
     assert drafted(drawings, tmp_path / "run", {"sight.model": no_model})["mouse"].startswith("mouse.n.")
     assert "ranked without the pictures" in caplog.text
+
+
+def test_an_only_sense_is_taken_if_the_pictures_show_it_and_otherwise_a_definition_is_asked_for(tmp_path):
+    demo.write(tmp_path, scale=0.06)
+    names = {"sailboat": "sailboat", "bird": "NORMAL", "rodent": "0", "palm_tree": "fedora"}
+    rows = [(file, name) for kind, name in names.items() for file in tmp_path.glob(f"images/{kind}-*")]
+    data = write_table(tmp_path / "t.csv", ["image", "label"], rows)
+    with pytest.raises(CaproError, match="No sense that WordNet has for 0, fedora, NORMAL seems"):
+        capro.clean(data, run=tmp_path / "run")
+    draft = pd.read_csv(tmp_path / "run/classes-draft.csv").set_index("name")
+    assert draft["synset"].dropna().to_dict() == {"sailboat": "sailboat.n.01"}
+    with pytest.raises(CaproError, match="No sense that WordNet has for 0, NORMAL seems"):
+        capro.clean(data, run=tmp_path / "run", settings={"sight.model": "none"})

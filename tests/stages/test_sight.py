@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 import transformers
+from scipy.special import expit
 
 import capro
 from capro.data.classes.specs import ClassSpec
@@ -52,6 +53,12 @@ def test_one_pass_gives_the_vectors_of_every_image(_first_contact):
     assert run.record("features").counts["by_sight"] == run.record("features").counts["pairs"]
 
 
+def test_the_stored_parts_of_the_families_add_up_to_the_log_odds(_first_contact):
+    pairs = Run.at(_first_contact[0]).read(tables.PAIRS).to_pandas()
+    odds = pairs.filter(like="_odds").sum(axis=1) + Weights.read(SHIPPED_WEIGHTS).with_sight.label.bias
+    assert (odds < 0).sum() > 10 and (pairs["score"] - expit(odds))[odds < 0].abs().max() < 1e-4
+
+
 def test_weights_of_ones_own_are_used_and_a_wrong_file_is_refused(sighted_run, tmp_path):
     run, weights = sighted_run, Weights.read(SHIPPED_WEIGHTS)
     weights.with_sight.label.bias = -30
@@ -75,8 +82,13 @@ def test_the_order_of_rows_and_classes_changes_no_verdict(sighted_run):
         assert (after["score"] - before["score"])[distinct].abs().max() < 0.01
 
 
-def test_the_medium_is_inferred_and_can_be_set(sighted_run):
-    assert Run.at(sighted_run).record("features").counts["medium"] == "any"
+def test_the_medium_is_inferred_and_can_be_set_for_one_class_or_for_all(sighted_run):
+    def media():
+        return pd.read_parquet(sighted_run / "classes.parquet").set_index("name")["medium"].to_dict()
+
+    assert set(media().values()) == {"drawings"}
+    changed = capro.describe(sighted_run, "crane", medium="Photos")
+    assert set(changed.dropna()["label"]) == {"crane"} and media()["crane"] == "photographs"
     capro.clean(run=sighted_run, until="verdict", settings={"sight.medium": "photographs"})
     assert (manifest(sighted_run)["explanation"] == "a drawing, not a photo").mean() > 0.5
 
@@ -91,10 +103,11 @@ def test_without_captions_it_finds_the_meant_sense(sighted_run):
 def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_training(sighted_run, caplog):
     without_captions(sighted_run)
     capro.clean(
-        run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail|submarine"}
+        run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail|piano"}
     )
     removed = Run.at(sighted_run).read(tables.UNLIKE_TERMS)["removed"].to_pylist()
-    assert removed[0] > 10 and removed[1] == 0 and "removed no image: 'submarine'" in caplog.text
+    assert removed[0] > 10 and removed[1] == 0 and "removed no image: 'piano'" in caplog.text
+    assert "removes most of sailboat" in caplog.text
     classes = pd.read_parquet(sighted_run / "classes.parquet").set_index("name")
     assert classes["kept"]["sailboat"] == 0 and classes["kept"]["crane"] > 13
     assert "nothing_fits" in classes["doubts"]["sailboat"]

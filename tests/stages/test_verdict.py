@@ -86,10 +86,10 @@ def test_a_wanted_precision_replaces_the_threshold_and_contradictions_are_refuse
         with pytest.raises(capro.CaproError, match=r"verdict\.keep_above"):
             capro.clean(run=homonym_run, settings=settings)
     assert capro.clean(run=homonym_run, settings={"verdict.keep_above": 0.9}, until="verdict") == ["verdict"]
-    capro.clean(run=homonym_run, settings={"verdict.precision": 0.9}, until="verdict")
+    capro.clean(run=homonym_run, settings={"verdict.precision": 0.75}, until="verdict")
     assert "takes the place of the run's verdict.keep_above" in caplog.text
     kept = manifest(homonym_run).query("verdict == 'keep'")["score"]
-    assert kept.mean() >= 0.9 and len(kept) >= 160
+    assert kept.mean() >= 0.75 and len(kept) >= 160
 
 
 def test_a_rival_does_not_override_the_distance(tmp_path):

@@ -204,5 +204,7 @@ def _check(run: Run, labels: Labels, names: list[str]) -> None:
 
 def _classes(run: Run) -> list[ClassSpec]:
     """With their queries, which a test set may use as labels."""
-    rows = run.read(tables.CLASSES).to_pylist()
-    return [ClassSpec(row["name"], row["synset"], queries=tuple(row["queries"])) for row in rows]
+    meant = [] if run.fault(tables.MEANINGS) else run.read(tables.MEANINGS, ["name", "all_but"]).to_pylist()
+    all_but = {row["name"]: row["all_but"] for row in meant}
+    rows = run.read(tables.CLASSES, ["name", "synset", "queries"]).to_pylist()
+    return [ClassSpec.of_row(row | {"all_but": all_but.get(row["name"])}) for row in rows]

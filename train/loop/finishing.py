@@ -64,6 +64,8 @@ class Finishing:
             self._set_thresholds(scores[rows], rows)
         else:
             known = self._refuse_strangers(np.arange(len(data.ids)))
+            on_device = (torch.from_numpy(x).to(self.trainer.world.device) for x in (scores, known))
+            scores = self.model.with_strangers(*on_device).cpu().numpy()
             rows = np.flatnonzero(data.labels.takes_part | data.is_dropped)
         predictions = metrics.Predictions(
             data.labels.entries[rows] > 0, lambda at: self.model.answer(scores[rows[at]], known[rows[at]])
@@ -109,7 +111,7 @@ class Finishing:
             model.novelty.cpu(), sample, zero, texts, self.trainer.settings.unknown_share
         )
         model.novelty.to(self.trainer.world.device)
-        passes, is_member = known >= model.threshold, sample.labels.numpy() >= 0
+        passes, is_member = known >= float(model.novelty.threshold), sample.labels.numpy() >= 0
         for name, errors in {
             "members_refused": ~passes[is_member & sample.is_asked],
             "dropped_labelled": passes[sample.is_dropped & sample.is_asked],
@@ -123,7 +125,7 @@ class Finishing:
         data, extra = self.trainer.data, len(self.negatives)
         images, classes = self.cleaned.pairs()
         label = np.full(len(data.ids), -1)
-        label[images] = classes
+        label[images] = np.where(self.model.is_rest.cpu().numpy()[classes], -1, classes)
         in_review = ~data.labels.takes_part & ~data.is_dropped
         shapes = np.isin(rows, balanced_rows(self.cleaned)) & ~(in_review | data.held_out)[rows]
         is_sure = np.isin(rows, data.labels.pairs(SURE)[0]) if self.trainer.settings.use_verdicts else True

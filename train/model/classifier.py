@@ -60,6 +60,7 @@ class Classifier(nn.Module):
     """
 
     thresholds: Tensor
+    is_rest: Tensor
 
     def __init__(
         self, model: str | Path | Card, backbone: Backbone | None = None, heads: Heads | None = None
@@ -73,6 +74,10 @@ class Classifier(nn.Module):
         self.heads = heads or Heads(card.width, len(self.classes), card.multi_label, frozen)
         self.novelty = Novelty(card.width, len(self.classes))
         self.register_buffer("thresholds", torch.full([len(self.classes)], 0.5))
+        self.register_buffer(
+            "is_rest", torch.tensor([bool(x.all_but) for x in card.classes]), persistent=False
+        )
+        self.has_rest = any(spec.all_but for spec in card.classes)
         if not isinstance(model, Card):
             self._load(ModelFolder(model))
 
@@ -115,12 +120,26 @@ class Classifier(nn.Module):
         """From the encoder's N x D vectors to N x C scores, and N values of `known`."""
         v = self.heads.standardise(vectors)
         scores = by_class(self.heads.classifier(v).softmax(2), self.card.multi_label)
-        return scores, scores.amax(1) if self.card.multi_label else self.novelty(v)
+        if self.card.multi_label:
+            return scores, scores.amax(1)
+        known = self.novelty(v)
+        return self.with_strangers(scores, known), known
+
+    def with_strangers(self, scores: Tensor, known: Tensor) -> Tensor:
+        """If there is a class for all the rest, it gets the images that are none of the others."""
+        if not self.has_rest:
+            return scores
+        of_rest = (scores + 1e-9) * self.is_rest
+        return torch.where(
+            (known < self.novelty.threshold)[:, None], of_rest / of_rest.sum(1, keepdim=True), scores
+        )
 
     @property
     def threshold(self) -> float | list[float]:
         """The least `known` of an image that gets a label; with several labels, each class's least score."""
-        return self.thresholds.tolist() if self.card.multi_label else float(self.novelty.threshold)
+        if self.card.multi_label:
+            return self.thresholds.tolist()
+        return -1.0 if self.has_rest else float(self.novelty.threshold)
 
     @torch.no_grad()
     def decide(self, vectors: np.ndarray) -> Prediction:

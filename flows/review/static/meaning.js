@@ -9,7 +9,9 @@ const TYPING_PAUSE = 500; // milliseconds
 const FIELDS = {
   definition: ["It means", "Such as: the living tree, not its timber"],
   unlike: ["It is unlike", "Such as: a drawing | a package"],
+  medium: ["Its pictures are"],
 };
+const MEDIA = { photographs: "photographs", drawings: "drawings", any: "photographs or drawings" };
 
 class Meaning {
   constructor(screen, run, query, present) {
@@ -31,9 +33,16 @@ class Meaning {
   }
 
   field(name, value) {
-    const input = h("input", { value, maxLength: 1000, placeholder: FIELDS[name][1] });
+    const input = name === "medium" ? this.media() : h("input", { maxLength: 1000, placeholder: FIELDS[name][1] });
+    input.value = value;
     input.oninput = () => this.changed(TYPING_PAUSE);
     return input;
+  }
+
+  media() {
+    const inferred = !this.present.medium && MEDIA[this.run.classes.find((row) => row.name === this.label).medium];
+    const choices = { "": inferred ? `${inferred}, as it seems` : "whatever they seem to be", ...MEDIA };
+    return h("select", {}, Object.entries(choices).map(([value, words]) => h("option", { value }, words)));
   }
 
   /** The fields that differ from what is stored. */
@@ -57,8 +66,10 @@ class Meaning {
       const effect = await post("meaning/preview", edit);
       if (edit !== this.latest) return;
       const words = `${counted(effect.left.count, "image")} would leave, and ${count(effect.came.count)} would come in.`;
-      fill(this.effect, h("h2", {}, words), effectDetails(effect));
-      this.store.disabled = false;
+      const agree = h("input", { type: "checkbox", onchange: () => (this.store.disabled = !agree.checked) });
+      const warning = effect.emptied.length > 0 && h("label.doubt", {}, agree, ` Yes, remove most of ${effect.emptied.join(", ")}.`);
+      fill(this.effect, h("h2", {}, words), warning, effectDetails(effect));
+      this.store.disabled = Boolean(warning);
     } catch (error) {
       if (edit === this.latest) fill(this.effect, h("p.state.error", {}, error.message));
     }

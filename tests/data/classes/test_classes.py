@@ -35,8 +35,10 @@ def test_one_sense_needs_nothing_and_no_sense_warns(caplog):
 
 def test_a_draft_has_every_name_with_its_likeliest_sense_and_spares_an_edited_one(tmp_path):
     classes = resolve(*map(ClassSpec, ["squash", "kale", "crane", "leek"]), ClassSpec("okra", None, "a pod"))
-    captions = {"crane": ["crane wading in the marsh", "a crane, my favourite bird"]}
-    assert "classes-draft.csv" in str(draft.refusal(classes, captions, {}, "data", tmp_path))
+    captions = {name: [] for name in definitions.bare_nouns(classes)}
+    captions["crane"] = ["crane wading in the marsh", "a crane, my favourite bird"]
+    with pytest.raises(CaproError, match=r"classes-draft\.csv"):
+        draft.write_if_unclear(classes, captions, {}, None, "data", tmp_path)
     file = tmp_path / "classes-draft.csv"
     drafted = resolve(*read_classes(file))
     assert [spec.name for spec in drafted] == [spec.name for spec in classes]
@@ -44,16 +46,17 @@ def test_a_draft_has_every_name_with_its_likeliest_sense_and_spares_an_edited_on
     assert drafted[2].synset == "n02012849" and drafted[4].definition == "a pod"
     assert "crane.n.04: lifts and moves" in file.read_text()
     file.write_text("edited")
-    assert "classes-draft-2.csv" in str(draft.refusal(classes, captions, {}, "data", tmp_path))
+    with pytest.raises(CaproError, match=r"classes-draft-2\.csv"):
+        draft.write_if_unclear(classes, captions, {}, None, "data", tmp_path)
     assert file.read_text() == "edited"
 
 
 def test_a_named_individual_comes_last_unless_the_pictures_show_it():
     classes, writer = [ClassSpec("crane")], wordnet.sense("crane.n.01")
-    ranked = draft.ranked_senses(classes, {}, {})["crane"]
+    ranked = draft.ranked_senses(classes, {"crane": []}, {})["crane"]
     assert list(map(definitions.is_individual, ranked)) == [False, False, True, True, True]
-    shares = dict.fromkeys(ranked, 0.05) | {writer: 0.8}
-    assert draft.ranked_senses(classes, {}, {"crane": shares})["crane"][0] == writer
+    shares = dict.fromkeys(ranked, draft.Seen(0.05, True)) | {writer: draft.Seen(0.8, True)}
+    assert draft.ranked_senses(classes, {"crane": []}, {"crane": shares})["crane"][0] == writer
 
 
 @pytest.mark.parametrize("names", [["Essen", "See"], ["Hund", "Katze", "See"], ["chat", "chien", "voiture"]])
@@ -96,6 +99,12 @@ def test_a_prototype_is_the_sense_and_its_parents_unless_the_user_wrote_one():
     assert definitions.describe(ClassSpec("crane", "n02012849", "my bird")) == "my bird"
 
 
+def test_cousins_are_its_relatives_and_a_broad_class_has_none():
+    cousins = wordnet.names_of_cousins("beagle.n.01", 250)
+    assert cousins.index("basset") < cousins.index("poodle") and not {"beagle", "hound", "cat"} & set(cousins)
+    assert wordnet.names_of_cousins("animal.n.01", 250) == []
+
+
 def test_labels_find_their_class_whatever_their_case():
     assert match_labels([" Hot_Dog", "heron"], [], [ClassSpec("hot dog")]) == {" Hot_Dog": "hot dog"}
 
@@ -113,4 +122,4 @@ def test_labels_find_their_class_whatever_their_case():
     ],
 )
 def test_a_caption_names_a_rival_by_its_words(rival, caption, named):
-    assert pc.match_substring_regex(caption, rivals.pattern(rivals.terms(rival))).as_py() == named
+    assert pc.match_substring_regex(caption, rivals.pattern(rivals.unwanted(rival))).as_py() == named

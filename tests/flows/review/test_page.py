@@ -149,6 +149,8 @@ def test_words_show_their_effect_first_and_a_kind_takes_one_answer(homonym_run, 
     page.get_by_label("It means").fill("crane: a steel tower for lifting on a construction site")
     expect(page.locator(".effect")).to_contain_text("50 images would leave, and 80 would come in")
     assert manifest(homonym_run)["verdict"]["bird-0"] == "keep"
+    expect(page.get_by_role("button", name="Use these words")).to_be_disabled()
+    page.get_by_label("Yes, remove most of crane").check()
     page.get_by_role("button", name="Use these words").click()
     expect(page.locator("#toast")).to_contain_text("80 in, 50 out")
 

@@ -105,6 +105,7 @@ def test_a_preview_stores_nothing_and_is_what_then_happens(homonym_run, connect)
     action = {"action": "keep", "view": view, "version": first["version"]}
     preview = client.post("/api/preview", json=action).json()
     assert preview["changed"] > 0 and not (homonym_run / "corrections.csv").exists()
+    assert preview.pop("emptied") == ["crane"]
     assert preview.items() <= client.post("/api/answers", json=action).json().items()
     assert "have changed since" in client.post("/api/answers", json=action).json()["error"]
 
@@ -213,6 +214,7 @@ def test_words_and_senses_are_tried_on_the_pictures(sighted_run, connect):
     edit = {"label": "crane", "definition": "crane.n.04"}
     preview = client.post("/api/meaning/preview", json=edit).json()
     assert preview["came"]["count"] > 5 and preview["left"]["count"] > 5
+    assert preview.pop("emptied") == ["crane"]
     assert preview.items() <= client.post("/api/meaning", json=edit).json().items()
     assert "crane means: crane.n.04" in client.get("/api/history").text
 

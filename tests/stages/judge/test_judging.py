@@ -61,7 +61,8 @@ def test_an_unlike_removes_what_it_names_and_nothing_else():
     planted = plant([{"right": 40, "unwanted": 60}] * 2)
     scores = judged(planted.sighted(unlike=("gadget real",)))[1]
     is_named = planted.kind == "unwanted"
-    assert ((scores.objection[: len(is_named)] == Objection.LOOK_ALIKE) == is_named).mean() > 0.9
+    assert ((scores.score[: len(is_named)] < 0.5) == is_named).mean() > 0.9
+    assert not (scores.objection[: len(is_named)] == Objection.LOOK_ALIKE)[~is_named].any()
     assert (kept(planted.sighted(unlike=("piano",))) == kept(planted.sighted())).all()
 
 
@@ -106,7 +107,7 @@ def test_captions_that_every_class_has_vouch_for_nothing():
 def test_a_tiny_class_stands_unjudged():
     scores = judged(plant([{"right": 60}, {"right": 60}, {"right": 3}]).inputs())[1]
     assert (scores.objection[120:123] == Objection.NONE).all() and (
-        scores.score[120:123] == PARAMS.prior
+        scores.score[120:123] == WEIGHTS.prior
     ).all()
 
 

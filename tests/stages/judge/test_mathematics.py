@@ -9,7 +9,8 @@ from scipy.special import expit
 
 from capro.stages.judge.class_stats import ClassStats
 from capro.stages.judge.decide import threshold_for
-from capro.stages.judge.features import exclusions, inliers, rivals, visual
+from capro.stages.judge.division import Division
+from capro.stages.judge.features import inliers, rivals, visual
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.params import PARAMS
 from capro.stages.numerics.vectors import leave_one_out_cosine, unit
@@ -50,12 +51,23 @@ def test_leave_one_out_cosine():
 
 def test_leave_one_out_ridge():
     random = np.random.default_rng(0)
-    x, y, weights = random.normal(size=(15, 4)), random.random(15), random.integers(0, 3, 15).astype(float)
-    design, penalty, slow = np.column_stack([x, np.ones(15)]), np.diag([PARAMS.ridge] * 4 + [0]), []
-    for i in range(15):
-        others = design.T * np.where(np.arange(15) == i, 0, weights)
-        slow.append(design[i] @ np.linalg.solve(others @ design + penalty, others @ y))
-    np.testing.assert_allclose(exclusions.loo_ridge(x, y, weights, PARAMS), slow, atol=1e-6)
+    x, y = random.normal(size=(20, 4)), random.random(15)
+    design = np.column_stack([unit(x - x[:15].mean(axis=0)), np.ones(20)])
+    penalty, slow = np.diag([PARAMS.ridge] * 4 + [0]), []
+    for i in range(20):
+        others = design[:15].T * (np.arange(15) != i)
+        slow.append(design[i] @ np.linalg.solve(others @ design[:15] + penalty, others @ y))
+    np.testing.assert_allclose(Division(x, 15, PARAMS).loo_estimate(y), slow, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("others", "named", "count"), [(-6, -1, 40), (-6, -1, 2), (0, 5, 40), (-5, 0, 0), (0, 6, 80)]
+)
+def test_a_class_divides_between_its_two_groups_wherever_they_lie(others, named, count):
+    random, is_named = np.random.default_rng(0), np.arange(80) < count
+    vectors = random.normal(size=(80, 16)) + 3 * is_named[:, None] * random.normal(size=16)
+    margins = np.where(is_named, named, others) + 0.6 * random.normal(size=80)
+    assert ((Division(vectors, 80, PARAMS).odds(margins, PARAMS.named) < 0) == is_named).all()
 
 
 def test_the_mixture_recovers_planted_groups():
@@ -89,7 +101,7 @@ def test_the_rival_is_the_best_of_the_other_classes():
     random = np.random.default_rng(0)
     vectors, texts, centres = (unit(random.normal(size=(count, 8))) for count in (30, 5, 5))
     own = Pairs(np.arange(30), np.full(30, 2), 5)
-    found = rivals.Rivals(vectors, 4 * texts, centres, own)
+    found = rivals.Rivals(vectors, 4 * texts, centres, own, {})
     by_text = found.extract(own.image, 2, np.stack([4 * vectors @ texts[2], vectors @ centres[2]]), PARAMS)[
         "by_text"
     ]

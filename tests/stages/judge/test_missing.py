@@ -78,7 +78,10 @@ def test_it_never_holds_a_number_for_every_image_and_class():
 
 def test_added_labels_are_listed_counted_asked_about_and_can_be_refused(tmp_path):
     classes = {label: f"{label}: a {subject}" for label, subject in SUBJECTS.items()}
-    found, run = clean_vectors(tmp_path, vector_rows(HALF_TAGGED), classes), tmp_path / "run"
+    found, run = (
+        clean_vectors(tmp_path, vector_rows(HALF_TAGGED), classes, settings={"data.multi_label": True}),
+        tmp_path / "run",
+    )
     gained = found[found["added_labels"].map(len) > 0]
     assert len(gained) > 60 and gained.index.str.contains("+", regex=False).all()
     assert all({*row.added_labels} == {*row.labels} - {*row.web_labels} for row in gained.itertuples())
