@@ -28,7 +28,7 @@ PLACES = $(call flag,,DATA) $(foreach place,$(value MORE),$(call quote,$(place))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
 TOGETHER = -n 3 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
-BENCHMARKS = $(addprefix bench-,quality tags doubts ablation finetune corrections inputs languages hard words speed scale)
+BENCHMARKS = $(addprefix bench-,quality classifiers tags doubts ablation finetune corrections inputs languages hard words speed scale)
 
 .PHONY: help setup clean-data review train stage test lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
 .NOTPARALLEL:
@@ -114,7 +114,8 @@ fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weig
 bench-languages: ## Measure a cleaning of German captions
 bench-hard: ## Measure `unlike` for a medium, several scrapes in one run, a broad class, and judging one class again
 bench-words: ## Measure what an `unlike` and a definition do: [ARGS=]
-bench-quality: ## Measure cleaning and accuracy beside baselines: [ARGS=]
+bench-quality: ## Measure the cleaning beside cleanlab: [ARGS=]
+bench-classifiers: ## Measure each way to train, the stated accuracy, and strangers: [ARGS=]
 bench-tags: ## Measure the labels that are added to tagged photos
 bench-doubts: ## Measure small scrapes, and whether the classes that come out badly are doubted
 bench-ablation: ## Measure each of the paper's ablations

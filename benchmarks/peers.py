@@ -27,9 +27,6 @@ class Peers:
         self.train, self.multi_label = benchmark.read("train.csv"), benchmark.is_multi_label
         self.names = benchmark.read("classes.csv")["name"].to_numpy(str)
         self.web = self._labels(self.train["label"].str.split("|"))
-        self.classes = (
-            self.run.read(tables.MEANINGS).to_pandas().set_index("name").loc[self.names].reset_index()
-        )
         places = artifacts.rows_for(pa.array(self.train["id"]), self.run.read(tables.ROWS))
         self.vectors = self.viewer().images(places)
 
@@ -39,26 +36,8 @@ class Peers:
         found = {"web labels": self.web, "cleanlab": self._by_cleanlab()}
         return found | {"true labels": self._labels(truth.str.split("|"))}
 
-    @property
-    def kept_by_capro(self) -> np.ndarray:
-        return self._labels(
-            self.run.read(tables.MANIFEST).to_pandas().set_index("id").loc[self.train["id"], "labels"]
-        )
-
     def viewer(self) -> Viewer:
         return Viewer(SightSettings(), self.run.cache("sight"), RuntimeSettings())
-
-    def class_texts(self) -> np.ndarray:
-        """The text of a class is its definition, or else its name."""
-        return self.viewer().texts(
-            [f"a photo of {text}" for text in self.classes["definition"].fillna(self.classes["name"])]
-        )
-
-    def probe_scores(self, vectors: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-        kept, scores = labels.any(axis=1), np.zeros((len(test), len(self.names)))
-        probe = self._probe().fit(vectors[kept], self._target(labels[kept]))
-        scores[:, probe.classes_] = probe.predict_proba(test)
-        return scores
 
     def manifest(self, labels: np.ndarray) -> Path:
         columns = {

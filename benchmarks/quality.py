@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import classifiers
 import numpy as np
 from common import BLIND, RAW_SCRAPES, SETS, Benchmark, hardware, parser, print_table
 from peers import Peers
@@ -39,7 +38,6 @@ def scores(benchmark: Benchmark, with_variants: bool) -> Iterator[tuple[str, dic
 def main() -> None:
     options = parser(__doc__, SETS)
     options.add_argument("--variants", action="store_true", help="also clean without each source of evidence")
-    options.add_argument("--no-classifiers", action="store_true", help="measure only the cleaning")
     arguments = options.parse_args()
     benchmarks = [Benchmark(arguments.data / name, arguments.work) for name in arguments.sets]
     found = {benchmark.folder.name: dict(scores(benchmark, arguments.variants)) for benchmark in benchmarks}
@@ -49,8 +47,6 @@ def main() -> None:
     if raw := [found[name] for name in RAW_SCRAPES if name in found]:
         means = ([x, *(np.mean([each[x][y] for each in raw]) for y in COLUMNS[:2])] for x in raw[0])
         print_table(["mean of the raw scrapes", *COLUMNS[:2]], means, "peers")
-    if not arguments.no_classifiers:
-        classifiers.measure(benchmarks)
     print(f"\n{hardware()}")
 
 

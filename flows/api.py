@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..pipeline.runtime import RuntimeSettings
     from ..train.model.classifier import Classifier
     from ..train.model.heldout import HeldOut
+    from ..train.model.prediction import Evaluation
     from .inspection import Inspection
 
 Settings = Mapping[str, Any]
@@ -205,6 +206,13 @@ def evaluate(
     settings: Settings | None = None,
 ) -> dict[str, float]:
     """The metrics on labelled data. Images that the model learned from count only with `include_seen`."""
+    return evaluation(data, model, include_seen, config, settings).figures
+
+
+def evaluation(
+    data: Given, model: PathLike, include_seen: bool, config: PathLike | None, settings: Settings | None
+) -> "Evaluation":
+    """The command's `evaluate`, which shows more than the figures."""
     from ..train.model import prediction
     from ..train.model.folder import ModelFolder
 

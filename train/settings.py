@@ -16,6 +16,8 @@ RUN_ENCODERS = ("auto", "images", "sight")
 
 _USUAL_EPOCHS, _FEWEST_EPOCHS, _ROWS_SEEN = 30, 3, 1_000_000
 """The heads of a frozen model have learned what they can once they have seen this many rows."""
+_PAIRS_SEEN = 100_000_000
+"""Rows times classes, which is what an epoch costs where there are many classes."""
 _SHORT_RUN = 400
 """In steps."""
 _MOST_KEYS = {"frozen": 1024, "finetune": 8192}
@@ -28,7 +30,7 @@ class TrainSettings(Section):
     section = "train"
 
     method: Literal["capro", "vanilla"] = "capro"
-    """`vanilla` stays in the first phase throughout."""
+    """`vanilla` has no prototypes, no noise removal and no bootstrapping."""
     mode: Literal["frozen", "finetune"] = "frozen"
     """Train heads on the stored image vectors, or the whole encoder on the images."""
     use_verdicts: bool = True
@@ -51,13 +53,13 @@ class TrainSettings(Section):
     """Seeds the weights, the order of the images and their views."""
 
     epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=1)
-    """All phases together. By default 30, and down to 3 for a large set, with an early stop."""
+    """All phases together. By default 30, and for a frozen model on a large set down to 3."""
     held_out_share: float | None = Field(None, ge=0, le=0.5)
-    """The labels that are not learned from but measured on. By default 0.05 of verdicts, or else folds."""
+    """The labels that fine-tuning does not learn from, but measures on. By default 0.05 of verdicts."""
     vanilla_epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
     """The first phase. By default a fifteenth of the epochs."""
     refit_epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
-    """The last phase. By default a tenth of the epochs."""
+    """The last phase of fine-tuning. By default a tenth of the epochs."""
     prototypes_from: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
     """Epochs into the CAPro phase at which the encoder thaws and prototypes start. By default a twelfth."""
     noise_removal_from: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
@@ -73,17 +75,9 @@ class TrainSettings(Section):
     """By default `learning_rate`; if pretrained, half of it with BatchNorm and a fiftieth without."""
     refit_learning_rate: Annotated[float | None, AtMost(100)] = Field(None, gt=0)
     """By default a tenth of `learning_rate`."""
-    weight_decay: Annotated[float, AtMost(100)] = Field(1e-4, ge=0)
-    """Of the weight matrices."""
-    dropout: float = Field(0.5, ge=0, lt=1)
-    """On a stored vector, to make its two views in frozen mode."""
     mixup: Literal["off", "refit", "always"] = "off"
     """When the classifier learns from blends of two images, by Beta(0.8, 0.8)."""
 
-    temperature: Annotated[float, AtMost(100)] = Field(0.1, gt=0)
-    """Tau, of both contrasts."""
-    alpha: float = Field(0.5, ge=0, le=1)
-    """The classifier's share, beside the prototypes', in noise removal and bootstrapping."""
     gamma: float | None = Field(None, ge=0, le=1)
     """The confidence above which noise removal changes a label. By default 0.6; if multi-label, 0.8."""
     noise_policy: Literal["capro", "mopro", "none"] = "capro"
@@ -102,11 +96,6 @@ class TrainSettings(Section):
     """Update the prototypes in every n-th epoch. With 0 they are made anew from the anchors in each."""
     unknown_share: float | None = Field(None, ge=0, lt=1)
     """The share of the surest members that get "none of these". By default about 0.02."""
-
-    mixed_precision: bool = True
-    """Run a fine-tuned backbone in 16 bits on a GPU."""
-    compile: bool = False
-    """Pass a fine-tuned backbone through `torch.compile`."""
 
     @property
     def head_rate(self) -> float:
@@ -130,28 +119,25 @@ class TrainSettings(Section):
         return all(value is None for value in schedule)
 
     @property
-    def ends_in_a_probe(self) -> bool:
-        """Whether the classifier is solved exactly at the end, and cross-validated, if the set is small."""
-        last_phase = (self.refit_epochs, self.refit_learning_rate, self.held_out_share)
-        is_open = self.mixup == "off" and all(value is None for value in last_phase)
-        return is_open and (self.mode, self.method, self.use_verdicts) == ("frozen", "capro", True)
+    def removes_noise(self) -> bool:
+        return self.method == "capro" and self.noise_policy != "none"
 
     def idle(self) -> dict[str, str]:
         conditions = {
             "it needs train.mode=finetune. A frozen model takes train.encoder": (
                 self.mode == "frozen",
-                "backbone pretrained image_size backbone_learning_rate encoder_momentum mixed_precision "
-                "compile",
+                "backbone pretrained image_size backbone_learning_rate encoder_momentum held_out_share "
+                "refit_epochs refit_learning_rate" + " mixup" * (self.mixup == "refit"),
             ),
-            "it needs train.mode=frozen": (self.mode != "frozen", "dropout encoder"),
-            "it needs a frozen model on verdicts, with another train.encoder and the default last phase": (
-                self.encoder in RUN_ENCODERS or not self.ends_in_a_probe,
+            "it needs train.mode=frozen": (self.mode != "frozen", "encoder"),
+            "it needs a frozen model with another train.encoder": (
+                self.encoder in RUN_ENCODERS or self.mode != "frozen",
                 "teacher",
             ),
             "it needs train.method=capro": (
                 self.method != "capro",
                 "vanilla_epochs refit_epochs prototypes_from noise_removal_from refit_learning_rate "
-                "alpha gamma noise_policy reference reference_weight prototype_momentum "
+                "gamma noise_policy reference reference_weight prototype_momentum "
                 "prototype_update_every" + " mixup" * (self.mixup == "refit"),
             ),
             "train.noise_policy is none": (self.noise_policy == "none", "gamma noise_removal_from"),
@@ -190,6 +176,7 @@ class Plan:
     epochs: list[Epoch]
     batch_size: int
     steps: int
+    """Of an epoch."""
     queue_size: int
     encoder_momentum: float
     prototype_momentum: float
@@ -207,6 +194,8 @@ def make_plan(
     total = settings.epochs or _USUAL_EPOCHS
     if settings.follows_the_set and settings.mode == "frozen":
         total = max(min(round(_ROWS_SEEN / images), total), _FEWEST_EPOCHS)
+        if settings.use_verdicts:  # Its classifier starts solved, so an epoch may be a sample.
+            steps = min(steps, math.ceil(min(_ROWS_SEEN / 3, _PAIRS_SEEN / classes) / total / batch_size))
     # The projection of a short run changes quickly, and prototypes that lag behind it reject right labels.
     remembered = images / classes * min(total * steps / _SHORT_RUN, 1) ** 2
     return Plan(
@@ -226,6 +215,7 @@ def _epochs(settings: TrainSettings, total: int) -> list[Epoch]:
         settings.vanilla_epochs, min(max(1, round(total / 15)), total - (settings.refit_epochs or 0))
     )
     refit = _or(settings.refit_epochs, min(max(total >= 3, total // 10), total - vanilla))
+    refit *= settings.mode == "finetune"
     middle, every = total - vanilla - refit, settings.prototype_update_every
     start = _or(settings.prototypes_from, middle // 12)
     noise_from = max(start, _or(settings.noise_removal_from, math.ceil(middle / 6) if middle > 1 else 0))

@@ -17,7 +17,7 @@ from ..pipeline.run import Run
 from .model.folder import Card, ModelFolder
 from .settings import TrainSettings
 
-_UNCOVERED = {*LOCATION_COLUMNS, "score"}
+_UNCOVERED = {*LOCATION_COLUMNS, "score", "reason"}
 
 
 class StoredEncoder(NamedTuple):
@@ -50,7 +50,7 @@ def columns_read(settings: TrainSettings) -> dict[tables.Table, list[str]]:
         if not settings.use_verdicts:
             wanted[tables.MATCHES] = ["id", "label", "anchor"]
     if settings.use_verdicts:
-        wanted[tables.LABELS] = ["id", "label", "verdict", "anchor", "score"]
+        wanted[tables.LABELS] = ["id", "label", "verdict", "anchor", "score", "reason"]
     return wanted
 
 

@@ -77,14 +77,13 @@ def evaluate(
     flags: Flags = None,
 ) -> None:
     """Measure a model on labelled images."""
+    folder = _model(run, name, model).expanduser()
     with working("evaluating"):
-        found = api.evaluate(
-            data, model=_model(run, name, model), include_seen=include_seen, **given(config, flags)
-        )
+        found = api.evaluation(data, folder, include_seen, config, parse_flags(flags or []))
     if as_json:
-        out.print(json.dumps(found))
+        out.print(json.dumps(found.figures))
     else:
-        printing.metrics(found)
+        printing.evaluation(found, ModelFolder(folder).finished_card())
 
 
 def export_model(

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +14,19 @@ import pyarrow.parquet as pq
 from rich import box
 from rich.table import Table
 
+from ...data.errors import some
 from ...data.urls import without_secrets
 from ...pipeline import artifacts
 from ...pipeline.display.console import out
 from ...pipeline.run import Run
 from ...pipeline.settings import Chosen
-from ...train.model.folder import BASES, ModelFolder
+from ...train.model.folder import BASES, Card, ModelFolder
 from ..config import SECTIONS, sections
 
+if TYPE_CHECKING:
+    from ...train.model.prediction import Evaluation
+
+_MOST_CONFUSIONS = 5
 MOST_ROWS = 20
 
 
@@ -48,26 +53,41 @@ def training_summary(folder: Path) -> None:
     model = ModelFolder(folder)
     card = model.finished_card()
     if model.by_class.exists():
-        rows = artifacts.read_table(model.by_class).to_pylist()
-        lines = (
-            [row["name"], row["images"], row["precision"], row["recall"], _range(row, "recall")]
-            for row in rows[:MOST_ROWS]
-        )
-        title = "class" if len(rows) <= MOST_ROWS else f"the weakest {MOST_ROWS} classes"
-        table([title, "images", "precision", "recall", "95% interval"], lines)
+        _by_class(artifacts.read_table(model.by_class).to_pylist())
     if best := card.best_figures:
-        metrics(best[1])
+        metrics(best[1], card)
         out.print(f"These figures come from {BASES[best[0]]}.")
     else:
         out.print("It has not been measured. `capro evaluate` does that on labelled images.")
     out.print("\n".join([*card.sentences(), f"Model:  {folder}", f"Report: {model.report}"]))
 
 
-def metrics(found: Mapping[str, float]) -> None:
+def evaluation(found: "Evaluation", card: Card) -> None:
+    from ...train.model.mistakes import outcomes_of
+
+    outcomes, names = outcomes_of(found.predictions, card.multi_label), [spec.name for spec in card.classes]
+    _by_class(outcomes.by_class(names))
+    if not card.multi_label and (pairs := outcomes.confusions()[:_MOST_CONFUSIONS]):
+        lines = ([[*names, "(none of these)"][x.true[0]], names[x.label[0]], len(x.row)] for x in pairs)
+        table(["images of", "labelled as", "times"], lines)
+    metrics(found.figures, card)
+    if found.seen:
+        out.print(f"It had learned from: {without_secrets(some(found.seen, 10))}.")
+
+
+def _by_class(rows: list[dict[str, Any]]) -> None:
+    lines = (
+        [x["name"], x["images"], x["precision"], x["recall"], _range(x, "recall")] for x in rows[:MOST_ROWS]
+    )
+    title = "class" if len(rows) <= MOST_ROWS else f"the weakest {MOST_ROWS} classes"
+    table([title, "images", "precision", "recall", "95% interval"], lines)
+
+
+def metrics(found: Mapping[str, float], card: Card) -> None:
     rows = (
         [name, value, _range(found, name)]
         for name, value in found.items()
-        if not name.endswith(("_low", "_high"))
+        if not name.endswith(("_low", "_high")) and (name != "top5" or len(card.classes) > 5)
     )
     table(["metric", "", "95% interval"], rows)
 

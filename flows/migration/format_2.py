@@ -20,6 +20,7 @@ from ...stages.feedback import audit, batches, edits, inherited, readable_copy, 
 from ...stages.feedback.answer import Answer, ClassNames, Origin
 from ...stages.feedback.identity import Signature, meaning_of
 from ...stages.feedback.store import Store
+from ...train.model.migration import REMOVED_SETTINGS
 from .draft import Draft
 
 ORIGINALS = "format-2"
@@ -30,7 +31,7 @@ _WIDENED = (
     *(tables.CLASSES, tables.GIVEN_MEANINGS, tables.MEANINGS),
     *(tables.JUDGED_CLASSES, tables.CLASS_SUMMARY, tables.MANIFEST),
 )
-_REMOVED_FROM_SIGHT = ("images", "share", "kin")
+_REMOVED_SETTINGS = {"sight": ("images", "share", "kin"), "train": REMOVED_SETTINGS}
 
 
 def migrate(draft: Draft) -> None:
@@ -57,8 +58,9 @@ def migrate(draft: Draft) -> None:
     draft.new(run.path / _TAKEN).unlink(missing_ok=True)
     _remove_a_doubt(draft)
     described = draft.read_json(run.marker)
-    for key in _REMOVED_FROM_SIGHT:
-        described["settings"].get("sight", {}).pop(key, None)
+    for section, keys in _REMOVED_SETTINGS.items():
+        for key in keys:
+            described["settings"].get(section, {}).pop(key, None)
     draft.write_json(run.marker, described | {"format": 3})
 
 

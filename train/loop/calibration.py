@@ -33,24 +33,6 @@ def balanced_rows(labels: Labels) -> np.ndarray:
     return np.union1d(members, sample_rows(others, min(len(others) * len(members) // len(images), _IMAGES)))
 
 
-def sharpness(logits: Tensor, labels: Tensor) -> float:
-    """Temperature scaling: the factor with which the softmax of N x C logits fits the labels best.
-
-    As in Platt's rule, N right answers prove no more than N + 1 in N + 2.
-    """
-    from scipy.optimize import minimize_scalar
-
-    possible = labels.unique()
-    logits, labels = logits[:, possible], torch.searchsorted(possible, labels)
-
-    def loss(log_factor: float) -> float:
-        return float(
-            F.cross_entropy(logits * np.exp(log_factor), labels, label_smoothing=2 / (len(labels) + 2))
-        )
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-2, 3)).x)) if len(possible) > 1 else 1.0
-
-
 def best_thresholds(scores: np.ndarray, codes: np.ndarray) -> Tensor:
     """For each column of N x C scores, the threshold with the best F1. A rare class keeps 0.5."""
     from sklearn.metrics import precision_recall_curve

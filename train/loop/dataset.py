@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,6 @@ from ..sources import columns_read, decisions_of
 from .labels import ANCHOR, MASKED, PRESENT, SURE, Labels
 
 FOLDS = 5
-_MOST_PROBED, _MOST_PROBED_PAIRS = 20_000, 2_000_000
-"""Cross-validating so many images, or so many images times classes, takes about as long as the epochs."""
 _USUAL_HELD_OUT = 0.05
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 5000
 _MANY_TWINS = 0.1
@@ -47,8 +46,17 @@ class TrainingSet:
     """N x C: the judge's score of every label, the dropped ones included."""
     folds: np.ndarray
     """For cross-validation. Twins share theirs, and copies are not in the set."""
-    is_probed: bool
-    """Whether its classifier is solved exactly, and cross-validated."""
+    noisy: Labels
+    """Those that the epochs start from: with noise removal, the labels in review too."""
+
+    @cached_property
+    def likeliest(self) -> np.ndarray:
+        """For each image, the class of its best score."""
+        return np.asarray(self.chances.argmax(axis=1)).ravel()
+
+    @cached_property
+    def best_chance(self) -> np.ndarray:
+        return self.chances.max(axis=1).toarray().ravel().astype(np.float64)
 
     @property
     def locations(self) -> pa.Table:
@@ -91,9 +99,17 @@ def read_training_set(run: Run, settings: TrainSettings, set_aside: pa.ChunkedAr
     twins = np.column_stack([artifacts.positions(side, ids) for side in run.read(tables.TWINS).columns])
     twins = twins[(twins >= 0).all(axis=1)]
     absent = stored.get(tables.ABSENT, pairs[:0])
-    is_probed = settings.ends_in_a_probe and len(ids) <= min(_MOST_PROBED, _MOST_PROBED_PAIRS // len(names))
+    chances = _chances(stored[tables.LABELS], ids, names) if settings.use_verdicts else labels.entries > 0
+    noisy = labels
+    if settings.removes_noise and not multi_label:
+        code = (
+            np.where(pairs["is_borderline"], PRESENT, pairs["code"])
+            if settings.use_verdicts
+            else np.array(pairs["code"])
+        )
+        noisy = Labels.of_pairs(image, label, code, labels.entries.shape, False).held_to(labels.decided)
     must_teach = np.isin(np.arange(len(ids)), twins) | labels.is_decided
-    held_out = held_out_rows(labels, settings) & ~must_teach & (not is_probed)
+    held_out = held_out_rows(labels, settings) & ~must_teach & (settings.mode == "finetune")
     return TrainingSet(
         ids,
         rows,
@@ -102,9 +118,9 @@ def read_training_set(run: Run, settings: TrainSettings, set_aside: pa.ChunkedAr
         artifacts.pair_positions(absent.filter(pc.is_in(absent["id"], value_set=ids)), ids, names),
         held_out,
         not _mirrors_matter(labels, twins),
-        _chances(stored[tables.LABELS], ids, names) if settings.use_verdicts else labels.entries > 0,
+        chances,
         folds_of(labels, twins),
-        is_probed,
+        noisy,
     )
 
 
@@ -177,7 +193,10 @@ def _by_verdicts(labels: pa.Table) -> pa.Table:
         SURE: np.array(pairs["score"]) >= _SURE_FROM,
     }
     code = np.select(list(rules.values()), list(rules), PRESENT)
-    return pairs.select(["id", "label"]).append_column("code", pa.array(code))
+    is_borderline = pc.equal(pairs["reason"], "borderline")
+    return pa.table(
+        {"id": pairs["id"], "label": pairs["label"], "code": code, "is_borderline": is_borderline}
+    )
 
 
 def _by_web_labels(stored: dict[tables.Table, pa.Table]) -> pa.Table:

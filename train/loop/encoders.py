@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from ...data.batching import batched
 from ...data.errors import CaproError
@@ -25,7 +26,7 @@ from ...pipeline.threads import side_by_side
 from ..settings import TrainSettings
 from ..sources import StoredEncoder, is_by_sight, stored_encoder
 from .dataset import TrainingSet
-from .probing import Tried, best_probe, targets_of
+from .solving import Solution
 
 _SAME_VECTOR = 0.98
 
@@ -42,8 +43,8 @@ class Encoding:
     def name(self) -> str:
         return self.encoder.model.name if self.encoder else "the data's own vectors"
 
-    def probed(self, data: TrainingSet) -> Tried:
-        return best_probe(self.vectors, self.texts, data, targets_of(data.labels))
+    def solved(self, data: TrainingSet, weights: sparse.csr_array) -> Solution:
+        return Solution(self.vectors, self.texts, data, weights)
 
 
 class Encoders:
@@ -65,11 +66,13 @@ class Encoders:
 
     def best(self) -> Encoding:
         """By default there is one. Of two, sight wins within a standard error, since it knows the texts."""
-        sight = None if is_by_sight(self.run) or not self.data.is_probed else self._stored_sight()
+        sight = None if is_by_sight(self.run) else self._stored_sight()
         if sight is None:
             return self._images()
         images = self._images()
-        of_images, of_sight = (encoding.probed(self.data).merit for encoding in (images, sight))
+        of_images, of_sight = (
+            x.solved(self.data, self.data.labels.entries > 0).merit for x in (images, sight)
+        )
         self.merits = {images.name: of_images, sight.name: of_sight}
         error = math.sqrt(abs(of_sight * (1 - of_sight)) / self.data.labels.takes_part.sum())
         return sight if of_sight + error >= of_images else images

@@ -64,13 +64,13 @@ def train_model(
             return folder
 
         from ..distributed import joined
-        from .fitting import Fitting
+        from .job import TrainingJob
 
         with joined(runtime.own_device()) as world:
-            fitting = Fitting(
+            job = TrainingJob(
                 run, card, guide(val or _remembered_validation(run, card), settings), runtime, world
             )
-            if old and not changes and old.encoder != fitting.model.card.encoder:
+            if old and not changes and old.encoder != job.model.card.encoder:
                 changes.append("its encoder changed")
             world.collect(None)  # All have read the old card before the leader replaces it.
             if leads:
@@ -78,9 +78,9 @@ def train_model(
                     aside = folder.set_aside()
                     log.warning(f"Training anew, since {some(changes, 3)}. The old model is now {aside}.")
                 remove_partial_files(folder.path)
-                folder.write_card(fitting.model.card)
+                folder.write_card(job.model.card)
             world.collect(None)
-            fitting.run(folder)
+            job.run(folder)
     return folder
 
 

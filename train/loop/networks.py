@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import torch
 from safetensors.torch import load_file
@@ -17,18 +16,23 @@ from ..model.folder import ModelFolder
 from ..model.network import Heads, Network, Standardise
 from ..settings import TrainSettings
 from .dataset import TrainingSet
+from .encoders import Encoding
 from .feeds import Feed, ImageFeed
 
 
-def frozen(vectors: np.ndarray, data: TrainingSet, settings: TrainSettings) -> Network:
+def frozen(encoding: Encoding, data: TrainingSet, settings: TrainSettings) -> Network:
+    """On verdicts, its classifier starts as the solution for the kept labels, so a few epochs are enough."""
     torch.manual_seed(settings.seed)
-    heads = _heads(vectors.shape[1], data, frozen=True)
-    heads.standardise = Standardise.of(vectors)
-    return Network(None, heads, settings.dropout)
+    heads = _heads(encoding.vectors.shape[1], data, frozen=True)
+    heads.standardise = Standardise.of(encoding.vectors)
+    if settings.use_verdicts and settings.method == "capro":
+        start = encoding.solved(data, data.labels.entries > 0).classifier
+        heads.classifier.load_state_dict(start._asdict())
+    return Network(None, heads)
 
 
 def fine_tuned(
-    run: Run, data: TrainingSet, settings: TrainSettings, device: torch.device
+    run: Run, data: TrainingSet, settings: TrainSettings, device: torch.device, half_precision: bool
 ) -> tuple[Network, Backbone]:
     if data.locations["file"].null_count == len(data.ids):
         raise CaproError(f"{run.path} has vectors but no images to fine-tune on. Use train.mode=frozen.")
@@ -41,7 +45,7 @@ def fine_tuned(
     if settings.pretrained:
         _inherit_heads(heads, ModelFolder(Path(name)), data)
     network = Network(backbone.to(memory_format=torch.channels_last), heads)
-    if device.type == "cuda" and settings.mixed_precision:
+    if device.type == "cuda" and half_precision:
         network.half_precision = torch.bfloat16 if fastest_format(device) == torch.bfloat16 else torch.float16
     return network, backbone
 

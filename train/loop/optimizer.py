@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..model.network import Network
 from ..settings import Epoch, TrainSettings
 
-_WARM_UP = 0.05
+_WARM_UP, _WEIGHT_DECAY = 0.05, 1e-4
 
 
 class PhaseOptimizer:
@@ -24,7 +24,7 @@ class PhaseOptimizer:
                 "params": chosen,
                 "lr": peak,
                 "peak": peak,
-                "weight_decay": settings.weight_decay if matrices else 0,
+                "weight_decay": _WEIGHT_DECAY if matrices else 0,
             }
             for module, peak in parts
             for matrices in (True, False)

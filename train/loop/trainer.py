@@ -38,7 +38,7 @@ class Trainer:
         check_room(network, self.plan, world)
         self.learner = Learner(network, data.labels.weights(), settings, self.plan, world).to(world.device)
         self.network, self.forward = network, world.parallel(network)
-        self.labels = data.labels
+        self.labels = data.noisy
         """Those of the data until the refit phase, which has them after noise removal."""
         self.done = 0
         self.optimizer = self._optimizer(self.plan.epochs[0])
@@ -122,7 +122,7 @@ class Trainer:
         if not (np.isfinite(means["loss"]) and weights_finite):
             raise CaproError(
                 f"The loss is not finite in epoch {self.done + 1}; the state before that epoch is kept.\n"
-                "Lower train.learning_rate, or set train.mixed_precision=false."
+                "Lower train.learning_rate, or set runtime.half_precision=false."
             )
         if means["unreadable"] > 0.5:
             raise CaproError(
@@ -150,9 +150,9 @@ class Trainer:
 
     def cleaned_labels(self) -> Labels:
         """The whole set's labels after noise removal, if that has begun."""
-        given, parts = self.data.labels, []
+        given, parts = self.data.noisy, []
         if not any(epoch.removes_noise for epoch in self.plan.epochs[: self.done]):
-            return given
+            return self.data.labels
         for at, v in self._own_share(np.arange(len(self.data.ids)), "relabelling"):
             choices, sure = map(self._to_device, given.choices(at))
             cleaned = self.learner.cleaned(v, choices, sure, self._decisions(at))
@@ -163,7 +163,7 @@ class Trainer:
         log.warning(
             "Noise removal rejected every label, so the given ones stand. Check train.gamma and the anchors."
         )
-        return given
+        return self.data.labels
 
     @torch.no_grad()
     def _start_prototypes(self) -> None:

@@ -12,6 +12,8 @@ from ..settings import Epoch, Plan, TrainSettings
 from . import losses, noise, prototypes, references
 from .dictionary import Dictionary
 
+TEMPERATURE, ALPHA = 0.1, 0.5
+"""The paper's tau of both contrasts, and the classifier's share beside the prototypes' in an opinion."""
 _GAMMA = {False: 0.6, True: 0.8}
 """By whether the data is multi-label: between two options, 0.6 is hardly more than a guess."""
 _MIXUP = torch.distributions.Beta(0.8, 0.8)
@@ -83,10 +85,10 @@ class Learner(nn.Module):
             key = heads.project(self.network.view(key))
         terms["auxiliary"] = classify(out.auxiliary_logits)
         terms["reconstruction"] = losses.reconstruction(out.reconstruction, out.v, (labels >= 0).any(1))
-        nearness = (out.z / settings.temperature) @ self.dictionary.contents()[0].T
-        terms["instance"] = losses.instance_contrast(out.z, key, nearness, settings.temperature)
+        nearness = (out.z / TEMPERATURE) @ self.dictionary.contents()[0].T
+        terms["instance"] = losses.instance_contrast(out.z, key, nearness, TEMPERATURE)
         if epoch.uses_prototypes:
-            terms["prototype"] = classify(self.prototypes.logits(out.z_per_choice, settings.temperature))
+            terms["prototype"] = classify(self.prototypes.logits(out.z_per_choice, TEMPERATURE))
             if provide := references.PROVIDERS.get(settings.reference):
                 p, z = losses.softmax(out.logits.detach()), out.z.detach()
                 reference = provide(references.Clues(p, z, labels, self.dictionary, nearness.detach()))
@@ -133,8 +135,8 @@ class Learner(nn.Module):
             opinions.copy_(self._opinion_of_keys(keys))
 
     def _opinion(self, logits: Tensor, z_per_choice: Tensor) -> Tensor:
-        by_prototypes = self.prototypes.logits(z_per_choice, self.settings.temperature)
-        return noise.blend(logits, by_prototypes, self.settings.alpha)
+        by_prototypes = self.prototypes.logits(z_per_choice, TEMPERATURE)
+        return noise.blend(logits, by_prototypes, ALPHA)
 
     def _opinion_of_keys(self, keys: Tensor) -> Tensor:
         heads = self.network.heads

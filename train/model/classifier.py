@@ -47,7 +47,7 @@ class Prediction(NamedTuple):
     scores: np.ndarray
     """N x C probabilities."""
     known: np.ndarray
-    """Higher means more surely one of the classes."""
+    """The probability that it is one of the classes."""
     chosen: np.ndarray
     """N x C flags. A row without any is "none of these"."""
 
@@ -122,24 +122,22 @@ class Classifier(nn.Module):
         scores = by_class(self.heads.classifier(v).softmax(2), self.card.multi_label)
         if self.card.multi_label:
             return scores, scores.amax(1)
-        known = self.novelty(v)
+        known = self.novelty(v, scores)
         return self.with_strangers(scores, known), known
 
     def with_strangers(self, scores: Tensor, known: Tensor) -> Tensor:
         """If there is a class for all the rest, it gets the images that are none of the others."""
         if not self.has_rest:
             return scores
-        of_rest = (scores + 1e-9) * self.is_rest
-        return torch.where(
-            (known < self.novelty.threshold)[:, None], of_rest / of_rest.sum(1, keepdim=True), scores
-        )
+        of_rest = (scores + 1e-9) * self.is_rest.to(scores.device)
+        return torch.where((known < 0.5)[:, None], of_rest / of_rest.sum(1, keepdim=True), scores)
 
     @property
     def threshold(self) -> float | list[float]:
         """The least `known` of an image that gets a label; with several labels, each class's least score."""
         if self.card.multi_label:
             return self.thresholds.tolist()
-        return -1.0 if self.has_rest else float(self.novelty.threshold)
+        return 0.0 if self.has_rest else 0.5
 
     @torch.no_grad()
     def decide(self, vectors: np.ndarray) -> Prediction:

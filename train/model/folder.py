@@ -9,14 +9,16 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from ...data.classes.specs import ClassSpec
-from ...data.errors import CaproError
+from ...data.errors import CaproError, some
 from ...pipeline.encoders.hub import OWN_CONFIG, OWN_WEIGHTS
 from ...pipeline.files import read_versioned, write_json
+from . import migration
 
-FORMAT = 2
+FORMAT = 3
 
 MEANINGS = {
     "top1": "The share of the images of a class whose highest score is for that class.",
+    "top1_by_class": "The mean of that share over the classes, in which a rare one counts fully.",
     "precision": "The share of the labels that it gives which are right.",
     "recall": "The share of the true labels that it gives.",
     "refused": 'The share of the images of a class that get "none of these".',
@@ -41,6 +43,7 @@ BASES = {
 _STRANGER_ERRORS = {
     "members_refused": 'training images of a class get "none of these"',
     "dropped_labelled": "images that the cleaning dropped get a label. Many of those are close to a class",
+    "siblings_labelled": "images get a label when their own class is hidden, as a near stranger would",
     "negatives_labelled": "negatives that were given get a label",
 }
 
@@ -71,6 +74,8 @@ class Card(BaseModel):
     """On the cleaned labels, each by a classifier that had not seen the image."""
     strangers: dict[str, float] = {}
     """The errors of the threshold, out of fold. `NAME_of` is the number of images behind each."""
+    unmeasured: list[str] = []
+    """The classes with too few images for cross-validation."""
     encoder: str | None = None
     """Of a frozen model."""
     encoders_compared: dict[str, float] = {}
@@ -95,6 +100,7 @@ class Card(BaseModel):
         compared = ", and ".join(f"{merit:.3f} for {name}" for name, merit in self.encoders_compared.items())
         found = [f"Its encoder is {self.encoder}."] if self.encoder else []
         found += [f"Cross-validation on the cleaning's vectors gave {compared}."] if compared else []
+        found += [f"Too few images to measure: {some(self.unmeasured)}."] if self.unmeasured else []
         return found + [
             f"Out of fold, {self.strangers[name]:.0%} of {self.strangers[f'{name}_of']:,.0f} {words}."
             for name, words in _STRANGER_ERRORS.items()
@@ -137,7 +143,9 @@ class ModelFolder:
     def card(self) -> Card | None:
         file = self.card_file
         try:
-            return Card.model_validate(read_versioned(file, FORMAT)) if file.exists() else None
+            return (
+                Card.model_validate(migration.card(read_versioned(file, FORMAT))) if file.exists() else None
+            )
         except ValidationError:
             raise CaproError(f"{file} is damaged. Restore it, or train under another name.") from None
 

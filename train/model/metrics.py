@@ -94,10 +94,11 @@ def _f1(tallies: np.ndarray) -> float:
 
 
 def _accuracies(predictions: Predictions, count: int) -> dict[str, float]:
-    hits = [
-        [(top(found.scores, k) & truth).any(axis=1).sum() for k in (1, 5)] for truth, found in predictions
-    ]
-    return dict(zip(("top1", "top5"), np.sum(hits, axis=0) / count, strict=True))
+    hits, sizes = np.zeros((2, predictions.truth.shape[1])), predictions.truth.sum(axis=0)
+    for truth, found in predictions:
+        hits += [(top(found.scores, k) & truth).sum(axis=0) for k in (1, 5)]
+    by_class = (hits[0, sizes > 0] / sizes[sizes > 0]).mean()
+    return {"top1": hits[0].sum() / count, "top1_by_class": by_class, "top5": min(hits[1].sum() / count, 1)}
 
 
 def _open_set(predictions: Predictions, in_set: np.ndarray) -> dict[str, float]:

@@ -12,6 +12,7 @@ from ...pipeline.encoders.backbones import Backbone
 
 PROJECTION_WIDTH = 128
 _STATISTICS_FROM = 20_000
+_DROPOUT = 0.5
 _MOST_OWN_VIEWS = 256
 """With more classes than this, those of multi-label data share z: 5,000 views would be 82 million weights."""
 _AUXILIARY_GAIN = 5.0
@@ -115,11 +116,11 @@ class Heads(nn.Module):
 class Network(nn.Module):
     """With no backbone, its inputs are stored vectors, and dropout makes their views."""
 
-    def __init__(self, backbone: Backbone | None, heads: Heads, dropout: float = 0.0) -> None:
+    def __init__(self, backbone: Backbone | None, heads: Heads) -> None:
         super().__init__()
         self.encoder = nn.Identity() if backbone is None else backbone
         self.heads = heads
-        self.dropout = nn.Dropout(dropout if backbone is None else 0.0)
+        self.dropout = nn.Dropout(_DROPOUT if backbone is None else 0.0)
         self.half_precision: torch.dtype | None = None
 
     def vectors(self, inputs: Tensor, encoder: nn.Module | None = None) -> Tensor:

@@ -8,10 +8,11 @@ _MOST_STRANGERS, _STRANGER_SAMPLE, _ROUNDS = 256, 20_000, 5
 _STRANGER_WEIGHT = 0.5
 _WIDE, _AXES_OF_WIDE = 1024, 256
 """Of wider vectors only so many axes are kept. All would weigh half as much as a small encoder."""
+TERMS = 5
 
 
 class Novelty(nn.Module):
-    """Maps vectors to `known`, which is the sum of two terms.
+    """Maps vectors to `known`, the lower of two probabilities. The first is from the sum of two terms.
 
     Nearness is the cosine to the nearest class, less a penalty for being near a stranger. A stranger is the
     centre of some images that the cleaning dropped, such as a breed that is no class. Only nearness beyond
@@ -20,6 +21,10 @@ class Novelty(nn.Module):
 
     Whitening hides what all the classes share, so by nearness alone a guitar may pass for a grass.
     The fit tells those: it is the plain cosine to the nearest of the `poles`.
+
+    The second tells a near stranger, such as another model of the same car, by a logistic regression on the
+    plain cosines to the predicted class's mean and pole, and on the classifier's confidence. None of those
+    depends on which other classes there are.
     """
 
     origin: Tensor
@@ -30,6 +35,11 @@ class Novelty(nn.Module):
     poles: Tensor
     pole_offsets: Tensor
     threshold: Tensor
+    slope: Tensor
+    zero: Tensor
+    means: Tensor
+    term_weights: Tensor
+    class_bias: Tensor
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
@@ -41,16 +51,28 @@ class Novelty(nn.Module):
         self.register_buffer("poles", torch.zeros(1, width))
         self.register_buffer("pole_offsets", torch.zeros(1))
         self.register_buffer("threshold", torch.tensor(-1.0))
+        self.register_buffer("slope", torch.tensor(20.0))
+        self.register_buffer("zero", torch.zeros(width))
+        self.register_buffer("means", torch.zeros(classes, width))
+        self.register_buffer("term_weights", torch.zeros(TERMS - 2))
+        self.register_buffer("class_bias", torch.full([classes], 20.0))
 
-    def forward(self, v: Tensor) -> Tensor:
-        nearness, fit = self.terms(v)
-        return (nearness + fit).clamp_min(-1)
+    def forward(self, v: Tensor, scores: Tensor) -> Tensor:
+        return self.probability(self.terms(v, scores), (_of_best(scores) * self.class_bias).sum(1))
 
-    def terms(self, v: Tensor) -> tuple[Tensor, Tensor]:
-        directions = F.normalize((v - self.origin) @ self.whitening)
+    def probability(self, terms: Tensor, class_bias: Tensor) -> Tensor:
+        is_near = self.slope * (terms[:, :2].sum(1).clamp_min(-1) - self.threshold)
+        return torch.minimum(is_near, (terms[:, 2:] * self.term_weights).sum(1) + class_bias).sigmoid()
+
+    def terms(self, v: Tensor, scores: Tensor, mask: Tensor | float = 0) -> Tensor:
+        """The two terms of the first probability, and the three of the second."""
+        directions, best = F.normalize((v - self.origin) @ self.whitening), _of_best(scores)
         excess = ((directions @ self.strangers.T).amax(1) - self.usual).clamp_min(0)
-        nearness = (directions @ self.centres.T).amax(1) - _STRANGER_WEIGHT * excess
-        return nearness, F.linear(v, self.poles, self.pole_offsets).amax(1)
+        near, fit = directions @ self.centres.T, F.linear(v, self.poles, self.pole_offsets)
+        plain = F.normalize(v - self.zero) @ self.means.T
+        confidence = (1 - (1.0001 - scores.amax(1)).log()).log()
+        to_any = (near + mask).amax(1) - _STRANGER_WEIGHT * excess, (fit + mask).amax(1)
+        return torch.stack([*to_any, (plain * best).sum(1), (fit * best).sum(1), confidence], 1)
 
     def fit(self, v: Tensor, labels: Tensor, zero: Tensor | None = None, texts: Tensor | None = None) -> None:
         """All the images shape the space; those labelled -1 make the strangers.
@@ -75,12 +97,19 @@ class Novelty(nn.Module):
         self.strangers = F.pad(_centres_of(whitened[~is_member]), (0, 0, 0, 1))
         if is_member.any():
             self.usual = (whitened[is_member] @ self.strangers.T).amax(1).median()
+        self.zero = torch.zeros(v.shape[1]) if zero is None else zero
+        self.means = by_class(v - self.zero)
         if zero is not None:
-            self.poles = by_class(v - zero) if texts is None else F.normalize(texts)
+            self.poles = self.means if texts is None else F.normalize(texts)
             self.pole_offsets = -self.poles @ zero
 
     def weigh_fit(self, weight: float, centre: float) -> None:
         self.poles, self.pole_offsets = weight * self.poles, weight * (self.pole_offsets - centre)
+
+
+def _of_best(scores: Tensor) -> Tensor:
+    """Nearly one-hot, by operators that old runtimes have."""
+    return (100 * scores).softmax(1)
 
 
 def _whitening(directions: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -96,9 +97,16 @@ def _holds_predictions(path: Path) -> bool:
         return False
 
 
+class Evaluation(NamedTuple):
+    figures: dict[str, float]
+    predictions: metrics.Predictions
+    seen: list[str]
+    """The ids of the images that the model learned from."""
+
+
 def evaluate(
     folder: ModelFolder, model: Classifier, data: HeldOut, runtime: RuntimeSettings, include_seen: bool
-) -> dict[str, float]:
+) -> Evaluation:
     """Unreadable images, and those that it learned from, are counted and left out."""
     truth, readable = data.truth(model.card.classes), []
     is_seen = _seen(folder, data, truth, include_seen)
@@ -124,7 +132,10 @@ def evaluate(
         "unreadable": int((~is_read).sum()),
         "in_a_class": int((truth[rows].sum(axis=1) > 0).sum()),
     }
-    return counts | ({} if is_seen is None else {"seen_in_training": int(is_seen.sum())}) | found
+    if is_seen is None:
+        return Evaluation(counts | found, predictions, [])
+    seen = data.listing.rows["id"].filter(is_seen).to_pylist()
+    return Evaluation(counts | {"seen_in_training": len(seen)} | found, predictions, seen)
 
 
 def _seen(

@@ -29,7 +29,7 @@ from .trainer import Trainer
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalSet:
     """Images with labels to measure a model against."""
 
     feed: Feed
@@ -49,7 +49,7 @@ class Trial:
         runtime: RuntimeSettings,
         seen: Seen,
         encoder: StoredEncoder | None,
-    ) -> "Trial":
+    ) -> "EvalSet":
         truth, listed = data.truth(model.card.classes), data.listing.rows
         images = listed.select(["id", *LOCATION_COLUMNS]).combine_chunks()
         if trainer.settings.mode == "frozen":
@@ -67,7 +67,7 @@ class Trial:
         return cls(feed, rows, truth[rows], "human", images)
 
     @classmethod
-    def of_held_out_rows(cls, trainer: Trainer) -> "Trial | None":
+    def of_held_out_rows(cls, trainer: Trainer) -> "EvalSet | None":
         data, rows = trainer.data, np.flatnonzero(trainer.data.held_out)
         return (
             cls(trainer.feed, rows, data.labels.entries[rows] > 0, "held out", data.rows)

@@ -33,11 +33,11 @@ from ..sources import Guidance
 from . import networks
 from .dataset import TrainingSet, read_training_set
 from .encoders import Encoders
+from .eval_set import EvalSet
 from .feeds import VectorFeed
-from .finishing import Finishing
+from .finalize import Finalizer
 from .labels import Labels
 from .trainer import Trainer
-from .trial import Trial
 
 _ENOUGH_TO_STOP, _PATIENCE, _LEAST_GAIN = 1000, 3, 0.002
 """With this many held-out rows, the CAPro phase ends once this many epochs have gained less than this."""
@@ -46,7 +46,7 @@ _ANNOUNCED = ("loss", "val_top1", "val_map", "held_out_top1", "held_out_map")
 log = logging.getLogger(__name__)
 
 
-class Fitting:
+class TrainingJob:
     """Everything that can fail on a user's mistake is done on construction, before a file is touched."""
 
     def __init__(
@@ -69,26 +69,23 @@ class Fitting:
             self.teacher = encoders.best() if settings.teacher else None
             self.encoding = encoding = encoders.chosen(settings)
             backbone = encoders.backbone(encoding.encoder) if encoding.encoder else None
-            network, feed = networks.frozen(encoding.vectors, data, settings), VectorFeed(encoding.vectors)
+            network, feed = networks.frozen(encoding, data, settings), VectorFeed(encoding.vectors)
             size = f" at {backbone.transform.size} px" if backbone else ""
             size += ", on the whole picture" if encoding.encoder and encoding.encoder.view == "whole" else ""
             taught = f", taught by {self.teacher.name}" if self.teacher else ""
             facts |= {"encoder": f"{encoding.name}{size}{taught}", "encoders_compared": encoders.merits}
             self.trainer = Trainer(network, data, feed, settings, world)
         else:
-            network, backbone = networks.fine_tuned(run, data, settings, world.device)
+            network, backbone = networks.fine_tuned(run, data, settings, world.device, runtime.half_precision)
             images = networks.image_feed(data.locations, backbone, runtime, world.device, data.may_flip)
             self.trainer = Trainer(network, data, images, settings, world)
-            if settings.compile:
-                network.encoder.compile()
-                self.trainer.learner.key_encoder.compile()
 
         card = card.model_copy(update=facts | {"width": network.heads.classifier.in_features})
         self.model = Classifier(card, backbone, network.heads).to(world.device)
-        self.own_trial, self.human_trial = Trial.of_held_out_rows(self.trainer), None
+        self.held_out, self.validation = EvalSet.of_held_out_rows(self.trainer), None
         if validation and world.leads:
             encoder = self.encoding.encoder if self.encoding else None
-            self.human_trial = Trial.of_validation(
+            self.validation = EvalSet.of_validation(
                 validation, self.model, self.trainer, run, runtime, self.seen, encoder
             )
 
@@ -99,8 +96,8 @@ class Fitting:
         while not trainer.finished:
             history.append(trainer.run_epoch() | {"epoch": len(history) + 1})
             if leads:
-                history[-1] |= self._measure(self.human_trial, "val", folder)
-                history[-1] |= self._measure(self.own_trial, "held_out", folder)
+                history[-1] |= self._measure(self.validation, "val", folder)
+                history[-1] |= self._measure(self.held_out, "held_out", folder)
                 self._announce(history[-1])
             if trainer.world.collect(leads and self._has_stalled(history))[0]:
                 log.info("The held-out rows have stopped improving, so the CAPro phase ends here.")
@@ -144,11 +141,11 @@ class Fitting:
         log.info(f"Going on after epoch {self.trainer.done}.")
         return list(history)
 
-    def _measure(self, trial: Trial | None, prefix: str, folder: ModelFolder) -> dict[str, float]:
-        if trial is None:
+    def _measure(self, images: EvalSet | None, prefix: str, folder: ModelFolder) -> dict[str, float]:
+        if images is None:
             return {}
         found = metrics.measure(
-            trial.predictions(self.model, self.trainer, folder.path), self.model.card.multi_label
+            images.predictions(self.model, self.trainer, folder.path), self.model.card.multi_label
         )
         return {f"{prefix}_{name}": value for name, value in found.items() if not name.startswith("open")}
 
@@ -162,27 +159,29 @@ class Fitting:
 
     def _finish(self, folder: ModelFolder, labels: Labels, history: History) -> None:
         model, trainer = self.model, self.trainer
-        finishing = Finishing(model, trainer, labels, self.encoding, self._negative_vectors())
+        final = Finalizer(model, trainer, labels, self.encoding, self._negative_vectors())
         with working("calibrating"):
-            if trainer.data.is_probed:
-                own: Measurement | None = finishing.solve_classifier(self.teacher, self.audited)
+            if self.encoding:
+                own: Measurement | None = final.solve(self.teacher, self.audited)
             else:
-                finishing.keep_classifier()
-                own = self.own_trial.measurement(model, trainer, folder.path) if self.own_trial else None
-        human = self.human_trial.measurement(model, trainer, folder.path) if self.human_trial else None
+                final.calibrate()
+                own = self.held_out.measurement(model, trainer, folder.path) if self.held_out else None
+        human = self.validation.measurement(model, trainer, folder.path) if self.validation else None
         model.save(folder)
         if model.backbone:
             base = model.backbone.source
             text = notice.of_base_model(base) if base else notice.FROM_SCRATCH
             (folder.path / notice.NOTICE).write_text(text, encoding="utf-8")
-        artifacts.write_table(folder.path / "labels.parquet", _labels_table(trainer.data, labels))
+        artifacts.write_table(
+            folder.path / "labels.parquet", _labels_table(trainer.data, labels, final.opinions)
+        )
         artifacts.write_table(folder.fingerprints, self.seen.table)
 
         facts = {
             "finished": True,
-            "strangers": finishing.stranger_figures,
+            **final.facts,
             "validation": human.figures if human else {},
-            "cross_validation" if trainer.data.is_probed else "held_out": own.figures if own else {},
+            "cross_validation" if self.encoding else "held_out": own.figures if own else {},
         }
         card, sizes = (
             model.card.model_copy(update=facts),
@@ -202,7 +201,6 @@ class Fitting:
 def _refuse_idle_choices(card: Card, data: TrainingSet) -> None:
     """Those that only the data shows to have no effect."""
     idle = dict.fromkeys(["unknown_share", "negatives"] * data.labels.multi_label, "multi-label data")
-    idle |= {} if data.is_probed else {"teacher": "a set that is too large to cross-validate"}
     for key, cause in idle.items():
         if card.chosen.get(key) is not None and card.settings[key] is not False:
             raise CaproError(
@@ -210,16 +208,16 @@ def _refuse_idle_choices(card: Card, data: TrainingSet) -> None:
             )
 
 
-def _labels_table(data: TrainingSet, after: Labels) -> pa.Table:
+def _labels_table(data: TrainingSet, after: Labels, opinions: dict[str, Any]) -> pa.Table:
     names = pa.array([spec.name for spec in data.classes])
 
     def lists(labels: Labels) -> pa.Array:
         images, classes = labels.pairs()
         return artifacts.nest(images, names.take(classes), len(data.ids))
 
-    changed = np.diff(((data.labels.entries > 0) != (after.entries > 0)).indptr) > 0
-    outcome = np.select([~data.labels.takes_part, ~after.takes_part, changed], [0, 1, 2], 3)
+    changed = np.diff(((data.noisy.entries > 0) != (after.entries > 0)).indptr) > 0
+    outcome = np.select([~data.noisy.takes_part, ~after.takes_part, changed], [0, 1, 2], 3)
     outcomes = pa.array(["left_out", "out_of_set", "relabelled", "kept"]).take(outcome)
     return pa.table(
-        {"id": data.ids, "given": lists(data.labels), "labels": lists(after), "outcome": outcomes}
+        {"id": data.ids, "given": lists(data.noisy), "labels": lists(after), "outcome": outcomes, **opinions}
     )
