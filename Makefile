@@ -30,7 +30,7 @@ TOGETHER = -n 3 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
 BENCHMARKS = $(addprefix bench-,quality classifiers tags doubts ablation finetune corrections inputs languages hard words speed scale)
 
-.PHONY: help setup clean-data review train stage test lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
+.PHONY: help setup clean-data review ui train stage test lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -57,6 +57,9 @@ clean-data: $(READY) ## Clean a scrape: [DATA= MORE= CLASSES= VAL= CORRECTIONS= 
 
 review: $(READY) ## See, fix and audit the cleaned run in a browser: [RUN= PORT=]
 	@$(BIN)/capro review $(call flag,--run,RUN) $(call flag,--port,PORT)
+
+ui: $(READY) ## Show the cleanings so far on Prefect's page: [PORT=]
+	@$(BIN)/capro ui $(call flag,--port,PORT)
 
 train: $(READY) ## Train a classifier on the cleaned run: [RUN= VAL= NAME= CONFIG= SET=]
 	@$(if $(filter file,$(origin RUN)),test -e $(RUN)/run.json || $(BIN)/capro clean $(PLACES) \

@@ -59,7 +59,7 @@ def write(benchmark: Benchmark, file: Path) -> None:
     run = Run.at(benchmark.clean(until="match"))
     benchmark.clean(until="sight")
     with TemporaryDirectory() as scratch:
-        context = Context(job_for(run, run.inputs(), run.settings()), features.STAGE, Path(scratch), None)
+        context = Context(job_for(run, run.inputs(), run.settings()), features.STAGE, Path(scratch))
         gathered = gather(context)
         true, given = (_labels(benchmark.read(name), gathered) for name in ("truth.csv", "train.csv"))
         shows = benchmark.read("truth.csv").set_index("id").reindex(gathered.ids.to_pylist()).get("shows")

@@ -18,8 +18,8 @@ from capro.pipeline.encoders.images import load_image_encoder
 from capro.pipeline.encoders.number_format import products_in
 from capro.pipeline.run import Run
 from capro.pipeline.runtime import RuntimeSettings
-from capro.stages.numerics import search
-from capro.stages.numerics.vectors import blocks
+from capro.stages.shared import search
+from capro.stages.shared.vectors import blocks
 from capro.stages.sight.settings import SightSettings
 
 SCRAPE = 2_400_000

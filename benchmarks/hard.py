@@ -13,7 +13,7 @@ from scipy import sparse
 from capro.stages.judge.extractor import FeatureExtractor
 from capro.stages.judge.inputs import Captions, JudgeInputs, Pairs, Sight
 from capro.stages.judge.prompts import Texts, Wording
-from capro.stages.numerics.vectors import unit
+from capro.stages.shared.vectors import unit
 
 MEDIA = "drawing|clip art|painting|figurine|screenshot"
 TOGETHER = ("trees", "aliens", "logos", "streetfood")

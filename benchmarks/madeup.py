@@ -13,7 +13,7 @@ from capro.pipeline.artifacts import read_table, to_lists
 from capro.pipeline.encoders.hub import find_model
 from capro.pipeline.encoders.texts import TextEncoder
 from capro.stages.encode_captions import CaptionSettings
-from capro.stages.numerics.vectors import blocks, unit
+from capro.stages.shared.vectors import blocks, unit
 
 WIDTH, LATENT = 384, 48
 WRONG_SHARE = 0.4

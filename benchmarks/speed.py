@@ -25,8 +25,8 @@ from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.texts import TextEncoder
 from capro.pipeline.runtime import pick_device
 from capro.stages.encode_captions import CaptionSettings
-from capro.stages.numerics import index, reciprocal, search
-from capro.stages.numerics.vectors import sample, unit
+from capro.stages.shared import index, reciprocal, search
+from capro.stages.shared.vectors import sample, unit
 from capro.train.distributed import World
 from capro.train.loop.optimizer import PhaseOptimizer
 from capro.train.method.step import Batch, Learner

@@ -1,30 +1,34 @@
 """Bringing a run up to date: as a Prefect flow with a task for each stale stage, or directly."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..data.errors import CaproError
-from ..pipeline import artifacts, tables
+from ..pipeline import tables
 from ..pipeline.display import activity
 from ..pipeline.files import remove_partial_files
+from ..pipeline.records import Record
 from ..pipeline.run import Run
 from ..pipeline.runner import Pipeline
 from ..pipeline.settings import check_names, choose
-from ..pipeline.stage import Counts, Job, Stage
-from ..stages import STAGES, dedupe, ingest, sources
-from ..stages.feedback import batches, readable_copy, ties, tracking
+from ..pipeline.stage import Stage
+from ..stages import STAGES
+from ..stages.feedback import batches, readable_copy, ties
 from ..stages.feedback.forms import Batch, Line
 from ..stages.feedback.identity import UnclearClasses
 from ..stages.feedback.store import Store
 from ..stages.judge.settings import VerdictSettings
+from ..stages.shared import sources
 from ..stages.verdict import growth
-from . import migration, notices
+from . import migration, notices, prefect_server
 from .config import (
     SECTIONS,
     check_destination,
@@ -56,7 +60,7 @@ def update(
     check_names(given, SECTIONS)
     check_destination(run, [*places, *filter(None, (classes, val))])
     run = usable(run)
-    with run.lock(), ExitStack() as checking:
+    with run.lock(), ExitStack() as stack, ExitStack() as checking:
         checking.enter_context(activity.working("checking the inputs"))
         chosen = remembered_with(run, given)
         job = job_for(run, choose_inputs(run, places, classes, val), chosen)
@@ -64,45 +68,60 @@ def update(
         sources.refresh(job)
         refuse_idle_choices(job.sections, given)
         batch = None if corrections is None else Batch.read(replace(run, overrides=given), corrections)
-        pipeline, forced = (
-            Pipeline(STAGES, job, partial(_refuse_unclear_classes, job)),
-            target if force else None,
-        )
-        if batch and dedupe.STAGE not in pipeline.leading_to(target):
+        pipeline, forced = Pipeline(STAGES, job), target if force else None
+        if batch and not set(_making(ties.READS)) <= set(pipeline.leading_to(target)):
             raise CaproError(f"Corrections need the stage dedupe, and --until {target} stops before it.")
         stages = _from_first_stale(pipeline, target, forced)
-        if stages:
-            pipeline.prepare(stages[0])
+        server = _own_server(stack) if stages and job.runtime.prefect else None
+        # A stage that reads no table reads the user's files, and may refuse them.
+        checked = {x: stack.enter_context(pipeline.computed(x)) for x in stages if not x.reads}
         for stage in stages:
             pipeline.check(stage)
 
         migration.upgrade(run)
         with run.answers_lock():
             remove_partial_files(run.path)
-        waiting = batch and _store_if_possible(run, batch, can_wait=dedupe.STAGE in stages)
+        waiting = batch and _store_if_possible(run, batch, can_wait=_are_pending(ties.READS, stages))
         # Only what has passed those checks is remembered, so a mistyped flag does not stick.
         earlier = (run.inputs(), run.settings()) if run.exists() else (job.inputs, chosen)
         run.remember(job.inputs, chosen)
         stages = _from_first_stale(pipeline, target, forced) if batch else stages
-        if stages and stages[0].name != "report":
+        if _are_pending([tables.MANIFEST], _from_first_stale(pipeline, None, forced) if target else stages):
             growth.remember(run)
         checking.close()
+        last = {run.stage(x.name): _copy_of(run.stage(x.name), stack) for x in checked if run.store.exists()}
         try:
-            ran = _run(pipeline, stages, forced, waiting) if stages else []
+            ran = _Cleaning(pipeline, stages, checked, forced, waiting).run(server) if stages else []
         except UnclearClasses:
             run.remember(*earlier)
+            for folder, copy in last.items():
+                shutil.copytree(copy, folder, dirs_exist_ok=True)
             raise
         if (store := Store(run)).exists():
             readable_copy.renew(store)
         return ran
 
 
-def _refuse_unclear_classes(job: Job, stage: Stage, written: Path) -> None:
-    """Before new rows replace those by which the classes of a person's answers are known."""
-    if stage is ingest.STAGE and (store := Store(job.run)).exists():
-        classes = artifacts.read_table(written / tables.CLASSES.file_name)
-        rows = artifacts.read_table(written / tables.ROWS.file_name, tracking.ROW_COLUMNS)
-        tracking.followed(store, tracking.present(job, classes, rows))
+def _own_server(stack: ExitStack) -> prefect_server.Server | None:
+    """It starts while the inputs are checked and the models load."""
+    with suppress(OSError):
+        return None if os.environ.get("PREFECT_API_URL") else stack.enter_context(prefect_server.started())
+    return None
+
+
+def _copy_of(folder: Path, stack: ExitStack) -> Path:
+    """Only the images show whether the classes are unclear, and by then the new listing is in place."""
+    copy = Path(stack.enter_context(TemporaryDirectory(prefix="capro-")))
+    return shutil.copytree(folder, copy, dirs_exist_ok=True) if folder.exists() else copy
+
+
+def _making(wanted: Iterable[tables.Table]) -> list[Stage]:
+    names = {table.stage for table in wanted}
+    return [stage for stage in STAGES if stage.name in names]
+
+
+def _are_pending(wanted: Iterable[tables.Table], stages: Sequence[Stage]) -> bool:
+    return not set(_making(wanted)).isdisjoint(stages)
 
 
 def _from_first_stale(pipeline: Pipeline, target: str | None, forced: str | None) -> list[Stage]:
@@ -125,50 +144,54 @@ def _store_if_possible(run: Run, batch: Batch, can_wait: bool) -> Batch | None:
     return None
 
 
-def _run(pipeline: Pipeline, stages: Sequence[Stage], forced: str | None, waiting: Batch | None) -> list[str]:
-    ran = []
+@dataclass
+class _Cleaning:
+    pipeline: Pipeline
+    stages: Sequence[Stage]
+    checked: Mapping[Stage, Record]
+    """Those that are computed already."""
+    forced: str | None
+    waiting: Batch | None
+    """Corrections that name new rows."""
 
-    def execute(stage: Stage) -> Counts:
-        record = pipeline.execute(stage, force=stage.name == forced)
-        counts = ", ".join(
-            f"{name.replace('_', ' ')} {_shown(value)}" for name, value in record.counts.items()
-        )
+    def run(self, server: prefect_server.Server | None) -> list[str]:
+        job, self.ran = self.pipeline.job, list[str]()
+        for stage, record in self.checked.items():
+            self.pipeline.commit(stage, record)
+        efforts = {stage.name: stage.effort for stage in self.stages}
+        with (
+            activity.job("The cleaning", job.run.progress_file("cleaning"), efforts),
+            ThreadPoolExecutor(1) as helper,
+        ):
+            if job.runtime.prefect:  # First, since two threads that import at once may block each other.
+                from .prefect_flow import run_as_flow
+            for stage in self.stages:  # A model that fails to load fails again in its stage, which says so.
+                if stage.warm_up and not job.run.record(stage.name):
+                    helper.submit(stage.warm_up, job)
+            if job.runtime.prefect:
+                run_as_flow(job.run.path, self._run_stages, self._execute, server)
+            else:
+                self._run_stages(self._execute)
+        if _making([tables.MANIFEST])[0] in self.pipeline.leading_to(self.stages[-1].name):
+            growth.report(job.run)
+        notices.renew(job.run)
+        return self.ran
+
+    def _run_stages(self, execute: Callable[[Stage], Record]) -> None:
+        """A stage is judged only when its turn comes: one that ran again may have changed nothing."""
+        for place, stage in enumerate(self.stages):
+            if not place or stage.name == self.forced or self.pipeline.why_stale(stage):
+                execute(stage)
+            if self.waiting and not _are_pending(ties.READS, self.stages[place + 1 :]):
+                batches.store_batch(Store(self.pipeline.job.run), self.waiting, is_standing=True)
+                self.waiting = None
+
+    def _execute(self, stage: Stage) -> Record:
+        record = self.checked.get(stage) or self.pipeline.execute(stage, force=stage.name == self.forced)
+        counts = ", ".join(f"{name.replace('_', ' ')} {_shown(x)}" for name, x in record.counts.items())
         log.info(f"{stage.name:<16}{record.seconds:>7.1f} s  {counts}")
-        ran.append(stage.name)
-        return record.counts
-
-    def run_stages(call: Callable[[str, Callable[[], Counts]], object]) -> None:
-        # A stage is judged only when its turn comes: one that ran again may have changed nothing.
-        for stage in stages:
-            if stage is stages[0] or stage.name == forced or pipeline.why_stale(stage):
-                call(stage.name, partial(execute, stage))
-            if stage is ingest.STAGE:  # Only now is it known which models are needed.
-                _warm_up(helper, pipeline.job, stages)
-            if waiting and stage is dedupe.STAGE:
-                batches.store_batch(Store(pipeline.job.run), waiting, is_standing=True)
-
-    run, efforts = pipeline.job.run, {stage.name: stage.effort for stage in stages}
-    with (
-        activity.job("The cleaning", run.progress_file("cleaning"), efforts),
-        ThreadPoolExecutor(1) as helper,
-    ):
-        if pipeline.job.runtime.prefect:
-            from .prefect_flow import run_as_flow
-
-            run_as_flow(run.path, run_stages)
-        else:
-            run_stages(lambda name, work: work())
-    if stages[-1].name in ("verdict", "report"):
-        growth.report(pipeline.job.run)
-    notices.renew(pipeline.job.run)
-    return ran
-
-
-def _warm_up(helper: Executor, job: Job, stages: Sequence[Stage]) -> None:
-    """A model that fails to load fails again in its own stage, which reports it."""
-    for stage in stages:
-        if stage.warm_up and not job.run.record(stage.name):
-            helper.submit(stage.warm_up, job)
+        self.ran.append(stage.name)
+        return record
 
 
 def _shown(value: object) -> str:

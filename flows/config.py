@@ -22,7 +22,7 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.settings import Chosen, build, check_names, choose, merge, refuse_idle
 from ..pipeline.stage import Job
 from ..stages import STAGES
-from ..stages.feedback import ties
+from ..stages.feedback import ties, tracking
 from ..stages.feedback.session import Session
 from ..train.settings import TrainSettings
 from . import migration, notices
@@ -40,7 +40,7 @@ def sections(chosen: Chosen) -> dict[str, Section]:
 
 
 def job_for(run: Run, inputs: Inputs, chosen: Chosen) -> Job:
-    return Job(run, inputs, sections(chosen), partial(ties.answered_rows, run))
+    return Job(run, inputs, sections(chosen), partial(ties.answered_rows, run), tracking.check_classes)
 
 
 def remembered_pipeline(run: Run) -> Pipeline:

@@ -20,7 +20,7 @@ from ..data.settings import DataSettings
 from ..data.urls import without_secrets
 from ..pipeline import artifacts
 from ..stages.ingest.probing import problem_of
-from ..stages.numerics.vectors import evenly
+from ..stages.shared.vectors import evenly
 from ..stages.verdict.manifest import REASONS
 
 MOST_OPENED = 1000

@@ -12,7 +12,7 @@ from ..pipeline import artifacts, tables
 from ..pipeline.run import Run
 from ..stages.feedback import audit
 from ..stages.feedback.store import Store
-from ..stages.numerics.vectors import evenly
+from ..stages.shared.vectors import evenly
 from ..train.settings import TrainSettings
 from ..train.sources import Guidance
 from . import migration

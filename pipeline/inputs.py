@@ -109,7 +109,7 @@ def why_changed(run: "Run") -> str | None:
 
 
 def _has_changed(run: "Run", name: str, now: Path | None) -> bool:
-    record = (name == CLASSES and run.stored_record("classes")) or run.stored_record("ingest")
+    record = (name == CLASSES and run.stored_record("classes")) or run.stored_record("list")
     return record is None or record.inputs.get(name) != (now and fingerprint(now))
 
 

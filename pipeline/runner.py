@@ -3,7 +3,8 @@
 import re
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -31,18 +32,12 @@ class StageStatus:
 
 
 class Pipeline:
-    """A job's stages, in an order in which each follows all that it reads.
+    """A job's stages, in an order in which each follows all that it reads."""
 
-    `accept` sees the folder with a stage's new files, and may refuse them before they replace the old ones.
-    """
-
-    def __init__(
-        self, stages: Sequence[Stage], job: Job, accept: Callable[[Stage, Path], None] = lambda *_: None
-    ) -> None:
+    def __init__(self, stages: Sequence[Stage], job: Job) -> None:
         self.stages = {stage.name: stage for stage in stages}
-        self.job, self._accept = job, accept
+        self.job = job
         self._outside: dict[str, dict[str, Any]] = {}
-        self._prepared: dict[str, Any] = {}
 
     def stage(self, name: str) -> Stage:
         if name not in self.stages:
@@ -57,7 +52,7 @@ class Pipeline:
         wanted = set(self.stages) if target is None else {self.stage(target).name}
         for stage in reversed(self.stages.values()):
             if stage.name in wanted:
-                wanted.update(set(stage.needs) - set(stage.spares(self.job)), stage.follows)
+                wanted.update(set(stage.needs) - set(stage.spares(self.job)))
         return [stage for stage in self.stages.values() if stage.name in wanted]
 
     def status(self, target: str | None = None) -> list[StageStatus]:
@@ -120,47 +115,47 @@ class Pipeline:
         """Fail now, and not after hours, if a model that the stage needs cannot be found."""
         self._outside_of(stage)
 
-    def prepare(self, stage: Stage) -> Any:
-        self._outside_of(stage)  # first, so that a file edited from here on is stale next time
-        if stage.name not in self._prepared:
-            started = time.perf_counter()
-            with collected_warnings() as warnings:
-                prepared = stage.prepare(self.job)
-            self._prepared[stage.name] = prepared, warnings, time.perf_counter() - started
-        return self._prepared[stage.name][0]
-
     def execute(self, stage: Stage, force: bool = False) -> Record:
         """The caller holds the run's lock."""
-        run = self.job.run
-        self.prepare(stage)
-        prepared, early_warnings, early_seconds = self._prepared.pop(stage.name)
+        with self.computed(stage, force) as record:
+            return self.commit(stage, record)
+
+    @contextmanager
+    def computed(self, stage: Stage, force: bool = False) -> Iterator[Record]:
+        """Its new files lie aside until `commit`, and are removed if the block ends without that."""
         started, settings, inputs = time.perf_counter(), self._settings(stage), self._inputs(stage)
         if force:
-            store.empty(run.cache(stage.name))
-
-        out = run.stage(f".{stage.name}.partial")
-        shutil.rmtree(out, ignore_errors=True)
+            store.empty(self.job.run.cache(stage.name))
+        shutil.rmtree(out := self._aside(stage), ignore_errors=True)
         out.mkdir(parents=True)
         try:
             with collected_warnings() as warnings, working(stage.name):
-                counts = stage.compute(Context(self.job, stage, out, prepared))
-            self._accept(stage, out)
-            files = self._replace_files(stage, out)
+                counts = stage.compute(Context(self.job, stage, out))
+            yield Record(
+                key=digest([settings, inputs]),
+                settings=settings,
+                chosen=self._chosen(stage),
+                inputs=inputs,
+                files={},
+                counts=counts,
+                warnings=warnings,
+                seconds=round(time.perf_counter() - started, 2),
+                finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            )
         finally:
             shutil.rmtree(out, ignore_errors=True)
-        record = Record(
-            key=digest([settings, inputs]),
-            settings=settings,
-            chosen=self._chosen(stage),
-            inputs=inputs,
-            files={file.name: FileRecord.of(file) for file in files},
-            counts=counts,
-            warnings=early_warnings + warnings,
-            seconds=round(early_seconds + time.perf_counter() - started, 2),
-            finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        )
-        record.write(run.stage(stage.name))
+            with suppress(OSError):  # A folder with `stages` in it could no longer become a run.
+                out.parent.rmdir()
+
+    def commit(self, stage: Stage, record: Record) -> Record:
+        record.files = {
+            file.name: FileRecord.of(file) for file in self._replace_files(stage, self._aside(stage))
+        }
+        record.write(self.job.run.stage(stage.name))
         return record
+
+    def _aside(self, stage: Stage) -> Path:
+        return self.job.run.stage(f".{stage.name}.partial")
 
     def _replace_files(self, stage: Stage, out: Path) -> list[Path]:
         """One by one, so that whatever else lies in the stage's folder stays."""

@@ -39,7 +39,7 @@ class RuntimeSettings(Section):
     half_precision: bool = True
     """Encode and look at images in bfloat16 where the hardware has it. Elsewhere sight's texts take int8."""
     prefect: bool = True
-    """Run the stages as a Prefect flow, if a Prefect server is configured."""
+    """Run the stages as a Prefect flow, on your standing server or else on a temporary one."""
 
     @field_validator("devices", mode="before")
     @classmethod

@@ -28,8 +28,8 @@ class Job:
     sections: Mapping[str, Section]
     answered: Callable[[], pa.Table] = tables.ANSWERED.empty_table
     """The rows that a person has answered for. `ingest` opens them, whatever their labels."""
-    memo: dict[str, Any] = field(default_factory=dict, compare=False)
-    """What one stage has worked out from the user's files, and the next needs too."""
+    check_classes: Callable[["Job", pa.Table, pa.Table], None] = lambda job, classes, rows: None
+    """It refuses new classes and rows in which the classes of a person's answers cannot be found."""
 
     def settings(self, kind: type[S]) -> S:
         found = self.sections[kind.section]
@@ -51,18 +51,16 @@ class Stage:
     """The columns that it reads, by table. It is given no others, so its key misses nothing."""
     spares: Callable[[Job], Sequence[str]] = lambda job: ()
     """Stages among those that it reads which, with this job's settings, need not run before it."""
-    follows: Sequence[str] = ()
-    """Stages that must have run before it, though it reads nothing of theirs."""
     outside: Callable[[Job], dict[str, Any]] = lambda job: {}
     """Digests of what it reads outside the run, such as a model, each under a phrase for `capro status`."""
     outdated: Callable[[Job], str | None] = lambda job: None
     """A reason to run again that only its own last result can reveal."""
     superseded: Callable[[Job], str | None] = lambda job: None
     """A change of the user's after which its last result must not be used."""
-    prepare: Callable[[Job], Any] = lambda job: None
-    """Checks the user's input before anything slow starts. The result is `Context.prepared`."""
     warm_up: Callable[[Job], object] | None = None
     """Loads its model. In a first cleaning that is done while earlier stages run."""
+    uses_network: bool = False
+    """Then a flow tries it again after a transient error."""
     effort: float = 1
     """Its usual time beside that of other stages, from which the time left is estimated."""
     version: int = 1
@@ -81,7 +79,6 @@ class Context:
     stage: Stage
     out: Path
     """Its files go here, and replace the last result only once all are written."""
-    prepared: Any
 
     def settings(self, kind: type[S]) -> S:
         assert kind in self.stage.settings, f"{self.stage.name} does not declare [{kind.section}]"

@@ -35,6 +35,15 @@ class Table:
 _TEXT, _NUMBER, _COUNT, _FLAG = pa.string(), pa.float32(), pa.int64(), pa.bool_()
 _PAIR = {"id": _TEXT, "label": _TEXT}
 
+LISTED_VALIDATION = Table("list", "validation", listing.SCHEMA)
+LISTED = Table(
+    "list",
+    "rows",
+    pa.schema([*listing.SCHEMA, ("labels", STRINGS), ("keywords", STRINGS)]),
+    has_more_columns=True,
+)
+"""`keywords` are the labels as they were written. A last column, `own`, has the user's other columns."""
+
 FAILURES = Table(
     "fetch",
     "failures",
@@ -67,7 +76,7 @@ ROWS = Table(
     pa.schema([*VALIDATION_ROWS.schema, ("labels", STRINGS), ("keywords", STRINGS)]),
     has_more_columns=True,
 )
-"""`keywords` are the labels as they were written. A last column, `own`, has the user's other columns."""
+"""Those of `LISTED`, with their downloads and what opening them showed."""
 FILES = Table("ingest", "files", pa.schema({"file": _TEXT, "stamp": _TEXT}))
 CLASSES = Table(
     "ingest",
@@ -86,6 +95,7 @@ CLASSES = Table(
     ),
 )
 """As they were when the rows were listed. What they mean now is in `MEANINGS`."""
+LISTED_CLASSES = Table("list", "classes", CLASSES.schema)
 ANSWERED = pa.schema({"id": _TEXT, "content": _TEXT, "is_kept": _FLAG})
 """Of the rows that a person has answered for, as `Job.answered` gives them."""
 EDITS = Table(

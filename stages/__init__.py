@@ -1,4 +1,7 @@
-"""The stages of cleaning. To add one, write its module and put it in this list."""
+"""The stages of cleaning, in their order. To add one, write its module and put it in this list.
+
+`judge` and `feedback` are the libraries behind the later ones, and `shared` has what several use.
+"""
 
 from . import (
     classes,
@@ -10,6 +13,7 @@ from . import (
     features,
     fetch,
     ingest,
+    listing,
     match,
     mine,
     neighbors,
@@ -22,6 +26,7 @@ from . import (
 from .feedback import edits, resolving
 
 STAGES = [
+    listing.STAGE,
     fetch.STAGE,
     ingest.STAGE,
     edits.STAGE,

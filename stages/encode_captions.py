@@ -17,7 +17,7 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
 from ..pipeline.store import Store
-from . import encoding
+from .shared import encoding
 
 if TYPE_CHECKING:
     from ..pipeline.encoders.texts import TextEncoder
@@ -53,8 +53,8 @@ def _model(job: Job) -> ModelRef:
 
 
 def _language(job: Job) -> str | None:
-    ingested = job.run.record("ingest")
-    return ingested.counts.get(LANGUAGE) if ingested else None
+    listed = job.run.record("list")
+    return listed.counts.get(LANGUAGE) if listed else None
 
 
 def _encoder(model: ModelRef, runtime: RuntimeSettings) -> "TextEncoder":

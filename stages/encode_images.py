@@ -26,8 +26,9 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
 from ..pipeline.store import Store
-from . import encoding, sight
-from .numerics.vectors import unit
+from . import sight
+from .shared import encoding
+from .shared.vectors import unit
 from .sight.settings import SightSettings
 
 
@@ -119,6 +120,7 @@ STAGE = Stage(
         tables.VALIDATION_ROWS: ["id", "content", *LOCATION_COLUMNS],
     },
     outside=_models,
+    uses_network=True,  # for its model
     outdated=lambda job: encoding.unfinished(job, "encode-images"),
     effort=50,
 )

@@ -8,8 +8,8 @@ from ..data.settings import Section
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from ..pipeline.threads import side_by_side
-from . import graphs
-from .numerics.vectors import blocks, unit
+from .shared import graphs
+from .shared.vectors import blocks, unit
 
 
 class EnhanceSettings(Section):

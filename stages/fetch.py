@@ -4,17 +4,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.fetching import FetchSettings
-from ..data.settings import DataSettings
 from ..pipeline import artifacts, downloads, tables
 from ..pipeline.stage import Context, Counts, Job, Stage
-from . import ingest, scrape
 
 _NOT_WANTED = "its label is not in the classes table"
 
 
 def _compute(context: Context) -> Counts:
     job, settings = context.job, context.settings(FetchSettings)
-    urls, unwanted = _urls(context.prepared)
+    urls, unwanted = _urls(context.read(tables.LISTED), context.read(tables.LISTED_VALIDATION))
     earlier = _earlier_failures(job)
     earlier = earlier.filter(pc.is_in(earlier["url"], urls))
     is_open = pc.or_(downloads.worth_another_round(earlier, settings), earlier["is_by_setting"])
@@ -39,14 +37,13 @@ def _compute(context: Context) -> Counts:
     return {"urls": len(urls), "failed": len(failures), "to_try_again": left}
 
 
-def _urls(found: scrape.Scrape) -> tuple[pa.Array, pa.Array]:
+def _urls(rows: pa.Table, validation: pa.Table) -> tuple[pa.Array, pa.Array]:
     """The distinct URLs to fetch, and those that only rows with unknown labels have."""
-    rows = found.listing.rows
     has_label, has_class = (
-        pc.greater(pc.list_value_length(lists), 0) for lists in (rows["web_labels"], found.labels)
+        pc.greater(pc.list_value_length(lists), 0) for lists in (rows["keywords"], rows["labels"])
     )
     chunks = rows["url"].filter(pc.or_(has_class, pc.invert(has_label))).chunks
-    chunks += found.validation.rows["url"].chunks if found.validation else []
+    chunks += validation["url"].chunks
     wanted, every = (
         pc.unique(pa.chunked_array(chunks, pa.string())).drop_null(),
         pc.unique(rows["url"]).drop_null(),
@@ -72,8 +69,8 @@ def _unfinished(job: Job) -> str | None:
 STAGE = Stage(
     "fetch",
     _compute,
-    settings=[DataSettings, FetchSettings],
-    outside=scrape.fingerprints,
+    settings=[FetchSettings],
+    reads={tables.LISTED: ["url", "keywords", "labels"], tables.LISTED_VALIDATION: ["url"]},
     outdated=_unfinished,
-    prepare=ingest.prepare,
+    uses_network=True,
 )

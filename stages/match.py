@@ -15,11 +15,11 @@ from ..data.errors import CaproError, some
 from ..data.settings import AtMost, Section
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
-from . import graphs, prototypes
+from . import prototypes
 from .neighbors import NeighborSettings
-from .numerics import anchors
-from .numerics.vectors import groups, sample
 from .rerank import RerankSettings
+from .shared import anchors, graphs
+from .shared.vectors import groups, sample
 
 _MIN_MENTIONS, _MIN_MENTION_SHARE = 3, 0.01
 _PANEL = 500

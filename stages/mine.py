@@ -9,7 +9,7 @@ from ..data.errors import CaproError
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import prototypes, sight
-from .numerics.vectors import groups
+from .shared.vectors import groups
 from .sight.settings import SightSettings
 
 _CAPTION_SCALE = 20
@@ -23,7 +23,7 @@ def _compute(context: Context) -> Counts:
     row, given = artifacts.flatten(images["labels"])
     label, rows = artifacts.positions(given, names), np.flatnonzero(is_mined)
     if len(rows):
-        from .numerics.sorting import nearest_classes
+        from .shared.sorting import nearest_classes
 
         usual, members = (
             np.flatnonzero(is_usual),

@@ -21,8 +21,8 @@ from ..pipeline.shards import once_per_process, run_shards, unload
 from ..pipeline.stage import Context, Counts, Stage
 from ..pipeline.threads import side_by_side
 from ..pipeline.workers import worker_threads
-from .numerics import search
-from .numerics.vectors import blocks, sample
+from .shared import search
+from .shared.vectors import blocks, sample
 
 _TOO_FEW_TO_INDEX = 100
 _RECALL_SAMPLE = 1000
@@ -80,7 +80,7 @@ def _vectors(folder: Path) -> np.ndarray:
 def _write_index(folder: Path, k: int, wanted: float) -> tuple[Breadth, Counts]:
     import faiss
 
-    from .numerics.index import trained_index, widened
+    from .shared.index import trained_index, widened
 
     vectors = _vectors(folder)
     with progress("building the index", len(vectors)) as advance:
@@ -102,7 +102,7 @@ class _Searcher:
         if breadth:
             import faiss
 
-            from .numerics.index import IndexSearch
+            from .shared.index import IndexSearch
 
             self.search = IndexSearch(faiss.read_index(str(folder / "index.faiss")), self.vectors, *breadth)
         else:

@@ -8,9 +8,9 @@ from pydantic import Field
 from ..data.settings import AtMost, Section
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
-from . import graphs
 from .neighbors import NeighborSettings
-from .numerics.vectors import blocks
+from .shared import graphs
+from .shared.vectors import blocks
 
 
 class RerankSettings(Section):
@@ -23,7 +23,7 @@ class RerankSettings(Section):
 
 
 def _compute(context: Context) -> Counts:
-    from .numerics import reciprocal
+    from .shared import reciprocal
 
     settings, search = context.settings(RerankSettings), context.settings(NeighborSettings)
     ids = context.read(tables.NEIGHBORS, ["id"])["id"]

@@ -15,8 +15,8 @@ from capro.stages.judge.inputs import Captions, JudgeInputs, Pairs, Sight
 from capro.stages.judge.judge import Judge
 from capro.stages.judge.model import Weights
 from capro.stages.judge.prompts import Texts, Wording
-from capro.stages.numerics import graph
-from capro.stages.numerics.vectors import unit
+from capro.stages.shared import smoothing
+from capro.stages.shared.vectors import unit
 
 WEIGHTS = Weights.read(SHIPPED_WEIGHTS)
 WIDTH, SEEN_WIDTH = 48, 1024
@@ -58,7 +58,7 @@ class Planted:
         """Without sight."""
         cosine = self.vectors @ self.vectors.T - 9 * np.eye(len(self.label), dtype=np.float32)
         nearest = np.argsort(-cosine, axis=1)[:, :5]
-        smoother = graph.smoother(nearest, np.take_along_axis(cosine, nearest, 1).clip(0))
+        smoother = smoothing.smoother(nearest, np.take_along_axis(cosine, nearest, 1).clip(0))
         pairs = Pairs(np.arange(len(self.label)), self.label, self.label.max() + 1)
         return JudgeInputs(pairs, self.captions, self.vectors, smoother, None, top_k=20)
 

@@ -43,7 +43,9 @@ def test_the_judge_imports_no_stage_and_nothing_of_runs():
     for file in (ROOT / "stages/judge").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level > 1 + (file.parent.name == "features"):
-                assert node.module.startswith(("numerics", "data.")), file
+                assert node.module.startswith(
+                    ("shared.vectors", "shared.anchors", "shared.copies", "data.")
+                ), file
 
 
 def test_the_wheel_holds_every_file_under_capro_alone(tmp_path):

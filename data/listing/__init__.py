@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -109,21 +109,21 @@ class Listing:
     def brings(self, column: str) -> bool:
         return bool(self.rows[column].null_count < len(self.rows))
 
-    def with_downloads(self, folder: Path, failures: pa.Table) -> "Listing":
-        """Each URL is now a file under `folder`, unless `failures` has it, as a `url` with its `cause`."""
-        if not self.brings("url"):
-            return self
-        rows = self.rows
-        cause = failures["cause"].take(pc.index_in(rows["url"], failures["url"].combine_chunks()))
-        paths = [[url and f"{folder}/{file_of(url)}" for url in c.to_pylist()] for c in rows["url"].chunks]
-        file = pc.if_else(cause.is_valid(), None, pa.chunked_array(paths, pa.string()))
-        columns = {
-            "file": pc.coalesce(rows["file"], file),
-            "image": pc.coalesce(rows["image"], file),
-            "problem": pc.if_else(cause.is_valid(), "not_downloaded", rows["problem"]),
-            "cause": pc.coalesce(cause, rows["cause"]),
-        }
-        return replace(self, rows=pa.table({name: columns.get(name, rows[name]) for name in SCHEMA.names}))
+
+def with_downloads(rows: pa.Table, folder: Path, failures: pa.Table) -> pa.Table:
+    """Each URL is now a file under `folder`, unless `failures` has it, as a `url` with its `cause`."""
+    if rows["url"].null_count == len(rows):
+        return rows
+    cause = failures["cause"].take(pc.index_in(rows["url"], failures["url"].combine_chunks()))
+    paths = [[url and f"{folder}/{file_of(url)}" for url in c.to_pylist()] for c in rows["url"].chunks]
+    file = pc.if_else(cause.is_valid(), None, pa.chunked_array(paths, pa.string()))
+    columns = {
+        "file": pc.coalesce(rows["file"], file),
+        "image": pc.coalesce(rows["image"], file),
+        "problem": pc.if_else(cause.is_valid(), "not_downloaded", rows["problem"]),
+        "cause": pc.coalesce(cause, rows["cause"]),
+    }
+    return pa.table({name: columns.get(name, rows[name]) for name in rows.column_names})
 
 
 def read_listing(*sources: Source) -> Listing:

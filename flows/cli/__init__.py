@@ -22,6 +22,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         cleaning.status,
         cleaning.show,
         cleaning.stage,
+        cleaning.ui,
         cleaning.senses,
         cleaning.settings,
     ],

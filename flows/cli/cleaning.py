@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from ...data.classes import wordnet
+from ...data.errors import CaproError
 from ...pipeline import tables
 from ...pipeline.display import activity
 from ...pipeline.display.console import out
 from ...pipeline.settings import choose, merge, parse_flags
 from ...stages.feedback.findings import Findings
 from ...train.sources import models_of
-from .. import api
+from .. import api, prefect_server
 from ..config import existing, remembered_pipeline
 from ..notices import OUTDATED_MODEL
 from . import printing, summary
@@ -152,6 +153,15 @@ def export(
         **given(config, flags),
     )
     out.print(f"Exported {count:,} images to {to}")
+
+
+def ui(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 4200) -> None:
+    """Show the cleanings so far on Prefect's page."""
+    with prefect_server.started(port, with_page=True) as server:
+        if cause := server.why_not_ready():
+            raise CaproError(f"Prefect's server did not start: {cause}")
+        out.print(f"Open {server.address}/runs and log in with: {server.secret}\nCtrl-C ends it.")
+        server.process.wait()
 
 
 def senses(word: str) -> None:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages.evidence.stored import read_looks
-from ...stages.numerics.vectors import blocks, groups
+from ...stages.shared.vectors import blocks, groups
 
 _VARIETY = 0.3
 """What an image's score loses for being just like a better one."""

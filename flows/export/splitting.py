@@ -16,7 +16,7 @@ from ...pipeline import artifacts, tables
 from ...pipeline.files import digest
 from ...pipeline.run import Run
 from ...stages.dedupe import resized
-from ...stages.numerics import copies
+from ...stages.shared import copies
 from . import subfolders
 
 _REMEMBERED = pa.schema([("content", pa.string()), ("split", pa.int8())])

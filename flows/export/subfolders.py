@@ -12,7 +12,7 @@ from ...data.classes.specs import label_key
 from ...data.errors import some
 from ...data.writers import splits
 from ...pipeline import artifacts
-from ...stages.numerics import copies
+from ...stages.shared import copies
 
 COLUMNS = ["file", "member", "url", "keywords"]
 _FEWEST_GROUPS = 3

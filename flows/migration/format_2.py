@@ -302,8 +302,10 @@ def _add_columns(draft: Draft) -> None:
 
 
 def _add_stages(draft: Draft, store: Store, rows: list[Answer]) -> None:
-    """`classes` and `verdict` did the work of `edits` and `answers`, and say how far they had come."""
+    """`ingest`, `classes` and `verdict` did the work of three new stages, and say how far they had come."""
     run = draft.run
+    if ingested := run.stored_record("ingest"):
+        _add_stage(draft, "list", ingested.inputs, "ingest", ingested.model_copy(deep=True))
     if classes := run.stored_record("classes"):
         said = [(row.action, row.label, row.text) for row in rows if row.is_edit]
         is_applied = classes.inputs.get("the edits") == (digest(said) if said else None)

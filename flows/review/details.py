@@ -12,9 +12,9 @@ from ...data.images.decoding import decode
 from ...data.images.locations import BadImage, locations_of
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
-from ...stages.encoding import read_unchanged
 from ...stages.ingest import unlabelled
 from ...stages.judge.outcomes import FAMILIES
+from ...stages.shared.encoding import read_unchanged
 from .browsing import pictures_of
 from .snapshot import Cleaning, Snapshot
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ...pipeline import artifacts, tables
-from ...stages.numerics.vectors import sample, unit
 from ...stages.report import themes
+from ...stages.shared.vectors import sample, unit
 from .snapshot import Cleaning
 
 _SAMPLE, _EXAMPLES = 2000, 4

@@ -15,7 +15,7 @@ from ...stages.classes import specs_of
 from ...stages.feedback import changes, edits, store
 from ...stages.feedback.answer import Answer
 from ...stages.feedback.changes import Effect
-from ...stages.numerics.vectors import sample
+from ...stages.shared.vectors import sample
 from . import actions, browsing, searching
 from .served_run import ServedRun
 

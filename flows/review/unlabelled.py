@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ...pipeline import artifacts, tables
 from ...pipeline.run import Run
 from ...stages.judge.outcomes import is_kept
-from ...stages.numerics.vectors import blocks, groups, sample, unit
+from ...stages.shared.vectors import blocks, groups, sample, unit
 from ...stages.verdict.manifest import REASONS
 from .snapshot import Cleaning, Snapshot
 

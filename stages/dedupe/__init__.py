@@ -13,8 +13,8 @@ from ...data.images.locations import LOCATION_COLUMNS
 from ...data.settings import Section
 from ...pipeline import artifacts, matrices, tables
 from ...pipeline.stage import Context, Counts, Stage
-from ..numerics import copies
-from ..numerics.vectors import blocks
+from ..shared import copies
+from ..shared.vectors import blocks
 from . import altered, poor, resized, turned
 
 _COLUMNS = ["id", "problem", "content", *poor.COLUMNS, "phash", "colours", *LOCATION_COLUMNS]
@@ -193,12 +193,12 @@ STAGE = Stage(
     settings=[DedupeSettings, poor.QualitySettings],
     reads={
         tables.ROWS: [*_COLUMNS, "labels"],
+        tables.MEANINGS: [],  # A model can be trained from here on, and must know what the classes mean.
         tables.VALIDATION_ROWS: _COLUMNS,
         tables.IMAGE_VECTORS: ["id", "vector"],
         tables.VALIDATION_VECTORS: ["id", "vector"],
     },
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
-    follows=["classes"],  # A model can be trained from here on, and must know which table the run read.
     version=6,
     effort=5,
 )

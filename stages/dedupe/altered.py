@@ -17,8 +17,8 @@ from ...pipeline.files import digest
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import run_shards
 from ...pipeline.store import Store
-from ..numerics import search
-from ..numerics.vectors import blocks, sample
+from ..shared import search
+from ..shared.vectors import blocks, sample
 
 _NEIGHBORS = 2
 _LEAST_COSINE = 0.65
@@ -67,7 +67,7 @@ def _proposed(vectors: np.ndarray, device: str) -> np.ndarray:
 def _searcher(vectors: np.ndarray, count: int, device: str) -> search.Search:
     if not search.wants_index(len(vectors), device):
         return search.exact_search(vectors, device)
-    from ..numerics.index import trained_index, widened
+    from ..shared.index import trained_index, widened
 
     index = trained_index(vectors)
     for block in blocks(len(vectors), 65_536):

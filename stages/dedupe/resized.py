@@ -11,8 +11,8 @@ from ...data.images.decoding import load
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, locations_of
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import run_shards
-from ..numerics import copies
-from ..numerics.vectors import blocks
+from ..shared import copies
+from ..shared.vectors import blocks
 
 _ASPECT_SLACK = 0.05
 

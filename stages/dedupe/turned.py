@@ -11,7 +11,7 @@ from ...data.images.decoding import load
 from ...data.images.locations import LOCATION_COLUMNS, BadImage, locations_of
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import run_shards
-from ..numerics.vectors import blocks
+from ..shared.vectors import blocks
 from .resized import colours_of
 
 _RINGS = np.array([[0, 1, 1, 0], [1, 2, 2, 1], [1, 2, 2, 1], [0, 1, 1, 0]])

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
-from .. import graphs, sight
+from .. import sight
 from ..judge.embeddings import embeddings
 from ..judge.extractor import FeatureTable
 from ..judge.inputs import Pairs
@@ -17,6 +17,7 @@ from ..judge.judge import Judge
 from ..judge.outcomes import FAMILIES, Objection
 from ..judge.prompts import FORM_WORDS
 from ..match import MatchSettings
+from ..shared import graphs
 from ..sight.settings import SightSettings
 from . import stored
 

@@ -13,9 +13,10 @@ from ...pipeline import artifacts, tables
 from ...pipeline.display.activity import progress
 from ...pipeline.files import digest, digest_file
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import graphs, judge, match, sight
+from .. import judge, match, sight
 from ..judge import doubts
 from ..judge.params import PARAMS
+from ..shared import graphs
 from ..sight.settings import SightSettings
 
 if TYPE_CHECKING:

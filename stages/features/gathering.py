@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from ...data.classes.specs import ClassSpec
 from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
-from .. import graphs, prototypes, sight
+from .. import prototypes, sight
 from ..judge.extractor import FeatureTable
 from ..judge.inputs import Captions, JudgeInputs, Pairs, Sight
 from ..judge.prompts import Texts, Wording
 from ..match import MatchSettings
-from ..numerics.vectors import blocks
+from ..shared import graphs
+from ..shared.vectors import blocks
 from ..sight.settings import SightSettings
 
 

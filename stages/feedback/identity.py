@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from ...data.classes.specs import ClassSpec, label_key
 from ...data.errors import CaproError
 from ...pipeline import artifacts
-from ..numerics.vectors import groups
+from ..shared.vectors import groups
 from .answer import Answer, ClassNames
 
 _SAMPLE = 50

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from ..judge.decide import Answers, Scored
 from ..judge.inputs import Pairs
 from ..judge.params import PARAMS, Params
-from ..numerics.vectors import blocks, groups
+from ..shared.vectors import blocks, groups
 
 
 class Process:

@@ -21,6 +21,7 @@ from .answer import Answer, ClassNames
 from .store import Store
 
 ROW_COLUMNS = ["id", "labels", "image_vector", *unlabelled.COLUMNS, *LOCATION_COLUMNS]
+READS = (tables.ROWS, tables.CLASSES, tables.DROPPED)
 
 
 class _Tie(NamedTuple):
@@ -30,7 +31,7 @@ class _Tie(NamedTuple):
 
 
 def can_tie(run: Run) -> bool:
-    return not any(map(run.fault, [tables.ROWS, tables.CLASSES, tables.DROPPED]))
+    return not any(map(run.fault, READS))
 
 
 def tied(read: Read, answers: Sequence[Answer]) -> list[Answer]:

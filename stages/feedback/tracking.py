@@ -63,3 +63,9 @@ def write(store: Store, lineage: Lineage, signatures: dict[str, Signature]) -> N
 
 def signatures_in(store: Store) -> dict[str, Signature]:
     return {id_: Signature(**stored) for id_, stored in (store.get(_SIGNATURES) or {}).items()}
+
+
+def check_classes(job: Job, classes: pa.Table, rows: pa.Table) -> None:
+    """Before new rows replace those by which the classes of a person's answers are known."""
+    if (store := Store(job.run)).exists():
+        followed(store, present(job, classes, rows.select(ROW_COLUMNS)))

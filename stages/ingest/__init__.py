@@ -1,8 +1,7 @@
-"""Store the user's files as tables: every row, whether its image opens, and the classes."""
+"""Open each listed image once, and store every row with what that showed."""
 
 import logging
 import shutil
-from dataclasses import asdict
 
 import numpy as np
 import pyarrow as pa
@@ -12,23 +11,21 @@ from ...data import listing
 from ...data.errors import CaproError
 from ...data.settings import DataSettings
 from ...pipeline import artifacts, downloads, inputs, tables
-from ...pipeline.files import digest_named, stamp
+from ...pipeline.files import digest_named
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import encoding, scrape
-from ..encode_captions import LANGUAGE
+from ..shared import encoding
 from . import probing, unlabelled
 
 log = logging.getLogger(__name__)
 
 
 def _compute(context: Context) -> Counts:
-    job, found, settings = context.job, context.prepared, context.settings(DataSettings)
-    scrape.forget(job)
-    failures = context.read(tables.FAILURES)
-    rows = _labelled(found, found.listing.with_downloads(job.run.downloads, failures).rows, settings)
-    validation = listing.SCHEMA.empty_table()
-    if found.validation:
-        validation = found.validation.with_downloads(job.run.downloads, failures).rows
+    job, failures, classes = context.job, context.read(tables.FAILURES), context.read(tables.LISTED_CLASSES)
+    rows, validation = (
+        listing.with_downloads(context.read(table), job.run.downloads, failures)
+        for table in (tables.LISTED, tables.LISTED_VALIDATION)
+    )
+    rows = _with_label_problems(rows, context.settings(DataSettings))
 
     files = probing.stamp_files([rows, validation])
     rows, opened = _probed(rows, files, job)
@@ -37,26 +34,22 @@ def _compute(context: Context) -> Counts:
         causes = downloads.causes(rows["cause"]) or downloads.causes(rows["problem"])
         raise CaproError(f"{job.inputs.data}: no row can be used: {causes}. Check its images and labels.")
 
-    context.write(tables.ROWS, rows.append_column("own", found.listing.own))
+    job.check_classes(job, classes, rows)
+    context.write(tables.ROWS, rows)
     context.write(tables.VALIDATION_ROWS, _probed(validation, files, job)[0])
     context.write(tables.FILES, files)
-    context.write(tables.CLASSES, _classes(found))
+    context.write(tables.CLASSES, classes)
     _remove_unused_archives(job, files)
     held = {name: pc.count(rows[name]).as_py() for name in ("file", "image_vector", "text_vector")}
     counts: Counts = {f"{name}s": count for name, count in held.items() if count}
     if troubled := artifacts.tally(rows["cause"]).get(probing.TROUBLE):
         log.warning(f"{troubled:,} images could not be read just now. The next cleaning tries them again.")
         counts["to_try_again"] = troubled
-    if found.caption_language:
-        counts[LANGUAGE] = found.caption_language
-    return {"rows": len(rows), "classes": len(found.classes), "opened": opened, **counts, **problems}
+    return {"rows": len(rows), "classes": len(classes), "opened": opened, **counts, **problems}
 
 
-def _labelled(found: scrape.Scrape, rows: pa.Table, settings: DataSettings) -> pa.Table:
-    """The rows with their labels as the classes are named, and a problem for those that have none."""
-    has_label, has_class = (
-        pc.greater(pc.list_value_length(x), 0) for x in (rows["web_labels"], found.labels)
-    )
+def _with_label_problems(rows: pa.Table, settings: DataSettings) -> pa.Table:
+    has_label, has_class = (pc.greater(pc.list_value_length(rows[x]), 0) for x in ("keywords", "labels"))
     no_label = pa.scalar(None if settings.unlabelled == "mine" else "no_label", pa.string())
     lack = pc.if_else(has_class, None, pc.if_else(has_label, "unknown_label", no_label))
     is_passed_over = pc.and_(rows["url"].is_valid(), pc.and_not(has_label, has_class))
@@ -64,15 +57,7 @@ def _labelled(found: scrape.Scrape, rows: pa.Table, settings: DataSettings) -> p
         rows,
         problem=pc.if_else(is_passed_over, lack, pc.coalesce(rows["problem"], lack)),
         cause=pc.if_else(is_passed_over, None, rows["cause"]),
-        keywords=rows["web_labels"],
-        web_labels=found.listing.labels_among(found.classes, keep_unknown=True),
-        labels=found.labels,
     )
-
-
-def _classes(found: scrape.Scrape) -> pa.Table:
-    rows = [asdict(spec) | {"multi_label": found.multi_label} for spec in found.classes]
-    return pa.Table.from_pylist(rows, tables.CLASSES.schema)
 
 
 def _probed(rows: pa.Table, files: pa.Table, job: Job) -> tuple[pa.Table, int]:
@@ -108,38 +93,20 @@ def _remove_unused_archives(job: Job, files: pa.Table) -> None:
             shutil.rmtree(folder)
 
 
-def _touched_image(job: Job) -> str | None:
-    """Quicker than reading it, and a cleaning opens only that image again."""
-    val = job.inputs.val
-    is_val_gone = val and not val.exists()
-    spared = set(job.run.read(tables.VALIDATION_ROWS, ["file"])["file"].to_pylist() if is_val_gone else ())
-    for part in job.run.read_parts(tables.FILES, tables.FILES.columns):
-        for file, before in zip(part["file"].to_pylist(), part["stamp"].to_pylist(), strict=True):
-            if stamp(file) != before and file not in spared:
-                return f"an image changed: {file}"
-    return None
-
-
-def prepare(job: Job) -> scrape.Scrape:
-    """Read the user's files, and try some of their images."""
-    is_new, found = "scrape" not in job.memo, scrape.read(job)
-    limit = job.settings(DataSettings).max_failures
-    if is_new:
-        probing.stop_if_most_fail(found.listing.rows, limit, job.inputs.data)
-    if is_new and found.validation and job.inputs.val:
-        probing.stop_if_most_fail(found.validation.rows, limit, job.inputs.val)
-    return found
-
-
 STAGE = Stage(
     "ingest",
     _compute,
     settings=[DataSettings],
-    reads={tables.FAILURES: ["url", "cause"]},
-    outside=scrape.fingerprints,
-    outdated=lambda job: encoding.unfinished(job, "ingest") or unlabelled.waiting(job) or _touched_image(job),
+    reads={
+        tables.LISTED: [*tables.LISTED.columns, "own"],
+        tables.LISTED_VALIDATION: tables.LISTED_VALIDATION.columns,
+        tables.LISTED_CLASSES: tables.LISTED_CLASSES.columns,
+        tables.FAILURES: ["url", "cause"],
+    },
+    # `list` also runs when an image was touched, and then writes the same tables.
+    outside=lambda job: {"the listing": (listed := job.run.record("list")) and listed.finished},
+    outdated=lambda job: encoding.unfinished(job, "ingest") or unlabelled.waiting(job),
     superseded=lambda job: unlabelled.waiting(job) or inputs.why_changed(job.run),
-    prepare=prepare,
-    version=7,
+    version=8,
     effort=3,
 )

@@ -23,7 +23,7 @@ from ...pipeline import artifacts, tables
 from ...pipeline.files import digest, stamp
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.store import Store
-from ..numerics.vectors import sample
+from ..shared.vectors import sample
 
 _PROBES = pa.schema([("key", pa.string()), ("problem", pa.string()), *tables.PROBED])
 _TRIAL = 100

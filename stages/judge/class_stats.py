@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from ..numerics.vectors import unit
+from ..shared.vectors import unit
 from .division import Division
 from .inputs import Sight
 from .params import Params

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..numerics.copies import first_by
+from ..shared.copies import first_by
 from .inputs import Pairs
 from .outcomes import Objection, Outcome, has
 from .params import PARAMS

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..numerics.vectors import unit
+from ..shared.vectors import unit
 from .params import Params
 
 

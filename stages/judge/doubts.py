@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics.vectors import blocks
+from ..shared.vectors import blocks
 from .params import PARAMS
 
 

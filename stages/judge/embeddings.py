@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..numerics.vectors import BLOCK, blocks, sample, unit
+from ..shared.vectors import BLOCK, blocks, sample, unit
 
 _WIDTH = 192
 """It only saves space."""

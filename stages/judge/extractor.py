@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..numerics.vectors import BLOCK, blocks, sample
+from ..shared.vectors import BLOCK, blocks, sample
 from .class_stats import ClassStats
 from .features import caption, exclusions, form, missing_tags, rest, rivals, text_fit, visual
 from .features.inliers import Inliers, Views

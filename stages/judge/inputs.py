@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..numerics.vectors import groups
+from ..shared.vectors import groups
 
 if TYPE_CHECKING:
     from scipy import sparse

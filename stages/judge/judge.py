@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..numerics.anchors import anchor_count
+from ..shared.anchors import anchor_count
 from .extractor import FeatureTable
 from .inputs import Features
 from .model import Linear, Models, Weights

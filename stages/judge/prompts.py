@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.classes import rivals, wordnet
 from ...data.classes.specs import ClassSpec
-from ..numerics.vectors import unit
+from ..shared.vectors import unit
 from . import PROMPTS
 from .params import PARAMS
 

@@ -18,14 +18,16 @@ from ...pipeline.display.roots import roots_of
 from ...pipeline.files import digest
 from ...pipeline.run import REPORT
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import graphs, verdict
+from .. import verdict
 from ..judge.doubts import DOUBTS
+from ..shared import graphs
 from ..verdict import keywords, manifest
 from ..verdict.classes import UNAUDITED, by_need
 
 _EXAMPLES = 3
 _WARNING_STAGES = (
     "fetch",
+    "list",
     "ingest",
     "classes",
     "encode-captions",

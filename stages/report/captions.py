@@ -9,8 +9,9 @@ import pyarrow as pa
 from ...data.privacy import public
 from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
-from .. import graphs, prototypes
-from ..numerics.vectors import unit
+from .. import prototypes
+from ..shared import graphs
+from ..shared.vectors import unit
 
 _NEIGHBORS = 3
 _CAPTION, _NEIGHBOR_CAPTION = 400, 100

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from ...pipeline import artifacts, tables
 from ...pipeline.stage import Context
-from .. import graphs, prototypes
-from ..numerics.vectors import evenly, groups, sample
+from .. import prototypes
+from ..shared import graphs
+from ..shared.vectors import evenly, groups, sample
 from ..verdict import manifest
 from . import themes
 from .captions import CaptionSupport

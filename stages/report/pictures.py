@@ -10,7 +10,7 @@ from ...pipeline import artifacts, tables
 from ...pipeline.display.pages import thumbnail
 from ...pipeline.shards import run_shards
 from ...pipeline.stage import Context
-from ..numerics.vectors import blocks
+from ..shared.vectors import blocks
 
 
 def thumbnails(context: Context, ids: Collection[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from ...data.captions import plain_text
-from ..numerics.vectors import groups, unit
+from ..shared.vectors import groups, unit
 
 _MOST_GROUPS, _PER_GROUP = 6, 12
 _WORDS = 5

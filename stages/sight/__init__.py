@@ -11,7 +11,7 @@ from ...pipeline import artifacts, tables
 from ...pipeline.encoders.hub import BY_SIGHT, FEEDING, find_model
 from ...pipeline.run import Run
 from ...pipeline.stage import Context, Counts, Job, Stage
-from .. import encoding
+from ..shared import encoding
 from .settings import SightSettings
 from .viewer import Viewer, encoder
 
@@ -52,9 +52,9 @@ def viewer_of(context: Context) -> Viewer:
 
 
 def model_revision(job: Job) -> dict[str, Any]:
-    """Data without image files needs no model, and only `ingest` can tell whether it has them."""
-    settings, ingested = job.settings(SightSettings), job.run.record("ingest")
-    needed = "files" in ingested.counts if ingested else "model" in settings.model_fields_set
+    """Data without image files needs no model, and only `list` can tell whether it has them."""
+    settings, listed = job.settings(SightSettings), job.run.record("list")
+    needed = listed.counts.get("images") if listed else "model" in settings.model_fields_set
     if not (settings.is_on and needed):
         return {}
     try:

@@ -18,7 +18,7 @@ from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import once_per_process
 from ...pipeline.shared_cache import SharedVectors
 from ...pipeline.store import Store
-from .. import encoding
+from ..shared import encoding
 from .settings import SightSettings
 
 if TYPE_CHECKING:

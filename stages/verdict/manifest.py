@@ -8,7 +8,7 @@ from ...data.images.quality import MEASURES
 from ...data.listing.own_columns import named_apart
 from ...pipeline import artifacts, tables
 from ..judge.outcomes import GUESSES, is_kept
-from ..numerics.copies import first_by
+from ..shared.copies import first_by
 
 _IN_EXPORTS = ("label", "file_name", "file_names")
 """Further names that the user's own columns, which follow the manifest's, must keep clear of."""

@@ -16,6 +16,7 @@ import pytest
 from typer.main import get_command
 
 import capro
+from capro.flows import prefect_server
 from capro.flows.cli import app, printing
 from capro.pipeline.display.console import out
 from capro.stages import STAGES
@@ -23,7 +24,7 @@ from capro.stages.verdict.manifest import VERDICTS
 from helpers import BIN, ROOT, background, command, flags, free_port, invoke, listens, manifest, wait_for
 
 
-def test_first_contact_with_the_default_models_and_no_prefect_server(_first_contact, tmp_path):
+def test_first_contact_with_the_default_models_and_no_standing_server(_first_contact, tmp_path):
     run, done = _first_contact
     assert f"capro train --run {run}" in done.stdout and "sailboat" in done.stdout
     ours = (*(stage.name for stage in STAGES), "Warning:", "Reading", "  ")
@@ -39,6 +40,38 @@ def test_first_contact_with_the_default_models_and_no_prefect_server(_first_cont
     stranger = run / "demo/images/tower_crane-0.jpg"
     assert "none of these" in invoke("predict", stranger, "--run", run, "--to", tmp_path / "p.parquet")
     assert list(pd.read_parquet(tmp_path / "p.parquet").columns[:4]) == ["id", "labels", "scores", "known"]
+
+
+def test_by_default_it_is_a_flow_whose_tasks_the_page_shows_behind_a_secret(_first_contact, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(_first_contact[0].parent / "prefect"))
+    with (
+        prefect_server.started(with_page=True) as server,
+        httpx.Client(trust_env=False, timeout=60) as client,
+    ):
+        assert (
+            server.why_not_ready() is None
+            and "<html" in client.get(f"{server.address}/runs", follow_redirects=True).text
+        )
+        assert client.post(f"{server.address}/api/flow_runs/filter").status_code == 401
+        flows, tasks, logs = (
+            client.post(f"{server.address}/api/{kind}/filter", auth=tuple(server.secret.split(":"))).json()
+            for kind in ("flow_runs", "task_runs", "logs")
+        )
+    assert [(flow["name"], flow["state_type"]) for flow in flows] == [("run", "COMPLETED")]
+    assert {(task["name"], task["state_type"]) for task in tasks} == {(x.name, "COMPLETED") for x in STAGES}
+    by_name = {task["name"]: task for task in tasks}
+    assert {edge["id"] for edge in by_name["rerank"]["task_inputs"]["after"]} >= {by_name["neighbors"]["id"]}
+    assert any("It wrote graph.parquet, and counted" in line["message"] for line in logs)
+
+
+def test_a_cleaning_goes_on_if_the_server_cannot_start(homonym_run, tmp_path):
+    broken = {
+        "PREFECT_HOME": str(tmp_path),
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": "sqlite+aiosqlite:////no/such/db",
+    }
+    settings = flags({"runtime.prefect": True, "verdict.keep_above": 0.6})
+    done = command("clean", "--run", homonym_run, *settings, env=os.environ | broken)
+    assert "goes on without Prefect" in done.stderr and "Manifest:" in done.stdout
 
 
 def test_a_standing_server_shows_the_run_and_its_stages_and_runs_a_deployment(run, tmp_path):
@@ -159,7 +192,7 @@ def test_the_trainer_starts_without_prefect_dask_faiss_or_nltk(homonym_run):
     script = (
         "import runpy, sys;"
         "sys.modules.update(dict.fromkeys(['prefect', 'dask', 'distributed', 'faiss', 'nltk']));"
-        "import capro.stages.judge.judge, capro.stages.feedback.select, capro.stages.numerics.anchors;"
+        "import capro.stages.judge.judge, capro.stages.feedback.select, capro.stages.shared.anchors;"
         "runpy.run_module('capro.train', run_name='__main__')"
     )
     subprocess.run(

@@ -104,12 +104,12 @@ def test_a_kept_name_is_no_hash_of_a_url(host, tmp_path):
     assert sorted(file.stem for file in tmp_path.glob("out/data/*/*")) == list("abcd")
 
 
-def test_without_a_prefect_server_a_cleaning_listens_on_no_port(homonym_run, tmp_path):
+def test_without_prefect_a_cleaning_listens_on_no_port(homonym_run, tmp_path):
     script = f"""
 import sys, capro
 # urllib3 binds to ::1 for a moment, to see whether there is IPv6.
 sys.addaudithook(lambda event, given: event == "socket.bind" and given[1][0] != "::1" and print(given))
-assert capro.run_stage("verdict", run={str(homonym_run)!r}, force=True, settings={{"runtime.prefect": True}})
+assert capro.run_stage("verdict", run={str(homonym_run)!r}, force=True, settings={{"runtime.prefect": False}})
 """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     environment["PREFECT_HOME"] = str(tmp_path)

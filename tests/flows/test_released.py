@@ -101,7 +101,7 @@ def test_it_is_shown_asked_exported_and_predicts_without_a_change(released, tmp_
     found = capro.predict(released / "../scrape/val.csv", model=released / "models/default")
     stored = pd.read_parquet(released / "predictions.parquet")
     assert found["labels"].map(list).equals(stored["labels"].map(list))
-    assert found["known"].to_numpy() == pytest.approx(stored["known"].to_numpy(), abs=0.01)
+    assert found["known"].corr(stored["known"], method="spearman") > 0.99  # It is now a probability.
     assert capro.fit(released) == released / "models/default"
     assert contents(released) == before
 

@@ -51,7 +51,7 @@ def test_top_k_touches_nothing_upstream_and_is_remembered(run):
 
 def test_an_edited_caption_reruns_no_graph_and_encodes_one_text(run):
     edit(run / "scrape/scrape.csv", "marsh", "swamp")
-    assert stale(run)["ingest"] == "the data changed"
+    assert stale(run)["list"] == "the data changed"
     assert not {"encode-images", "neighbors", "rerank"} & set(capro.clean(run=run))
     assert counts(run, "encode-captions")["encoded"] == 1
 
@@ -59,7 +59,7 @@ def test_an_edited_caption_reruns_no_graph_and_encodes_one_text(run):
 def test_an_edited_class_reruns_only_what_reads_it(run):
     edit(run / "scrape/classes.csv", "crane.n.05", "crane.n.04")
     assert capro.clean(run=run) == [
-        "fetch",
+        "list",
         "ingest",
         "edits",
         "classes",
@@ -77,7 +77,7 @@ def test_an_edited_class_reruns_only_what_reads_it(run):
 
 def test_only_a_changed_image_and_a_new_one_are_encoded(run):
     put(run / "scrape/images/bird-0.jpg", encoded(picture(0)))
-    assert "bird-0.jpg" in stale(run)["ingest"]
+    assert "bird-0.jpg" in stale(run)["list"]
     put(run / "scrape/new.jpg", encoded(picture(1)))
     edit(run / "scrape/scrape.csv", "\n", "\nnew.jpg,crane,\n")
     capro.clean(run=run)
@@ -114,7 +114,7 @@ def test_a_moved_run_is_fresh_and_one_without_its_data_still_opens(homonym_run, 
     assert stale(moved) == {}
     edit(moved / "run.json", "data.parquet", "gone.parquet")
     edit(moved / "run.json", "data.parquet", "gone.parquet")
-    assert "does not exist" in stale(moved)["ingest"]
+    assert "does not exist" in stale(moved)["list"]
     assert capro.fit(moved, settings={"train.epochs": 1}).exists()
 
 

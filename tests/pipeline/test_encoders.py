@@ -20,7 +20,7 @@ from capro.pipeline.encoders.number_format import fastest_format, keep_first_lay
 from capro.pipeline.encoders.passes import Passes
 from capro.pipeline.encoders.texts import TextEncoder
 from capro.stages.encode_captions import CaptionSettings
-from capro.stages.numerics.vectors import unit
+from capro.stages.shared.vectors import unit
 from helpers import picture, put
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capro.stages.numerics import anchors, copies, graph, index, reciprocal, search
-from capro.stages.numerics.vectors import unit
+from capro.stages.shared import anchors, copies, index, reciprocal, search, smoothing
+from capro.stages.shared.vectors import unit
 
 
 def clustered(count, seed=0, width=12):
@@ -80,7 +80,9 @@ def test_the_smoother_is_the_normalised_symmetric_graph():
     np.put_along_axis(dense, nearest, weights, 1)
     dense = np.maximum(dense, dense.T) + np.eye(30)
     scale = np.diag(dense.sum(axis=1) ** -0.5)
-    np.testing.assert_allclose(graph.smoother(nearest, weights).toarray(), scale @ dense @ scale, atol=1e-6)
+    np.testing.assert_allclose(
+        smoothing.smoother(nearest, weights).toarray(), scale @ dense @ scale, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(

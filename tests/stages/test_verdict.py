@@ -52,7 +52,7 @@ def test_the_switches_find_the_same_sense(homonym_run, settings):
 
 def test_without_faiss_the_neighbours_are_the_same(homonym_run, monkeypatch):
     before = manifest(homonym_run)
-    monkeypatch.setattr("capro.stages.numerics.search.has_faiss", lambda: False)
+    monkeypatch.setattr("capro.stages.shared.search.has_faiss", lambda: False)
     capro.run_stage("neighbors", run=homonym_run, force=True)
     capro.clean(run=homonym_run, until="verdict")
     assert manifest(homonym_run)["verdict"].equals(before["verdict"])

@@ -99,7 +99,7 @@ class Finalizer:
         if confirmed:
             images, classes = np.array(confirmed).T
             given = (
-                answers(np.searchsorted(rows, images))
+                answers(np.array(np.searchsorted(rows, images)))
                 .predict(slice(None))
                 .chosen[np.arange(len(images)), classes]
             )

@@ -57,7 +57,8 @@ def fit(
     is_sure = is_sure if is_sure.sum() >= _FEWEST else is_member
     is_dropped, is_negative = sample.is_dropped[sample.is_asked], sample.is_negative[sample.is_asked]
 
-    spreads, centre = as_given[is_sure, :2].std(0, correction=0), float(as_given[is_sure, 1].median())
+    of_sure, members = as_given.numpy()[is_sure], labels >= 0
+    spreads, centre = of_sure.std(axis=0), float(np.median(of_sure[:, 1]))
     weight = float(spreads[0] / spreads[1]) if spreads[1] > 1e-6 else 0.0  # so that both have an equal say
     novelty.weigh_fit(weight, centre)
     for terms in (as_given, as_strangers):
@@ -70,11 +71,11 @@ def fit(
 
     is_hidden = (labels[:, None] - torch.arange(logits.shape[1])) % _CLASS_FOLDS == 0
     best, runner_up = logits.argmax(1), logits.masked_fill(is_hidden, -1e6).argmax(1)
-    has_siblings = len((labels[is_member] % _CLASS_FOLDS).unique()) > 1
+    has_siblings = len((labels[members] % _CLASS_FOLDS).unique()) > 1
     if has_siblings and share is None:
-        rows = (as_given[is_member, 2:], as_strangers[is_member, 2:])
-        _tell_siblings(novelty, torch.cat(rows), torch.cat([best[is_member], runner_up[is_member]]))
-    known = novelty.probability(as_given, novelty.class_bias[best])
+        rows = (as_given[members, 2:], as_strangers[members, 2:])
+        _tell_siblings(novelty, torch.cat(rows), torch.cat([best[members], runner_up[members]]))
+    known = novelty.probability(as_given, novelty.class_bias[best, None])
     passes = (known >= 0.5).numpy()
     errors = {
         "members_refused": ~passes[is_member],
@@ -83,7 +84,7 @@ def fit(
     }
     if has_siblings:
         errors["siblings_labelled"] = (
-            novelty.probability(as_strangers, novelty.class_bias[runner_up]) >= 0.5
+            novelty.probability(as_strangers, novelty.class_bias[runner_up, None]) >= 0.5
         ).numpy()[is_member]
     figures = {name: float(flags.mean()) for name, flags in errors.items() if len(flags)}
     return known, figures | {f"{name}_of": len(errors[name]) for name in figures}

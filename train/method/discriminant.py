@@ -26,7 +26,7 @@ class Moments(NamedTuple):
     """C."""
     sums: Tensor
     """C x D."""
-    count: Tensor
+    size: Tensor
     """Of all the images, with several labels or none."""
     total: Tensor
     """D."""
@@ -48,8 +48,8 @@ def one_of_several(moments: Moments) -> Linear:
     has_images = moments.counts > 1e-3
     counts = moments.counts.where(has_images, 1)
     means = moments.sums / counts[:, None]
-    covariance = (moments.squares - moments.sums.T @ means) / (moments.count - has_images.sum()).clamp_min(1)
-    precision = _shrunk_inverse(covariance, moments.count)
+    covariance = (moments.squares - moments.sums.T @ means) / (moments.size - has_images.sum()).clamp_min(1)
+    precision = _shrunk_inverse(covariance, moments.size)
     centre = means[has_images].mean(0).nan_to_num()
     weight = (means - centre) @ precision
     # The mean of a few images lies too far out by its own noise, which would count against a rare class.
@@ -59,7 +59,7 @@ def one_of_several(moments: Moments) -> Linear:
 
 def each_against_the_rest(moments: Moments) -> Linear:
     """For several labels an image. Each logit has a mean of 0 and a variance of 1 over the set."""
-    count = moments.count.clamp_min(1)
+    count = moments.size.clamp_min(1)
     centre = moments.total / count
     covariance = moments.squares / count - centre.outer(centre)
     weight = (moments.sums - moments.counts.outer(centre)) @ _shrunk_inverse(covariance, count)

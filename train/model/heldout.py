@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...data.classes.specs import ClassSpec
 from ...data.errors import CaproError, did_you_mean, some
 from ...data.fetching import FetchSettings
 from ...data.images.locations import Location, locations_of
-from ...data.listing import Listing, read_listing
+from ...data.listing import Listing, read_listing, with_downloads
 from ...data.listing.vectors import brought_vectors
 from ...data.readers import Source
 from ...data.readers.scratch import temporary_folder
@@ -61,7 +61,7 @@ class HeldOut:
             urls, folder = pc.unique(listing.rows["url"]).drop_null(), folder or temporary_folder()
             failures = downloads.fetch(urls, folder, fetching or FetchSettings())
             downloads.warn_of(failures, len(urls))
-            listing = listing.with_downloads(folder, failures)
+            listing = replace(listing, rows=with_downloads(listing.rows, folder, failures))
         return cls(source, listing)
 
     def truth(self, classes: Sequence[ClassSpec]) -> sparse.csr_array:

@@ -94,11 +94,12 @@ def _f1(tallies: np.ndarray) -> float:
 
 
 def _accuracies(predictions: Predictions, count: int) -> dict[str, float]:
-    hits, sizes = np.zeros((2, predictions.truth.shape[1])), predictions.truth.sum(axis=0)
+    hits, in_top5, sizes = np.zeros(predictions.truth.shape[1]), 0, predictions.truth.sum(axis=0)
     for truth, found in predictions:
-        hits += [(top(found.scores, k) & truth).sum(axis=0) for k in (1, 5)]
-    by_class = (hits[0, sizes > 0] / sizes[sizes > 0]).mean()
-    return {"top1": hits[0].sum() / count, "top1_by_class": by_class, "top5": min(hits[1].sum() / count, 1)}
+        hits += (top(found.scores, 1) & truth).sum(axis=0)
+        in_top5 += (top(found.scores, 5) & truth).any(axis=1).sum()
+    by_class = (hits[sizes > 0] / sizes[sizes > 0]).mean()
+    return {"top1": hits.sum() / count, "top1_by_class": by_class, "top5": in_top5 / count}
 
 
 def _open_set(predictions: Predictions, in_set: np.ndarray) -> dict[str, float]:

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torch import Tensor
 
-_NOVELTY = ("strangers", "usual", "poles", "pole_offsets", "slope", "zero", "means", "term_weights", "class_bias")
+_NOVELTY = (
+    "strangers",
+    "usual",
+    "poles",
+    "pole_offsets",
+    "slope",
+    "zero",
+    "means",
+    "term_weights",
+    "class_bias",
+)
 _ADDED = ("thresholds", *(f"novelty.{name}" for name in _NOVELTY))
 REMOVED_SETTINGS = ("weight_decay", "dropout", "temperature", "alpha", "mixed_precision", "compile")
 

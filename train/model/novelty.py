@@ -58,21 +58,25 @@ class Novelty(nn.Module):
         self.register_buffer("class_bias", torch.full([classes], 20.0))
 
     def forward(self, v: Tensor, scores: Tensor) -> Tensor:
-        return self.probability(self.terms(v, scores), (_of_best(scores) * self.class_bias).sum(1))
+        return self.probability(self.terms(v, scores), _of_best(scores) @ self.class_bias[:, None])
 
     def probability(self, terms: Tensor, class_bias: Tensor) -> Tensor:
-        is_near = self.slope * (terms[:, :2].sum(1).clamp_min(-1) - self.threshold)
-        return torch.minimum(is_near, (terms[:, 2:] * self.term_weights).sum(1) + class_bias).sigmoid()
+        return self.odds(terms, class_bias).amin(1).sigmoid()
+
+    def odds(self, terms: Tensor, class_bias: Tensor) -> Tensor:
+        """N x 2, from N x 1 biases. All stays a matrix, since OpenCV misreads vectors."""
+        is_near = self.slope * ((terms[:, :1] + terms[:, 1:2]).clamp_min(-1) - self.threshold)
+        return torch.cat([is_near, terms[:, 2:] @ self.term_weights[:, None] + class_bias], 1)
 
     def terms(self, v: Tensor, scores: Tensor, mask: Tensor | float = 0) -> Tensor:
         """The two terms of the first probability, and the three of the second."""
         directions, best = F.normalize((v - self.origin) @ self.whitening), _of_best(scores)
-        excess = ((directions @ self.strangers.T).amax(1) - self.usual).clamp_min(0)
-        near, fit = directions @ self.centres.T, F.linear(v, self.poles, self.pole_offsets)
-        plain = F.normalize(v - self.zero) @ self.means.T
-        confidence = (1 - (1.0001 - scores.amax(1)).log()).log()
-        to_any = (near + mask).amax(1) - _STRANGER_WEIGHT * excess, (fit + mask).amax(1)
-        return torch.stack([*to_any, (plain * best).sum(1), (fit * best).sum(1), confidence], 1)
+        excess = ((directions @ self.strangers.T).amax(1, True) - self.usual).clamp_min(0)
+        fit, plain = F.linear(v, self.poles, self.pole_offsets), F.normalize(v - self.zero) @ self.means.T
+        nearness = (directions @ self.centres.T + mask).amax(1, True) - _STRANGER_WEIGHT * excess
+        to_best = (plain * best).sum(1, True), (fit * best).sum(1, True)
+        confidence = (1 - (1.0001 - scores.amax(1, True)).log()).log()
+        return torch.cat([nearness, (fit + mask).amax(1, True), *to_best, confidence], 1)
 
     def fit(self, v: Tensor, labels: Tensor, zero: Tensor | None = None, texts: Tensor | None = None) -> None:
         """All the images shape the space; those labelled -1 make the strangers.

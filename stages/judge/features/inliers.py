@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit, logit
 from scipy.stats import median_abs_deviation
 
-from ...numerics import anchors
-from ...numerics.vectors import BLOCK, blocks, leave_one_out_cosine, sample, unit
+from ...shared import anchors
+from ...shared.vectors import BLOCK, blocks, leave_one_out_cosine, sample, unit
 from ..inputs import Captions, Features, JudgeInputs
 from ..params import Params
 from .caption import ranks_higher

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from ...numerics.vectors import blocks, sample
+from ...shared.vectors import blocks, sample
 from ..embeddings import embeddings
 from ..inputs import Features, JudgeInputs, Pairs
 from ..params import Params

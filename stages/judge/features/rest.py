@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...numerics.vectors import sample
+from ...shared.vectors import sample
 from ..division import Division
 from ..inputs import Features
 from ..params import Params

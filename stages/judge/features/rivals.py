@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...numerics.vectors import blocks
+from ...shared.vectors import blocks
 from ..inputs import AllBut, Features, Pairs
 from ..params import Params
 

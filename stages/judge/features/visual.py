@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...numerics.vectors import leave_one_out_cosine
+from ...shared.vectors import leave_one_out_cosine
 from ..class_stats import ClassStats
 from ..inputs import Features
 

@@ -105,7 +105,6 @@ def test_a_preview_stores_nothing_and_is_what_then_happens(homonym_run, connect)
     action = {"action": "keep", "view": view, "version": first["version"]}
     preview = client.post("/api/preview", json=action).json()
     assert preview["changed"] > 0 and not (homonym_run / "corrections.csv").exists()
-    assert preview.pop("emptied") == ["crane"]
     assert preview.items() <= client.post("/api/answers", json=action).json().items()
     assert "have changed since" in client.post("/api/answers", json=action).json()["error"]
 

@@ -13,7 +13,7 @@ from capro.stages.judge.division import Division
 from capro.stages.judge.features import inliers, rivals, visual
 from capro.stages.judge.inputs import Pairs
 from capro.stages.judge.params import PARAMS
-from capro.stages.numerics.vectors import leave_one_out_cosine, unit
+from capro.stages.shared.vectors import leave_one_out_cosine, unit
 from planted import plant
 
 

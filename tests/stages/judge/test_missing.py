@@ -12,7 +12,7 @@ import capro
 from capro.stages.judge.features import missing_tags
 from capro.stages.judge.inputs import Captions, JudgeInputs, Pairs
 from capro.stages.judge.params import PARAMS
-from capro.stages.numerics.vectors import unit
+from capro.stages.shared.vectors import unit
 from helpers import clean_vectors, command, manifest, said, vector_rows
 from planted import judged
 

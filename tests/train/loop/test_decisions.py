@@ -13,9 +13,9 @@ import torch
 import capro
 from capro.pipeline.run import Run
 from capro.train.distributed import World
-from capro.train.loop import networks, probing
+from capro.train.loop import networks, solving
 from capro.train.loop.dataset import read_training_set
-from capro.train.loop.encoders import Encoders
+from capro.train.loop.encoders import Encoders, Encoding
 from capro.train.loop.feeds import VectorFeed
 from capro.train.loop.trainer import Trainer
 from capro.train.method import losses
@@ -47,7 +47,7 @@ VARIANTS = [
     {"method": "vanilla"},
     {"noise_policy": "mopro", "use_verdicts": False},
     {"method": "vanilla", "use_verdicts": False},
-    {"mixup": "always", "held_out_share": 0.5},
+    {"mixup": "always"},
     *({"reference": name} for name in ("bootstrap", "smoothing", "scc", "ncr")),
 ]
 
@@ -131,7 +131,7 @@ def test_the_losses_get_what_a_person_decided(answered, variant, contrary, monke
     vectors, (confirmed, dropped) = vectors_of(answered, data), decided_in(answered, data)
 
     def new_trainer():
-        network = networks.frozen(vectors, data, settings)
+        network = networks.frozen(Encoding(None, vectors), data, settings)
         return Trainer(network, data, VectorFeed(vectors), settings, World(torch.device("cpu")))
 
     trainer = new_trainer()
@@ -143,12 +143,12 @@ def test_the_losses_get_what_a_person_decided(answered, variant, contrary, monke
         state, trainer = trainer.state(), new_trainer()
         trainer.restore(state)
 
-    targets = probing.targets_of(trainer.labels)
-    assert targets.values[confirmed].all() and not targets.values[dropped].any()
+    weights = solving.weights_of(trainer.cleaned_labels(), data).toarray()
+    assert weights[confirmed].all() and not weights[dropped].any()
     left_out = data.ids.to_pylist().index(TWELVE[3] if data.labels.multi_label else "bird-1")
-    assert not targets.weights[left_out].any()
+    assert not weights[left_out].any()
     if settings.noise_policy == "mopro":  # Other labels did change.
-        assert not torch.equal(targets.values, probing.targets_of(data.labels).values)
+        assert (weights != solving.weights_of(data.labels, data).toarray()).any()
 
 
 def test_an_image_is_not_moved_to_a_class_that_was_dropped_for_it(homonym_run):
@@ -158,7 +158,7 @@ def test_an_image_is_not_moved_to_a_class_that_was_dropped_for_it(homonym_run):
     decided = data.labels.entries.tolil() * 0
     decided[rows[0], 2] = -1
     labels, vectors = data.labels.held_to(decided.tocsr()), vectors_of(Run.at(homonym_run), data)
-    network = networks.frozen(vectors, data, settings)
+    network = networks.frozen(Encoding(None, vectors), data, settings)
     network.heads.classifier.bias.data[2] = 20
     learner = Trainer(network, data, VectorFeed(vectors), settings, World(torch.device("cpu"))).learner
     cleaned = learner.cleaned(torch.from_numpy(vectors[rows]), *labels.choices(rows), labels.decisions(rows))
@@ -167,10 +167,10 @@ def test_an_image_is_not_moved_to_a_class_that_was_dropped_for_it(homonym_run):
 
 def test_a_teacher_has_no_say_in_it(answered):
     data = training_set(answered, TrainSettings())
-    given, (confirmed, dropped) = probing.targets_of(data.labels), decided_in(answered, data)
-    taught = probing.taught(given, probing.best_probe(vectors_of(answered, data), None, data, given), data)
-    assert (taught.values[confirmed] == 1).all() and not taught.values[dropped].any()
-    assert not torch.equal(taught.values, given.values)
+    given, (confirmed, dropped) = solving.weights_of(data.labels, data), decided_in(answered, data)
+    teacher = solving.Solution(vectors_of(answered, data), None, data, given[:, [1, 2, 0]])
+    taught = solving.taught(given, teacher).toarray()
+    assert (taught[confirmed] == 1).all() and not taught[dropped].any() and (taught != given.toarray()).any()
 
 
 def test_fine_tuning_keeps_it_and_knows_it_by_any_copy(run, contrary):

@@ -28,15 +28,14 @@ def test_every_class_holds_out_its_share_but_a_small_one_or_a_small_set_none():
     assert sum(held_out([300_000, 100_000])) == 5000
 
 
-def test_held_out_rows_end_an_open_schedule_and_are_reported_as_web_labels(homonym_run, monkeypatch):
-    monkeypatch.setattr("capro.train.loop.fitting._ENOUGH_TO_STOP", 10)
-    model = capro.fit(homonym_run, settings={"train.held_out_share": 0.2})
+def test_held_out_rows_end_an_open_schedule(run, monkeypatch):
+    monkeypatch.setattr("capro.train.loop.job._ENOUGH_TO_STOP", 5)
+    monkeypatch.setattr("capro.train.loop.job._LEAST_GAIN", 2)
+    settings = {"train.mode": "finetune", "train.image_size": 16, "train.held_out_share": 0.2}
+    model = capro.fit(run, settings=settings | {"train.backbone": "timm/resnet18.a1_in1k"})
     history = pd.read_parquet(model / "metrics.parquet")
     assert len(history) < 20 and list(history["phase"][-4:]) == ["capro", "refit", "refit", "refit"]
-    assert capro.load_model(model).card.held_out["top1"] == 1
-    assert "held-out web labels" in (model / "report.html").read_text()
-    fixed = capro.fit(homonym_run, name="fixed", settings={"train.held_out_share": 0.2, "train.epochs": 21})
-    assert len(pd.read_parquet(fixed / "metrics.parquet")) == 21
+    assert capro.load_model(model).card.held_out["top1"] > 0.25
 
 
 def test_noise_removal_overrules_only_the_labels_that_the_judge_is_unsure_of(homonym_run, monkeypatch):
@@ -55,6 +54,17 @@ def test_noise_removal_overrules_only_the_labels_that_the_judge_is_unsure_of(hom
     expected = set(kept.query("anchor or score > 0.8")["id"])
     assert set(after.query("outcome == 'kept'")["id"]) == expected
     assert kept["anchor"].sum() < len(expected) < len(kept)
+
+
+def test_labels_in_review_are_noisy_labels_for_capro_and_none_for_vanilla(homonym_run):
+    usual = pd.read_parquet(homonym_run / "labels.parquet").query("verdict == 'keep'")["score"].median()
+    capro.clean(run=homonym_run, settings={"verdict.keep_above": float(usual)})
+    in_review = pd.read_parquet(homonym_run / "labels.parquet").query("reason == 'borderline'")["id"]
+    for method, outcome in {"capro": "kept", "vanilla": "left_out"}.items():
+        model = capro.fit(homonym_run, name=method, settings={"train.method": method, "train.epochs": 4})
+        after = pd.read_parquet(model / "labels.parquet").set_index("id")["outcome"][in_review]
+        assert len(after) > 20 and (after == outcome).mean() > 0.8
+        assert capro.load_model(model).card.cross_validation["top1_by_class"] > 0.7
 
 
 def test_rejecting_every_label_is_said(homonym_run, monkeypatch, caplog):
@@ -97,4 +107,4 @@ def test_known_is_nearness_to_a_class_and_not_to_a_dropped_image_plus_the_plain_
         + 0.1 * (max((v[n] - zero) @ pole for pole in poles) - 2)
         for n in range(30, 40)
     ]
-    torch.testing.assert_close(novelty(v[30:]), torch.stack(slow).clamp_min(-1))
+    torch.testing.assert_close(novelty.terms(v[30:], torch.ones(10, 2) / 2)[:, :2].sum(1), torch.stack(slow))

@@ -44,9 +44,7 @@ def test_a_model_knows_its_classes_and_says_none_of_these(homonym_run, tmp_path)
     assert predictions["labels"][60:].map(len).mean() < 0.2
     assert predictions["scores"].map(sum).to_numpy() == pytest.approx(1, abs=1e-5)
     history = pd.read_parquet(model / "metrics.parquet")
-    assert (
-        list(history["phase"].unique()) == ["vanilla", "capro", "refit"] and history["val_top1"].iloc[-1] == 1
-    )
+    assert list(history["phase"].unique()) == ["vanilla", "capro"] and history["val_top1"].iloc[-1] == 1
     outcome = pd.read_parquet(model / "labels.parquet").set_index("id")["outcome"]
     assert set(outcome[outcome.index.str.startswith("machine")]) == {"left_out"}
     assert "human labels of the validation set" in (model / "report.html").read_text()
@@ -84,7 +82,6 @@ def test_every_ablation_is_a_setting_that_changes_the_model(request, fixture):
         {},
         *({"train.reference": name} for name in ("bootstrap", "smoothing", "scc", "ncr", "none")),
         {"train.mixup": "always"},
-        {"train.mixup": "refit"},
         {"train.prototype_update_every": 0},
     ]
     for number, variant in enumerate(variants):
@@ -94,9 +91,7 @@ def test_every_ablation_is_a_setting_that_changes_the_model(request, fixture):
     assert len(seen) == len(variants)
 
 
-@pytest.mark.parametrize(
-    "settings", [{"train.epochs": 5, "train.refit_epochs": 2}, TINY], ids=["frozen", "finetune"]
-)
+@pytest.mark.parametrize("settings", [{"train.epochs": 5}, TINY], ids=["frozen", "finetune"])
 def test_a_run_stopped_after_every_epoch_ends_like_an_unbroken_one(run, monkeypatch, settings):
     unbroken, real = capro.fit(run, name="unbroken", settings=settings), Trainer.run_epoch
 
@@ -209,9 +204,7 @@ def test_fine_tuning_reads_images_inside_parquet_with_workers(run, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    "settings", [{}, TINY, TINY | {"train.compile": True}], ids=["frozen", "finetune", "compiled"]
-)
+@pytest.mark.parametrize("settings", [{}, TINY], ids=["frozen", "finetune"])
 def test_training_on_a_gpu(run, settings):
     model = capro.fit(run, settings=settings | {"runtime.device": "cuda"})
     on_gpu, on_cpu = (

@@ -1,46 +1,87 @@
-"""The probe, its calibration and its thresholds, against slow and obvious versions."""
+"""The last phase, its calibration and its thresholds, against slow and obvious versions."""
+
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
-from capro.train.loop.calibration import best_thresholds, sharpness
-from capro.train.loop.dataset import folds_of
+from capro.data.classes.specs import ClassSpec
+from capro.train.loop import accuracy
+from capro.train.loop.calibration import best_thresholds
+from capro.train.loop.dataset import TrainingSet, folds_of
 from capro.train.loop.labels import Labels
-from capro.train.loop.strangers import threshold_for
-from capro.train.method.probe import Linear, Probe, Targets
+from capro.train.loop.open_set import threshold_for
+from capro.train.loop.solving import Solution
+from capro.train.method.discriminant import Moments, one_of_several
 from capro.train.model.metrics import interval
 from capro.train.settings import TrainSettings, make_plan
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(90) % 3
 V = torch.tensor(RANDOM.normal(size=(3, 16))[LABELS] + 2 * RANDOM.normal(size=(90, 16))).float()
-TARGETS = Targets(torch.eye(3)[LABELS], torch.ones(90, 1))
-BLANK = Linear(torch.zeros(3, 16), torch.zeros(3))
 
 
-def test_the_probe_is_a_logistic_regression():
-    features = np.column_stack([V / 4, np.ones(90)])
-    slow = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(features, LABELS)
-    found = Probe(V, BLANK, False).fit(TARGETS, 10)(V).softmax(1)
-    np.testing.assert_allclose(found, slow.predict_proba(features), atol=2e-3)
+def data_of(label):
+    count, classes = len(label), [ClassSpec(str(n)) for n in range(label.max() + 1)]
+    labels = Labels.of_pairs(np.arange(count), label, np.ones(count), (count, len(classes)), False)
+    ids, folds = pa.chunked_array([list(map(str, range(count)))]), folds_of(labels, np.zeros((0, 2), int))
+    return TrainingSet(ids, None, classes, labels, None, None, True, labels.entries > 0, folds, labels)
 
 
-def test_with_little_freedom_it_stays_at_its_start():
-    start = Linear(torch.tensor(RANDOM.normal(size=(3, 16))).float(), torch.ones(3))
-    torch.testing.assert_close(Probe(V, start, False).fit(TARGETS, 1e-6)(V), start(V), atol=1e-2, rtol=0)
+def test_the_logits_are_those_of_gaussians_with_one_shrunk_covariance():
+    v = V.numpy().astype(float)
+    means = np.stack([v[label == LABELS].mean(axis=0) for label in range(3)])
+    covariance = (v - means[LABELS]).T @ (v - means[LABELS]) / 87
+    precision = np.linalg.inv(covariance + np.trace(covariance) / 16 * (1 + 16 / 90) * np.eye(16))
+    slow = torch.tensor([[-(x - mean) @ precision @ (x - mean) / 2 for mean in means] for x in v]).float()
+    halves = (
+        Moments.of(V[part], torch.eye(3)[LABELS[part]], torch.ones(45)) for part in np.split(np.arange(90), 2)
+    )
+    torch.testing.assert_close(
+        one_of_several(Moments.plus(*halves))(V).softmax(1), slow.softmax(1), atol=1e-4, rtol=0
+    )
 
 
 def test_a_fold_never_sees_its_own_labels():
-    folds, probe = np.arange(90) % 5, Probe(V, BLANK, False)
-    spoilt = TARGETS._replace(
-        values=TARGETS.values.where(torch.tensor(folds != 0)[:, None], TARGETS.values.roll(1, 1))
+    data = data_of(LABELS)
+    spoilt = data_of(np.where(data.folds == 0, (LABELS + 1) % 3, LABELS)).labels
+    one, other = (
+        Solution(V.numpy(), None, data, labels.entries).out_of_fold(np.arange(90)).argmax(1)
+        for labels in (data.labels, spoilt)
     )
-    one, other = (probe.out_of_fold(targets, 10, folds) for targets in (TARGETS, spoilt))
-    assert torch.equal(one[folds == 0], other[folds == 0]) and not torch.allclose(one, other)
+    assert torch.equal(one[data.folds == 0], other[data.folds == 0]) and not torch.equal(one, other)
+
+
+def test_rare_classes_do_as_well_beside_200_000_rows_as_beside_2_000():
+    centres = np.random.default_rng(1).normal(size=(8, 48)).astype(np.float32)
+
+    def drawn(label, seed):
+        return centres[label] + 1.2 * np.random.default_rng(seed).standard_normal(
+            (len(label), 48), np.float32
+        )
+
+    def recall_of_the_rare(size):
+        label, test = np.repeat(np.arange(8), [2] * 4 + [size // 4] * 4), np.arange(800) % 4
+        data = data_of(label)
+        solution = Solution(drawn(label, 2), None, data, data.labels.entries)
+        return (
+            solution.classifier(solution.standardise(torch.tensor(drawn(test, 3)))).argmax(1).numpy() == test
+        ).mean()
+
+    assert recall_of_the_rare(200_000) >= recall_of_the_rare(2000) - 0.05 >= 0.7
+
+
+def test_the_stated_accuracy_counts_a_sample_for_its_class_and_names_what_it_cannot_measure():
+    data = data_of(np.repeat([0, 1, 2], [900, 99, 1]))
+    rows = np.r_[0:10, 900:910, 999]
+    figures, unmeasured = accuracy.estimated(data, rows, np.zeros(len(rows), int))
+    assert (round(figures["top1"], 9), figures["top1_by_class"], unmeasured) == (0.9, 0.5, ["2"])
+    doubted, _ = accuracy.estimated(replace(data, chances=0.9 * data.chances), rows, np.zeros(len(rows), int))
+    assert doubted["top1"] == pytest.approx(0.9) and doubted["top1_high"] > figures["top1_high"]
 
 
 def test_twins_share_a_fold_and_each_class_is_in_all():
@@ -48,13 +89,6 @@ def test_twins_share_a_fold_and_each_class_is_in_all():
     folds = folds_of(labels, np.array([[0, 7], [7, 50], [3, 4]]))
     assert folds[0] == folds[7] == folds[50] and folds[3] == folds[4]
     assert all(set(folds[label == LABELS]) == set(range(5)) for label in range(3))
-
-
-def test_temperature_scaling_recovers_a_planted_factor():
-    torch.manual_seed(0)
-    logits = 3 * torch.randn(20_000, 4)
-    labels = torch.distributions.Categorical(logits=0.5 * logits).sample()
-    assert sharpness(logits, labels) == pytest.approx(0.5, abs=0.02)
 
 
 def test_each_threshold_has_the_best_f1_and_a_rare_class_keeps_a_half():

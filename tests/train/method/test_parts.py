@@ -121,7 +121,9 @@ def test_multi_label_choices_masks_and_weights():
     ("epochs", "lengths"), [(1, [1, 0, 0]), (2, [1, 1, 0]), (6, [1, 4, 1]), (30, [2, 25, 3])]
 )
 def test_the_phases_share_the_epochs(epochs, lengths):
-    phases = [epoch.phase for epoch in make_plan(TrainSettings(epochs=epochs), 1000, 10).epochs]
+    phases = [
+        epoch.phase for epoch in make_plan(TrainSettings(mode="finetune", epochs=epochs), 1000, 10).epochs
+    ]
     assert [phases.count(name) for name in ("vanilla", "capro", "refit")] == lengths
 
 

@@ -35,7 +35,9 @@ def test_open_set_metrics():
     truth, scores = [[1, 0], [0, 1], [0, 1], [0, 0]], [[0.9, 0.1], [0.6, 0.4], [0.2, 0.8], [0.7, 0.3]]
     found = measure(truth, scores, False, known=[0.9, 0.8, 0.2, 0.3], batch=3)
     # Precisions 1/2, 0, 1/2 and recalls 1, 0, 1.
-    assert found == approx({"top1": 2 / 3, "top5": 1, "open_auroc": 2 / 3, "open_c_f1": 4 / 9})
+    assert found == approx(
+        {"top1": 2 / 3, "top1_by_class": 3 / 4, "top5": 1, "open_auroc": 2 / 3, "open_c_f1": 4 / 9}
+    )
 
 
 def test_multi_label_metrics():

@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from ..data.classes import wordnet
-from ..data.classes.draft import Pictured, Seen
-from ..data.classes.wordnet import Sense
-from ..data.errors import CaproError
-from ..data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
-from ..pipeline.run import Run
-from ..pipeline.stage import Job
-from .judge.params import PARAMS
-from .numerics.vectors import evenly
-from .sight.settings import SightSettings
-from .sight.viewer import Viewer
+from ...data.classes import wordnet
+from ...data.classes.draft import Pictured, Seen
+from ...data.classes.wordnet import Sense
+from ...data.errors import CaproError
+from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
+from ...pipeline.run import Run
+from ...pipeline.stage import Job
+from ..judge.params import PARAMS
+from ..shared.vectors import evenly
+from ..sight.settings import SightSettings
+from ..sight.viewer import Viewer
 
 _MOST_IMAGES, _MOST_OF_A_CLASS, _FEWEST_OF_A_CLASS = 2000, 16, 4
 
@@ -31,7 +31,7 @@ def shown(job: Job, rows: pa.Table, members: Mapping[str, np.ndarray]) -> Pictur
 
     It leaves out a name whose pictures were not looked at.
     """
-    from .judge.prompts import THINGS
+    from ..judge.prompts import THINGS
 
     settings = job.settings(SightSettings)
     pictures = _sample(rows, members) if settings.is_on and members else {}

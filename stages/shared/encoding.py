@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..data.images.locations import BadImage, Location, content_hash
-from ..data.listing.vectors import brought_vectors
-from ..pipeline import artifacts, matrices
-from ..pipeline.stage import Context, Job
-from ..pipeline.store import Store
-from ..pipeline.tables import Table
-from .numerics.vectors import BLOCK, blocks
+from ...data.images.locations import BadImage, Location, content_hash
+from ...data.listing.vectors import brought_vectors
+from ...pipeline import artifacts, matrices
+from ...pipeline.stage import Context, Job
+from ...pipeline.store import Store
+from ...pipeline.tables import Table
 from .sources import data_sources
+from .vectors import BLOCK, blocks
 
 KEYED = pa.schema([("key", pa.string()), ("vector", artifacts.FLOATS)])
 

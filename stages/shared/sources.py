@@ -1,12 +1,12 @@
 """A job's data and validation set, as the readers take them."""
 
-from ..data import storage
-from ..data.classes.specs import known_labels
-from ..data.readers import Source
-from ..data.settings import DataSettings
-from ..pipeline import tables
-from ..pipeline.display.activity import working
-from ..pipeline.stage import Job
+from ...data import storage
+from ...data.classes.specs import known_labels
+from ...data.readers import Source
+from ...data.settings import DataSettings
+from ...pipeline import tables
+from ...pipeline.display.activity import working
+from ...pipeline.stage import Job
 
 
 def data_sources(job: Job) -> list[Source]:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.batching import batched
-from ..pipeline import artifacts, tables
-from ..pipeline.stage import Context
-from ..pipeline.threads import side_by_side
+from ...data.batching import batched
+from ...pipeline import artifacts, tables
+from ...pipeline.stage import Context
+from ...pipeline.threads import side_by_side
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -44,12 +44,12 @@ def edges(
 
 
 def smoother(context: Context, name: GraphName, ids: pa.ChunkedArray) -> "sparse.csr_array":
-    from .numerics import graph
+    from . import smoothing
 
     if name == "reranked":
-        return graph.smoother(*edges(context, tables.GRAPH, ids))
+        return smoothing.smoother(*edges(context, tables.GRAPH, ids))
     if name == "none":
-        return graph.smoother(np.empty((len(ids), 0), np.int32), np.empty((len(ids), 0), np.float32))
+        return smoothing.smoother(np.empty((len(ids), 0), np.int32), np.empty((len(ids), 0), np.float32))
     k = len(next(context.read_parts(tables.GRAPH))["weights"][0])  # as many as reranking keeps
     nearest, cosine = edges(context, tables.NEIGHBORS, ids, k)
-    return graph.smoother(nearest, np.maximum(cosine, 0))
+    return smoothing.smoother(nearest, np.maximum(cosine, 0))

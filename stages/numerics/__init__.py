@@ -1,1 +1,0 @@
-"""The mathematics of cleaning: plain functions on arrays, with no I/O."""
