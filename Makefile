@@ -13,6 +13,7 @@ DATA =
 MORE =
 CLASSES =
 VAL =
+TRUSTED =
 CORRECTIONS =
 CONFIG =
 SET =
@@ -20,7 +21,7 @@ NAME =
 PORT =
 FORCE =
 ARGS =
-unexport RUN DATA MORE CLASSES VAL CORRECTIONS CONFIG SET NAME PORT
+unexport RUN DATA MORE CLASSES VAL TRUSTED CORRECTIONS CONFIG SET NAME PORT
 
 quote = '$(subst ','\'',$(1))'
 flag = $(if $(value $(2)),$(1) $(call quote,$(value $(2))))
@@ -28,7 +29,7 @@ PLACES = $(call flag,,DATA) $(foreach place,$(value MORE),$(call quote,$(place))
 COMMON = $(call flag,--run,RUN) $(call flag,--config,CONFIG) $(foreach s,$(value SET),--set $(call quote,$(s)))
 TOGETHER = -n 3 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
-BENCHMARKS = $(addprefix bench-,quality classifiers tags doubts ablation finetune corrections inputs languages hard words speed scale)
+BENCHMARKS = $(addprefix bench-,quality classifiers tags doubts ablation finetune corrections inputs languages hard words upkeep speed scale)
 
 .PHONY: help setup clean-data review ui train stage test lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
 .NOTPARALLEL:
@@ -51,9 +52,9 @@ $(TOOLS): $(READY)
 	@$(INSTALL) $(VENV) -e ".[$(FAISS),dev]"
 	@touch $@
 
-clean-data: $(READY) ## Clean a scrape: [DATA= MORE= CLASSES= VAL= CORRECTIONS= RUN= CONFIG= SET=]; no DATA: a demo set
+clean-data: $(READY) ## Clean a scrape: [DATA= MORE= CLASSES= VAL= TRUSTED= CORRECTIONS= RUN= CONFIG= SET=]; no DATA: a demo set
 	@$(BIN)/capro clean $(PLACES) $(call flag,--classes,CLASSES) $(call flag,--val,VAL) \
-		$(call flag,--corrections,CORRECTIONS) $(COMMON)
+		$(call flag,--trusted,TRUSTED) $(call flag,--corrections,CORRECTIONS) $(COMMON)
 
 review: $(READY) ## See, fix and audit the cleaned run in a browser: [RUN= PORT=]
 	@$(BIN)/capro review $(call flag,--run,RUN) $(call flag,--port,PORT)
@@ -117,6 +118,7 @@ fit-judge: $(READY) ## Learn the judge's weights, and measure each set with weig
 bench-languages: ## Measure a cleaning of German captions
 bench-hard: ## Measure `unlike` for a medium, several scrapes in one run, a broad class, and judging one class again
 bench-words: ## Measure what an `unlike` and a definition do: [ARGS=]
+bench-upkeep: ## Measure merges, splits, suggestions and trusted photos
 bench-quality: ## Measure the cleaning beside cleanlab: [ARGS=]
 bench-classifiers: ## Measure each way to train, the stated accuracy, and strangers: [ARGS=]
 bench-tags: ## Measure the labels that are added to tagged photos

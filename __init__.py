@@ -12,6 +12,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this w
 from .data.errors import CaproError
 from .flows.api import (
     clean,
+    compare,
     evaluate,
     export,
     export_model,
@@ -30,9 +31,13 @@ from .flows.review_api import (
     describe,
     estimate,
     export_classes,
+    merge,
     questions,
     redo,
+    rename,
     review,
+    split,
+    suggestions,
     undo,
 )
 
@@ -44,6 +49,7 @@ __all__ = [
     "Classifier",
     "audit",
     "clean",
+    "compare",
     "correct",
     "describe",
     "estimate",
@@ -54,14 +60,18 @@ __all__ = [
     "fit",
     "inspect",
     "load_model",
+    "merge",
     "predict",
     "questions",
     "redo",
+    "rename",
     "review",
     "run_stage",
     "senses",
     "show",
+    "split",
     "status",
+    "suggestions",
     "undo",
 ]
 

@@ -94,9 +94,12 @@ def report_sentences(data: Path, work: Path) -> None:
             benchmark.clean("-told", benchmark.left_out, classes=table),
         )
         scores = (benchmark.score(run / "manifest.parquet") for run in runs)
-        found.append([[x["precision"], x["recall"]] for x in scores])
+        kept = (pd.read_parquet(run / "labels.parquet").query("verdict in @KEPT") for run in runs)
+        found.append(
+            [[x["precision"], x["recall"], y["score"].mean()] for x, y in zip(scores, kept, strict=True)]
+        )
     rows = zip(("as they are", "with a sentence a class"), *np.mean(found, axis=0).T, strict=True)
-    print_table(["the raw scrapes", "precision", "recall"], rows, "sentences")
+    print_table(["the raw scrapes", "precision", "recall", "it expected"], rows, "sentences")
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ..train.model.classifier import Classifier
     from ..train.model.heldout import HeldOut
     from ..train.model.prediction import Evaluation
+    from .comparing import Comparison
     from .inspection import Inspection
 
 Settings = Mapping[str, Any]
@@ -36,6 +37,7 @@ def clean(
     run: PathLike,
     classes: Given | None = None,
     val: Given | None = None,
+    trusted: Given | None = None,
     corrections: Given | None = None,
     until: str | None = None,
     config: PathLike | None = None,
@@ -50,6 +52,7 @@ def clean(
         as_side_file(classes, "classes", run),
         as_side_file(val, "val", run),
         corrections,
+        trusted=as_side_file(trusted, "trusted", run),
         target=until,
         config=config,
         settings=settings,
@@ -218,6 +221,46 @@ def evaluation(
 
     folder = ModelFolder(Path(model).expanduser())
     return prediction.evaluate(folder, *_trial(data, model, config, settings), include_seen)
+
+
+def compare(
+    a: PathLike,
+    b: PathLike,
+    data: Given | None = None,
+    *,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> "pd.DataFrame":
+    """Of two runs, the verdicts that differ. Of two models, their figures by class."""
+    import pandas as pd
+
+    found = comparison(a, b, data, config, settings)
+    return found if isinstance(found, pd.DataFrame) else found.by_class()
+
+
+def comparison(
+    a: PathLike, b: PathLike, data: Given | None, config: PathLike | None, settings: Settings | None
+) -> "pd.DataFrame | Comparison":
+    """The command's `compare`."""
+    from ..pipeline.run import Run
+    from . import comparing
+    from .config import opened, remembered_pipeline
+
+    folders = [Path(folder).expanduser() for folder in (a, b)]
+    if not any(are_runs := [Run.at(folder).exists() for folder in folders]):
+        if data is None:
+            return comparing.out_of_fold(folders)
+        return comparing.on_data(folders, *_trial(data, b, config, settings)[1:])
+    if not all(are_runs) or data is not None:
+        raise CaproError(
+            "Give two runs, or two models and perhaps labelled data. A model lies in RUN/models."
+        )
+    from ..pipeline import tables
+
+    runs = [opened(folder, config, settings) for folder in folders]
+    for run in runs:
+        remembered_pipeline(run).require([tables.LABELS], by_inputs=False)
+    return comparing.of_runs(*runs)
 
 
 def export(

@@ -50,6 +50,7 @@ def update(
     val: Path | None = None,
     corrections: Given | None = None,
     *,
+    trusted: Path | None = None,
     target: str | None,
     force: bool = False,
     config: str | Path | None,
@@ -58,12 +59,12 @@ def update(
     """Run what is stale on the way to `target`, and return the names of the stages that ran."""
     run, given = Run.at(folder), choose(config, settings)
     check_names(given, SECTIONS)
-    check_destination(run, [*places, *filter(None, (classes, val))])
+    check_destination(run, [*places, *filter(None, (classes, val, trusted))])
     run = usable(run)
     with run.lock(), ExitStack() as stack, ExitStack() as checking:
         checking.enter_context(activity.working("checking the inputs"))
         chosen = remembered_with(run, given)
-        job = job_for(run, choose_inputs(run, places, classes, val), chosen)
+        job = job_for(run, choose_inputs(run, places, classes, val, trusted), chosen)
         job.settings(VerdictSettings).check()
         sources.refresh(job)
         refuse_idle_choices(job.sections, given)

@@ -22,7 +22,7 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.settings import Chosen, build, check_names, choose, merge, refuse_idle
 from ..pipeline.stage import Job
 from ..stages import STAGES
-from ..stages.feedback import ties, tracking
+from ..stages.feedback import regroupings, ties, tracking
 from ..stages.feedback.session import Session
 from ..train.settings import TrainSettings
 from . import migration, notices
@@ -40,7 +40,14 @@ def sections(chosen: Chosen) -> dict[str, Section]:
 
 
 def job_for(run: Run, inputs: Inputs, chosen: Chosen) -> Job:
-    return Job(run, inputs, sections(chosen), partial(ties.answered_rows, run), tracking.check_classes)
+    return Job(
+        run,
+        inputs,
+        sections(chosen),
+        partial(ties.answered_rows, run),
+        regroupings.standing,
+        tracking.check_classes,
+    )
 
 
 def remembered_pipeline(run: Run) -> Pipeline:
@@ -114,7 +121,9 @@ def remembered_with(run: Run, given: Chosen) -> Chosen:
     return merge(remembered, given)
 
 
-def choose_inputs(run: Run, places: Sequence[Path], classes: Path | None, val: Path | None) -> Inputs:
+def choose_inputs(
+    run: Run, places: Sequence[Path], classes: Path | None, val: Path | None, trusted: Path | None
+) -> Inputs:
     """What is not given is remembered, unless it came with the demo set and that is now replaced."""
     data = places[0] if places else None
     if run.exists() and not (data and run.inputs().data.is_relative_to(run.demo)):
@@ -122,7 +131,7 @@ def choose_inputs(run: Run, places: Sequence[Path], classes: Path | None, val: P
         inputs = run.inputs()
     elif data:
         inputs = Inputs(data)
-    elif classes or val:
+    elif classes or val or trusted:
         raise CaproError(f"{run.path} is a new run, so it needs DATA as well. Only the demo takes no files.")
     else:
         from ..data import demo
@@ -133,6 +142,7 @@ def choose_inputs(run: Run, places: Sequence[Path], classes: Path | None, val: P
         None if classes == NONE else classes or inputs.classes,
         None if val == NONE else val or inputs.val,
         tuple(places[1:]) if places else inputs.more,
+        None if trusted == NONE else trusted or inputs.trusted,
     )
 
 

@@ -14,13 +14,21 @@ def clean(
     data: str | list[str] | None = None,
     classes: str | None = None,
     val: str | None = None,
+    trusted: str | None = None,
     corrections: str | None = None,
     config: str | None = None,
     settings: dict[str, Any] | None = None,
 ) -> list[str]:
     """Clean a scrape into a run folder. Each stale stage is a task."""
     ran = capro.clean(
-        data, run=run, classes=classes, val=val, corrections=corrections, config=config, settings=settings
+        data,
+        run=run,
+        classes=classes,
+        val=val,
+        trusted=trusted,
+        corrections=corrections,
+        config=config,
+        settings=settings,
     )
     show_classes(Path(run).expanduser())
     return ran

@@ -4,7 +4,7 @@ As in `api`, imports stand inside the functions.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from .given import Given, PathLike
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..pipeline.run import Run
     from ..stages.feedback.audit import Of
     from ..stages.feedback.changes import Effect
     from ..stages.feedback.session import Session
@@ -27,7 +28,17 @@ def questions(
 ) -> "pd.DataFrame":
     """The `id` and `label` of the `n` images whose answers would teach most."""
     session = judged_session(run, config, settings)
-    return session.questions(n, session.run.read).to_pandas()
+    return _pictured(session.questions(n, session.run.read).to_pandas(), session.run)
+
+
+def suggestions(
+    run: PathLike, *, config: PathLike | None = None, settings: Settings | None = None
+) -> "pd.DataFrame":
+    """Labels that seem wrong, the surest first: `id`, `label`, `suggested`, `score` and `action`."""
+    from . import suggesting
+
+    with (session := judged_session(run, config, settings)).settled():
+        return _pictured(suggesting.suggestions(session.run), session.run)
 
 
 def correct(
@@ -58,6 +69,52 @@ def describe(
     """Change what a class means, and return each verdict that changed. A `name` of None means all."""
     session = judged_session(run, config, settings)
     return _changes(session.describe(session.edits(name, definition, unlike, medium)))
+
+
+def rename(
+    run: PathLike, name: str, to: str, *, config: PathLike | None = None, settings: Settings | None = None
+) -> "pd.DataFrame":
+    """Give a class another name, and return each verdict that changed."""
+    return _changes(regroup(judged_session(run, config, settings), [name], {to: None}))
+
+
+def merge(
+    run: PathLike,
+    names: Sequence[str],
+    into: str,
+    *,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> "pd.DataFrame":
+    """Make one class of several, and return each verdict that changed."""
+    if isinstance(names, str) or len(names) < 2:
+        raise CaproError("A merge needs a list of at least two classes.")
+    return _changes(regroup(judged_session(run, config, settings), names, {into: None}))
+
+
+def split(
+    run: PathLike,
+    name: str,
+    into: Mapping[str, str],
+    *,
+    config: PathLike | None = None,
+    settings: Settings | None = None,
+) -> "pd.DataFrame":
+    """Divide a class among new ones, each with its definition, and return each verdict that changed."""
+    if not isinstance(into, Mapping) or len(into) < 2:
+        raise CaproError("A split needs at least two new classes, each with its definition.")
+    return _changes(regroup(judged_session(run, config, settings), [name], into))
+
+
+def regroup(session: "Session", sources: Sequence[str], targets: Mapping[str, str | None]) -> "Effect":
+    from ..stages.feedback import regroupings
+
+    given = regroupings.checked(session.run, sources, targets)
+    if len(targets) > 1:
+        session.labels_described(
+            given
+        )  # It fails, before anything is stored, if nothing can sort the images.
+    return session.describe(given)
 
 
 def export_classes(
@@ -98,19 +155,24 @@ def audit(
     of: "Of" = "kept",
     *,
     extend: bool = False,
+    new: bool = False,
     config: PathLike | None = None,
     settings: Settings | None = None,
 ) -> "pd.DataFrame":
     """The `id` and `label` of a random sample of the kept or the dropped labels, which the run remembers.
 
     Without a seed it is the open sample, or else a fresh one. `extend` makes the latest one longer.
+    With `new` it is of the labels that came since the last audit, and tops that up.
     """
     import pandas as pd
 
     from .config import opened, session_on
 
-    drawn = session_on(opened(run, config, settings)).audit(n, seed, of, extend)
-    return pd.DataFrame(drawn.sample if seed is None else drawn.sample[:n], columns=["id", "label"])
+    session = session_on(opened(run, config, settings))
+    sample = session.audit(n, seed, of, extend, new).sample
+    return _pictured(
+        pd.DataFrame(sample if seed is None else sample[:n], columns=["id", "label"]), session.run
+    )
 
 
 def estimate(
@@ -145,6 +207,12 @@ def judged_session(run: PathLike, config: PathLike | None, settings: Settings | 
     session = session_on(opened(run, config, settings, uses=["data.encoding"]))
     session.require_judge()
     return session
+
+
+def _pictured(rows: "pd.DataFrame", run: "Run") -> "pd.DataFrame":
+    from .pictured import Pictured
+
+    return Pictured.of(rows, run)
 
 
 def _changes(effect: "Effect") -> "pd.DataFrame":

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .run import Run
 
 DATA, CLASSES, VALIDATION = "the data", "the classes table", "the validation set"
+TRUSTED = f"{DATA} that is trusted"
 _IMAGES_COMPARED = 20
 
 
@@ -28,20 +29,22 @@ class Inputs:
     val: Path | None = None
     more: tuple[Path, ...] = ()
     """Further places with data."""
+    trusted: Path | None = None
+    """A place whose labels the user vouches for."""
 
     @classmethod
     def of_names(cls, paths: Mapping[str, Path]) -> "Inputs":
-        data, *more = (path for name, path in paths.items() if name.startswith(DATA))
-        return cls(data, paths.get(CLASSES), paths.get(VALIDATION), tuple(more))
+        data, *more = (path for name, path in paths.items() if name.startswith(DATA) and name != TRUSTED)
+        return cls(data, paths.get(CLASSES), paths.get(VALIDATION), tuple(more), paths.get(TRUSTED))
 
     @property
     def places(self) -> list[Path]:
-        return [self.data, *self.more]
+        return [self.data, *self.more, *filter(None, [self.trusted])]
 
     def by_name(self) -> dict[str, Path | None]:
         """Each under a phrase for `capro status`."""
         more = {f"{DATA} of place {number}": place for number, place in enumerate(self.more, 2)}
-        return {DATA: self.data, **more, CLASSES: self.classes, VALIDATION: self.val}
+        return {DATA: self.data, **more, TRUSTED: self.trusted, CLASSES: self.classes, VALIDATION: self.val}
 
 
 @dataclass

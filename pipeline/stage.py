@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from ..data.classes.regrouping import Regrouping
 from ..data.settings import Section
 from . import artifacts, matrices, tables
 from .inputs import Inputs
@@ -28,6 +29,8 @@ class Job:
     sections: Mapping[str, Section]
     answered: Callable[[], pa.Table] = tables.ANSWERED.empty_table
     """The rows that a person has answered for. `ingest` opens them, whatever their labels."""
+    regroupings: Callable[[Run], list[Regrouping]] = lambda run: []
+    """The renamings, merges and splits that a person has made."""
     check_classes: Callable[["Job", pa.Table, pa.Table], None] = lambda job, classes, rows: None
     """It refuses new classes and rows in which the classes of a person's answers cannot be found."""
 

@@ -36,10 +36,11 @@ _TEXT, _NUMBER, _COUNT, _FLAG = pa.string(), pa.float32(), pa.int64(), pa.bool_(
 _PAIR = {"id": _TEXT, "label": _TEXT}
 
 LISTED_VALIDATION = Table("list", "validation", listing.SCHEMA)
+_LABELLED = pa.schema({"labels": STRINGS, "keywords": STRINGS, "place": _TEXT, "is_trusted": _FLAG})
 LISTED = Table(
     "list",
     "rows",
-    pa.schema([*listing.SCHEMA, ("labels", STRINGS), ("keywords", STRINGS)]),
+    pa.schema([*listing.SCHEMA, *_LABELLED]),
     has_more_columns=True,
 )
 """`keywords` are the labels as they were written. A last column, `own`, has the user's other columns."""
@@ -73,7 +74,7 @@ VALIDATION_ROWS = Table("ingest", "validation", pa.schema([*listing.SCHEMA, *PRO
 ROWS = Table(
     "ingest",
     "rows",
-    pa.schema([*VALIDATION_ROWS.schema, ("labels", STRINGS), ("keywords", STRINGS)]),
+    pa.schema([*VALIDATION_ROWS.schema, *_LABELLED]),
     has_more_columns=True,
 )
 """Those of `LISTED`, with their downloads and what opening them showed."""

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..data.classes import definitions, rivals, wordnet
+from ..data.classes.regrouping import regrouped
 from ..data.classes.specs import ClassSettings, ClassSpec, label_key, read_classes
 from ..data.errors import some
 from ..data.settings import DataSettings
@@ -26,7 +27,9 @@ def as_given(job: Job, listed: list[ClassSpec]) -> list[ClassSpec]:
     """With the words that the classes table has now. What was last read of one that is gone still serves."""
     if (file := job.inputs.classes) is None:
         return listed
-    now = read_classes(file, job.settings(DataSettings).encoding) if file.exists() else _last_given(job)
+    now = _last_given(job)
+    if file.exists():
+        now = regrouped(read_classes(file, job.settings(DataSettings).encoding), job.regroupings(job.run))
     by_name = {spec.name: spec for spec in now}
     return [replace(by_name.get(spec.name, spec), queries=spec.queries) for spec in listed]
 

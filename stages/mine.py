@@ -1,14 +1,15 @@
-"""Give each image without a label its likeliest class, which the judge then tries like a web label."""
+"""Give each image without a label, or of a class that was split, its likeliest class to be judged."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.classes.specs import ClassSpec
+from ..data.classes.specs import ClassSpec, parts_of_splits
 from ..data.errors import CaproError
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import prototypes, sight
+from .classes import specs_of
 from .shared.vectors import groups
 from .sight.settings import SightSettings
 
@@ -18,33 +19,38 @@ _CAPTION_SCALE = 20
 
 def _compute(context: Context) -> Counts:
     images, classes = context.read(tables.DISTINCT), context.read(tables.MEANINGS)
-    names, is_usual = classes["name"], np.array(pc.list_value_length(classes["all_but"])) == 0
-    is_mined = np.array(pc.list_value_length(images["labels"])) == 0
+    names, is_mined = classes["name"], np.array(pc.list_value_length(images["labels"])) == 0
     row, given = artifacts.flatten(images["labels"])
-    label, rows = artifacts.positions(given, names), np.flatnonzero(is_mined)
-    if len(rows):
-        from .shared.sorting import nearest_classes
-
-        usual, members = (
-            np.flatnonzero(is_usual),
-            groups(label, len(names)),
-        )  # The rest has no look of its own.
-        words, texts = _seen(context, images["id"].take(rows)) or _captioned(context, images["id"].take(rows))
-        if not (words.any() or len(row)):
-            raise CaproError(
-                "With no sight, no captions and no labelled rows, nothing can sort the images into classes."
-            )
-        found = nearest_classes(
-            context.vectors(tables.IMAGE_VECTORS, images["id"]),
-            rows,
-            words,
-            texts[usual],
-            [row[members[at]] for at in usual],
-        )
-        row, label = np.concatenate([row, rows]), np.concatenate([label, usual[found]])
+    label = artifacts.positions(given, names)
+    for parts in sorted(set(map(tuple, parts_of_splits(specs_of(classes)).values()))):
+        among = artifacts.positions(pa.array(parts), names)
+        is_shared = np.isin(label, among)
+        is_shared &= np.bincount(row[is_shared], minlength=len(images))[row] == len(among)
+        row, label = _sorted(context, np.unique(row[is_shared]), among, row[~is_shared], label[~is_shared])
+    usual = np.flatnonzero(np.array(pc.list_value_length(classes["all_but"])) == 0)  # The rest has no look.
+    row, label = _sorted(context, np.flatnonzero(is_mined), usual, row, label)
     labels = artifacts.nest(row, names.take(label), len(images))
     context.write(tables.CANDIDATES, {"id": images["id"], "labels": labels, "is_mined": is_mined})
-    return {"mined": len(rows)}
+    return {"mined": int(is_mined.sum())}
+
+
+def _sorted(
+    context: Context, rows: np.ndarray, among: np.ndarray, row: np.ndarray, label: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of `row` and `label`, and each of `rows` under the likeliest `among` these classes."""
+    if not len(rows):
+        return row, label
+    from .shared.sorting import nearest_classes
+
+    ids, members = context.read(tables.DISTINCT, ["id"])["id"], groups(label, among.max() + 2)
+    examples = [row[members[at]] for at in among]
+    words, texts = _seen(context, ids.take(rows)) or _captioned(context, ids.take(rows))
+    if not (words.any() or any(map(len, examples))):
+        raise CaproError(
+            "With no sight, no captions and no labelled rows, nothing can sort the images into classes."
+        )
+    found = nearest_classes(context.vectors(tables.IMAGE_VECTORS, ids), rows, words, texts[among], examples)
+    return np.append(row, rows), np.append(label, among[found])
 
 
 def _seen(context: Context, ids: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
@@ -68,7 +74,7 @@ STAGE = Stage(
     _compute,
     settings=[SightSettings],
     reads={
-        tables.MEANINGS: ["name", "synset", "definition", "all_but"],
+        tables.MEANINGS: ["name", "synset", "definition", "all_but", "queries"],
         tables.DISTINCT: ["id", "labels"],
         **sight.READS,
         tables.CAPTION_VECTORS: ["id", "vector"],

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +27,8 @@ _OTHER_COLUMNS = {
 _CODE_COLUMNS = ("label", "keyword", "query", "class", "class_id", "cls", "id", "index")
 """Beside the name, one of these may hold what the data calls the class, such as a number."""
 _JOINERS = r"[,;/+&]"
+EITHER = "; or "
+"""It parts the alternatives of a definition, each of which is judged on its own."""
 MEDIA = ("photographs", "drawings", "any")
 _MEDIUM_BY_WORD = {"photo": "photographs", "photograph": "photographs", "drawing": "drawings", "any": "any"}
 
@@ -150,11 +153,20 @@ def _codes(table: Table, name_column: str) -> dict[int, list[str]]:
     return {}
 
 
-def _check_queries(path: Path, classes: Iterable[ClassSpec]) -> None:
+def parts_of_splits(classes: Iterable[ClassSpec]) -> dict[str, list[str]]:
+    """Defined classes with the same queries divide those images. For each, the names of all of them."""
+    by_queries = defaultdict(list)
+    for spec in (spec for spec in classes if spec.queries and (spec.definition or spec.synset)):
+        by_queries[frozenset(map(label_key, spec.queries))].append(spec.name)
+    return {name: names for names in by_queries.values() if len(names) > 1 for name in names}
+
+
+def _check_queries(path: Path, classes: Collection[ClassSpec]) -> None:
     owners: dict[str, str] = {}
+    parts = parts_of_splits(classes)
     for spec in classes:
         for key in spec.keys:
-            if owners.setdefault(key, spec.name) != spec.name:
+            if owners.setdefault(key, spec.name) not in parts.get(spec.name, [spec.name]):
                 raise CaproError(
                     f"{path}: '{key}' stands for both {owners[key]} and {spec.name}. Keep it under one."
                 )
@@ -191,7 +203,7 @@ def match_labels(
     and so is a namesake that is known to be another synset.
     """
     declared = {label_key(spec.name): spec for spec in theirs}
-    by_name = {key: spec for spec in ours for key in spec.keys}
+    by_name = {key: spec for spec in ours for key in spec.keys} | {label_key(x.name): x for x in ours}
     by_synset = {spec.synset: spec for spec in reversed(ours) if spec.synset}
     matches = {}
     for label in labels:

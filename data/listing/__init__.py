@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from .. import storage
 from ..batching import batched
 from ..captions import MAX_CAPTION
-from ..classes.specs import ClassSpec, class_of_label, label_key, match_labels, split_label
+from ..classes.specs import ClassSpec, class_of_label, label_key, match_labels, parts_of_splits, split_label
 from ..errors import CaproError, some
 from ..fetching import file_of
 from ..images.locations import LOCATION_FIELDS
@@ -94,9 +94,16 @@ class Listing:
         log.warning(f"The labels are numbers, and are taken to count the classes: 0 is '{classes[0].name}'.")
         return numbered
 
-    def labels_among(self, classes: Sequence[ClassSpec], keep_unknown: bool = False) -> pa.ChunkedArray:
-        """Each row's labels under the names of these classes."""
-        names = self.class_names(classes)
+    def labels_among(
+        self, classes: Sequence[ClassSpec], keep_unknown: bool = False, with_parts: bool = False
+    ) -> pa.ChunkedArray:
+        """Each row's labels under the names of these classes.
+
+        `with_parts`, a keyword that several classes divide stands for all of them.
+        """
+        names, parts = self.class_names(classes), parts_of_splits(classes) if with_parts else {}
+        shared = {label_key(query) for spec in classes if spec.name in parts for query in spec.queries}
+        names |= {label: parts[found[0]] for label, found in names.items() if label_key(label) in shared}
 
         def rename(labels: list[str]) -> list[str]:
             found = (names.get(label, [label] if keep_unknown else []) for label in labels)

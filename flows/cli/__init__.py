@@ -31,13 +31,24 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         reviewing.questions,
         reviewing.correct,
         reviewing.describe,
+        reviewing.suggestions,
+        reviewing.rename,
+        reviewing.merge,
+        reviewing.split,
         reviewing.export_classes,
         reviewing.undo,
         reviewing.redo,
         reviewing.audit,
         reviewing.estimate,
     ],
-    "Train and ship": [models.train, models.predict, models.evaluate, cleaning.export, models.export_model],
+    "Train and ship": [
+        models.train,
+        models.predict,
+        models.evaluate,
+        models.compare,
+        cleaning.export,
+        models.export_model,
+    ],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

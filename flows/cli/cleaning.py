@@ -37,6 +37,9 @@ def clean(
     ] = None,
     classes: Classes = None,
     val: Val = None,
+    trusted: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="Images whose labels you vouch for.")
+    ] = None,
     corrections: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of id, action and label.")
     ] = None,
@@ -52,6 +55,7 @@ def clean(
         run=run,
         classes=classes,
         val=val,
+        trusted=trusted,
         corrections=corrections,
         until=until,
         **given(config, flags),
@@ -60,7 +64,8 @@ def clean(
         out.print("Nothing to do: every stage is fresh.")
     if until is None:
         summary.show(run)
-    printing.next_command(f"capro {'clean' if until else 'train'} --run {shlex.quote(str(run))}")
+    else:
+        printing.next_command(f"capro clean --run {shlex.quote(str(run))}")
 
 
 def inspect(

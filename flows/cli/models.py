@@ -1,7 +1,7 @@
 """The commands that train a model and use it."""
 
 import json
-import shlex
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +15,8 @@ from ...pipeline.run import Run
 from ...pipeline.settings import parse_flags
 from ...train import DEFAULT_NAME
 from ...train.model.folder import ModelFolder
-from .. import api
+from .. import api, next_steps
+from ..config import existing
 from . import printing
 from .options import AsJson, Config, Data, Flags, ModelName, ModelPath, ModelRun, RunFolder, Val, given
 
@@ -33,10 +34,15 @@ def train(
     flags: Flags = None,
 ) -> None:
     """Train a classifier on a cleaned run, or go on with one that was stopped."""
+    from .. import comparing
+
     api.fit(run, name=name, val=val, **given(config, flags))
     folder = run / "models" / name
     printing.training_summary(folder)
-    printing.next_command(f"capro predict PHOTO --model {shlex.quote(str(folder))}")
+    if before := (model := ModelFolder(folder)).predecessor():
+        with suppress(CaproError):  # Not all models can be compared without data.
+            out.print(comparing.out_of_fold([before, folder]).describe(before.name, name))
+    printing.steps(next_steps.after_training(existing(run), model))
 
 
 def predict(
@@ -84,6 +90,33 @@ def evaluate(
         out.print(json.dumps(found.figures))
     else:
         printing.evaluation(found, ModelFolder(folder).finished_card())
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="OLD", help="A run, or a model.")],
+    b: Annotated[Path, typer.Argument(metavar="NEW", help="Another.")],
+    data: Annotated[
+        Path | None, typer.Option("--data", metavar="DATA", help="Labelled images, for models.")
+    ] = None,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Show which verdicts differ between two runs, or which of two models is better."""
+    from ..comparing import Comparison
+
+    found = api.comparison(a, b, data, config, parse_flags(flags or []))
+    if isinstance(found, Comparison):
+        table = found.by_class().head(printing.MOST_ROWS)
+        printing.table(list(table), table.itertuples(index=False))
+        out.print(found.describe())
+        return
+    counts = (
+        found.fillna("(none)").value_counts(["label", "before", "after", "reason"]).head(printing.MOST_ROWS)
+    )
+    printing.table(
+        ["class", "before", "after", "reason", "images"], ((*x, int(n)) for x, n in counts.items())
+    )
+    out.print(f"{found['id'].nunique():,} images differ.")
 
 
 def export_model(

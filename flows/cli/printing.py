@@ -49,6 +49,12 @@ def next_command(command: str, purpose: str = "Next") -> None:
     out.print(f"{purpose}: {command}", style="bold")
 
 
+def steps(found: Iterable[tuple[str, str]]) -> None:
+    out.print("Next, in the order of their worth:")
+    for number, (purpose, command) in enumerate(found, 1):
+        next_command(command, f"  {number}. {purpose}")
+
+
 def training_summary(folder: Path) -> None:
     model = ModelFolder(folder)
     card = model.finished_card()

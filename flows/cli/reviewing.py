@@ -11,6 +11,7 @@ import typer
 
 from ...data.errors import CaproError
 from ...data.spreadsheets import print_csv, write_sheet
+from ...data.urls import without_secrets
 from ...pipeline.display.console import out
 from ...pipeline.files import atomic
 from ...stages.feedback import forms
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Answers = Annotated[Path, typer.Argument(metavar="FILE", help="A table of id, action and label.")]
+Listing = Annotated[bool, typer.Option("--list", help="List the images that moved.")]
 Count = Annotated[int, typer.Option("--n", "-n", metavar="N", help="How many images.")]
 Form = Annotated[
     Path | None, typer.Option("--to", metavar="FILE", help="A new CSV file; by default it is printed.")
@@ -55,11 +57,12 @@ def correct(
     file: Answers,
     run: RunFolder,
     spread: Annotated[bool, typer.Option(help="Let similar images follow.")] = True,
+    listed: Listing = False,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
     """Take answers, spread them to similar images, and update the manifest."""
-    _print(review_api.judged_session(run, **given(config, flags)).correct(file, spread))
+    _print(review_api.judged_session(run, **given(config, flags)).correct(file, spread), listed)
 
 
 def describe(
@@ -68,12 +71,48 @@ def describe(
     definition: Annotated[str | None, typer.Option(metavar="TEXT", help="In words, or a synset.")] = None,
     unlike: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="It may be repeated.")] = None,
     medium: Annotated[str | None, typer.Option(help="photographs, drawings, any or auto.")] = None,
+    listed: Listing = False,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
     """Change what a class means, and judge its images again."""
     session = review_api.judged_session(run, **given(config, flags))
-    _print(session.describe(session.edits(name, definition, unlike or None, medium)))
+    _print(session.describe(session.edits(name, definition, unlike or None, medium)), listed)
+
+
+def suggestions(run: RunFolder, to: Form = None, config: Config = None, flags: Flags = None) -> None:
+    """List the labels that seem wrong, each with a better one."""
+    _check_form(to)
+    _write_form(review_api.suggestions(run, **given(config, flags)), run, to, "correct")
+
+
+def rename(name: str, to: str, run: RunFolder, config: Config = None, flags: Flags = None) -> None:
+    """Give a class another name."""
+    _print(review_api.regroup(review_api.judged_session(run, **given(config, flags)), [name], {to: None}))
+
+
+def merge(
+    names: Annotated[list[str], typer.Argument(metavar="CLASS...")],
+    into: Annotated[str, typer.Option(metavar="NAME", help="The new class.")],
+    run: RunFolder,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Make one class of several."""
+    _print(review_api.regroup(review_api.judged_session(run, **given(config, flags)), names, {into: None}))
+
+
+def split(
+    name: str,
+    into: Annotated[list[str], typer.Option(metavar="NAME=DEFINITION", help="Once for each new class.")],
+    run: RunFolder,
+    config: Config = None,
+    flags: Flags = None,
+) -> None:
+    """Divide a class among new ones."""
+    if len(parts := dict(text.partition("=")[::2] for text in into)) < 2:
+        raise CaproError("A split needs --into NAME=DEFINITION at least twice, with other names.")
+    _print(review_api.regroup(review_api.judged_session(run, **given(config, flags)), [name], parts))
 
 
 def export_classes(
@@ -102,13 +141,16 @@ def audit(
     seed: Annotated[int | None, typer.Option(help="By default the open sample, or a fresh one.")] = None,
     of: Annotated[Literal["kept", "dropped"], typer.Option(help="Recall needs one of each.")] = "kept",
     extend: Annotated[bool, typer.Option("--extend", help="Make the latest audit N long.")] = False,
+    new: Annotated[
+        bool, typer.Option("--new", help="Top up the last audit with what has come since.")
+    ] = False,
     to: Form = None,
     config: Config = None,
     flags: Flags = None,
 ) -> None:
     """Draw a random sample of the labels, for `capro estimate`."""
     _check_form(to)
-    sample = review_api.audit(run, n, seed, of, extend=extend, **given(config, flags))
+    sample = review_api.audit(run, n, seed, of, extend=extend, new=new, **given(config, flags))
     _write_form(sample, run, to, "estimate")
 
 
@@ -128,20 +170,38 @@ def _check_form(to: Path | None) -> None:
 def _write_form(pairs: "pd.DataFrame", run: Path, to: Path | None, then: str) -> None:
     asked = pa.table({name: pa.array(pairs[name].tolist(), pa.string()) for name in ("id", "label")})
     header, rows = forms.HEADER, forms.rows_of_form(existing(run), asked)
+    if is_suggested := "suggested" in pairs:
+        header = [*header[:2], "suggested", "score", *header[2:]]
+        said = pairs.itertuples()
+        rows = [
+            [*row[:2], x.suggested, f"{x.score:.2f}", x.action, *row[3:]]
+            for row, x in zip(rows, said, strict=True)
+        ]
     if to is None:
         print_csv(sys.stdout, header, rows)
         return
     with atomic(to) as partial:
         write_sheet(partial, header, rows)
-    out.print(
-        f"Wrote {len(pairs):,} images to {to}. Fill in each action: keep if the label is right, or drop."
+    from .. import pictured
+
+    task = (
+        "Clear each `relabel` that you do not accept"
+        if is_suggested
+        else "Fill in each action: keep if the label is right, or drop"
     )
+    page = pictured.write_beside(to, existing(run), pairs)
+    out.print(f"Wrote {len(pairs):,} images to {to}, and their pictures to {page}. {task}.")
     printing.next_command(f"capro {then} {shlex.quote(str(to))} --run {shlex.quote(str(run))}")
 
 
-def _print(effect: Effect) -> None:
+def _print(effect: Effect, listed: bool = False) -> None:
     if len(effect.changes):
         counts = effect.changes.to_pandas().fillna("(none)").value_counts(["label", "before", "after"])
         lines = [(*key, int(n)) for key, n in counts.head(printing.MOST_ROWS).items()]
         printing.table(["class", "before", "after", "images"], lines)
+    if listed:
+        printing.table(
+            ["id", "class", "before", "after"],
+            ([without_secrets(x or "(none)") for x in row.values()] for row in effect.changes.to_pylist()),
+        )
     out.print(effect.describe())

@@ -4,8 +4,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
+
 from ...data.errors import some
-from ...pipeline import tables
+from ...pipeline import artifacts, tables
 from ...pipeline.display.console import out
 from ...pipeline.run import REPORT, Run
 from ...stages.dedupe import poor
@@ -15,13 +17,15 @@ from ...stages.judge.outcomes import is_kept
 from ...stages.verdict import keywords
 from ...stages.verdict.classes import UNAUDITED, by_need, expected_precision
 from ...stages.verdict.manifest import VERDICTS
+from .. import next_steps
+from ..config import existing
 from . import printing
 
 _MANY_POOR = 0.05
 
 
 def show(folder: Path) -> None:
-    run = Run.at(folder)
+    run = existing(folder)
     classes = by_need(run.read(tables.CLASS_SUMMARY).to_pylist())
     multi_label = run.read(tables.CLASSES)["multi_label"][0].as_py()
     record = run.record("verdict")
@@ -49,6 +53,7 @@ def show(folder: Path) -> None:
     for medium, words in {"drawings": "drawings", "any": "photographs or drawings"}.items():
         if names := [row["name"] for row in classes if row["medium"] == medium]:
             out.print(f"Taken as {words}: {some(names)}. `capro describe CLASS --medium` changes that.")
+    _show_places(run)
     _show_keywords(run)
     _show_poor_pictures(run)
     if terms := run.read(tables.UNLIKE_TERMS).sort_by([("removed", "descending")]).to_pylist():
@@ -61,7 +66,7 @@ def show(folder: Path) -> None:
     if audited:
         out.print(audited)
     out.print(f"Manifest: {folder / tables.MANIFEST.file_name}\nReport:   {folder / REPORT}")
-    printing.next_command(f"capro review --run {shlex.quote(str(folder))}", "To fix and audit it")
+    printing.steps(next_steps.after_cleaning(run))
 
 
 def _show_doubts(classes: list[dict[str, Any]], folder: Path) -> None:
@@ -81,6 +86,17 @@ def _range(run: Run, precision: float) -> str:
     return ""
 
 
+def _show_places(run: Run) -> None:
+    places = run.read(tables.ROWS, ["place"])["place"]
+    if len(names := places.unique().drop_null().to_pylist()) > 1:
+        verdicts = run.read(tables.MANIFEST, ["verdict"])["verdict"]
+        counts = [artifacts.tally(verdicts.filter(pc.equal(places, name))) for name in names]
+        lines = (
+            [x, sum(y.values()), *(y.get(z, 0) for z in VERDICTS)] for x, y in zip(names, counts, strict=True)
+        )
+        printing.table(["place", "rows", *VERDICTS], lines)
+
+
 def _show_keywords(run: Run) -> None:
     if rows := keywords.worth_showing(run.read(tables.KEYWORDS)):
         lines = [
@@ -88,7 +104,6 @@ def _show_keywords(run: Run) -> None:
             for row in rows
         ]
         printing.table(["keyword", "images", "kept", "yield"], lines[: printing.MOST_ROWS])
-        out.print(f"Scrape more of the keywords with a high yield. All are in {run.file(tables.KEYWORDS)}.")
 
 
 def _show_poor_pictures(run: Run) -> None:

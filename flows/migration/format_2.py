@@ -28,7 +28,7 @@ ORIGINALS = "format-2"
 _TAKEN, _UNDONE, _CLASSES = (f"corrections-{name}.json" for name in ("taken", "undone", "classes"))
 _AUDITS = "audits"
 _WIDENED = (
-    *(tables.CLASSES, tables.GIVEN_MEANINGS, tables.MEANINGS),
+    *(tables.ROWS, tables.CLASSES, tables.GIVEN_MEANINGS, tables.MEANINGS),
     *(tables.JUDGED_CLASSES, tables.CLASS_SUMMARY, tables.MANIFEST),
 )
 _REMOVED_SETTINGS = {"sight": ("images", "share", "kin"), "train": REMOVED_SETTINGS}

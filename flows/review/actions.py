@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from ...data.classes.regrouping import Regrouping
 from ...data.errors import CaproError
 from ...pipeline import artifacts
 from ...pipeline.run import Run
 from ...stages.feedback import changes, store, ties
-from ...stages.feedback.answer import Answer, Origin
+from ...stages.feedback.answer import REGROUP, Answer, Origin
 from ...stages.feedback.changes import WAITING, Effect
 from ...stages.feedback.session import Session
 from . import browsing
@@ -163,6 +164,8 @@ def history(session: Session, snapshot: Snapshot, page: int) -> dict[str, Any]:
 
 
 def _in_words(answer: Answer, label: str) -> str:
+    if answer.action == REGROUP:
+        return str(Regrouping.model_validate_json(answer.text))
     name = label or "every class"
     return {
         "define": f"{name} means: {answer.text or 'what its name says'}",

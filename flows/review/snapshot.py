@@ -19,7 +19,7 @@ from ...stages.feedback import ties
 from ...stages.feedback.store import Store
 
 _TABLES: dict[tables.Table, list[str] | None] = {
-    tables.ROWS: [*ties.ROW_COLUMNS, "image", "caption", *poor.COLUMNS],
+    tables.ROWS: [*ties.ROW_COLUMNS, "image", "caption", "is_trusted", *poor.COLUMNS],
     tables.CLASSES: ["name", "multi_label"],
     tables.MEANINGS: ["synset", "definition", "unlike", "medium"],
     tables.CANDIDATES: ["id", "labels"],

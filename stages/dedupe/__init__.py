@@ -55,6 +55,8 @@ def _compute(context: Context) -> Counts:
 
     flaws = poor.flaws(images, context.settings(poor.QualitySettings))
     merit = _merits(images, group) - _FLAWED * np.any(list(flaws.values()), axis=0)
+    is_trusted = np.array(rows["is_trusted"], bool)
+    merit[: len(rows)] += 10 * _FLAWED * is_trusted
     merit[len(rows) :] = np.inf  # A validation image comes before any.
     stays, group = copies.first_by(group, merit)[: len(rows)], group[: len(rows)]
     is_whole = ~flaws["blank"][: len(rows)]
@@ -64,6 +66,7 @@ def _compute(context: Context) -> Counts:
         "duplicate": (stays != np.arange(len(rows))) & is_whole,
         **{name: has_it[: len(rows)] for name, has_it in flaws.items()},
     }
+    rules |= {name: rules[name] & ~is_trusted for name in ("placeholder", *flaws)}
     reason = np.select(list(rules.values()), range(len(rules)), -1)
     kept = reason < 0
     _check(context, group, kept, rules)
@@ -192,7 +195,7 @@ STAGE = Stage(
     _compute,
     settings=[DedupeSettings, poor.QualitySettings],
     reads={
-        tables.ROWS: [*_COLUMNS, "labels"],
+        tables.ROWS: [*_COLUMNS, "labels", "is_trusted"],
         tables.MEANINGS: [],  # A model can be trained from here on, and must know what the classes mean.
         tables.VALIDATION_ROWS: _COLUMNS,
         tables.IMAGE_VECTORS: ["id", "vector"],

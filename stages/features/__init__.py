@@ -27,12 +27,15 @@ log = logging.getLogger(__name__)
 
 
 def _compute(context: Context) -> Counts:
+    from ..judge import alternatives
     from ..judge.extractor import FeatureExtractor
     from .gathering import gather
 
     gathered = gather(context)
+    inputs, owner = alternatives.apart(gathered.inputs)
     with progress("measuring images", len(gathered.inputs.pairs)) as advance:
-        table = (extractor := FeatureExtractor().fit(gathered.inputs)).transform(advance)
+        extractor = FeatureExtractor().fit(inputs)
+        table = alternatives.together(extractor.transform(advance), owner)
     pairs = table.pairs
     named = {"id": gathered.ids.take(pairs.image), "label": gathered.classes["name"].take(pairs.label)}
     columns = table.columns | {"captions_agree": gathered.captions_agree(context, table)}
@@ -49,9 +52,10 @@ def _by_class(gathered: "Gathered", extractor: "FeatureExtractor") -> dict[str, 
     uses = Counter(filter(None, synsets))
     return {
         "name": gathered.classes["name"],
-        "has_twin": doubts.have_a_twin(extractor.centres()) | [uses[synset] > 1 for synset in synsets],
+        "has_twin": doubts.have_a_twin(extractor.centres()[: len(synsets)])
+        | [uses[synset] > 1 for synset in synsets],
         "terms": [list(map(str, wording.unlike)) for wording in gathered.wordings],
-        "medium": [x.medium or y.medium for x, y in zip(extractor.classes, gathered.wordings, strict=True)],
+        "medium": [x.medium or y.medium for x, y in zip(extractor.classes, gathered.wordings, strict=False)],
         "vector": artifacts.to_lists(seen.texts.classes) if seen else pa.nulls(len(synsets)),
     }
 

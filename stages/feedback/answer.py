@@ -8,7 +8,8 @@ from enum import StrEnum
 from ...data.classes.specs import label_key
 
 ACTIONS = ("keep", "drop", "relabel", "add", "prefer")
-EDITS = ("define", "unlike", "medium")
+WORDS, REGROUP = ("define", "unlike", "medium"), "regroup"
+EDITS = (*WORDS, REGROUP)
 """The actions that are about a class, and no image."""
 
 

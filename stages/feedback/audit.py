@@ -42,6 +42,8 @@ class Audit(BaseModel):
     bands: list[int] = []
     earlier_sizes: list[int] = []
     """Those at which it had answers, and was then extended."""
+    tops_up: int | None = None
+    """The number of the audit that it adds to. It was drawn from the labels that had come since."""
     is_open: bool = True
     ended_at: datetime | None = None
     ended_with: int = 0
@@ -96,9 +98,11 @@ def labels_of(run: Run) -> dict[Of, pa.Table]:
     return {"kept": labels.filter(kept), "dropped": labels.filter(~kept & ~guessed)}
 
 
-def draw(store: Store, of: Of, size: int, seed: int | None) -> Audit:
+def draw(store: Store, of: Of, size: int, seed: int | None, earlier: Sequence[Audit] = ()) -> Audit:
     """A seed gives the same sample as long as the verdicts are the same. The caller holds the run's lock."""
     labels, verdicts = labels_of(store.run)[of], verdicts_digest(store.run)
+    if earlier and not len(labels := _outside(store, labels, earlier)):
+        raise CaproError("No label has come since the last audit, so there is nothing new to audit.")
     if not len(labels):
         what = "kept no label" if of == "kept" else "kept every label, so its recall is 1"
         raise CaproError(f"{store.run.path} {what}, and there is nothing to audit.")
@@ -107,6 +111,7 @@ def draw(store: Store, of: Of, size: int, seed: int | None) -> Audit:
     number = max(map(int, store.starting_with(_RECORDS)), default=0) + 1
     put_population(store, number, labels.append_column("band", pa.array(bands, pa.int8())).take(order))
     audit = Audit(number=number, of=of, seed=seed, verdicts=verdicts, population=len(labels))
+    audit.tops_up = earlier[0].number if earlier else None
     return resize(store, audit, size)
 
 
@@ -134,8 +139,11 @@ def put_population(store: Store, number: int, labels: pa.Table) -> None:
     store.put_table(f"{_RECORDS}{number}", pa.table({**columns, "class_id": class_id}))
 
 
-def since(store: Store, audit: Audit) -> Since | None:
-    """None if that cannot be told. A renamed or merged class is the same class."""
+def since(store: Store, audit: Audit, top_ups: Sequence[Audit] = ()) -> Since | None:
+    """None if that cannot be told. A renamed or merged class is the same class.
+
+    The labels that its `top_ups` were drawn from are theirs to account for, and a top-up has no others.
+    """
     run = store.run
     if run.fault(tables.LABELS) or run.fault(tables.ROWS):
         return None
@@ -143,11 +151,9 @@ def since(store: Store, audit: Audit) -> Since | None:
         return Since(audit.population, audit.population)
     if (then := _population(store, audit)) is None:
         return None
-    lineage, class_ids = store.lineage(), then["class_id"].unique()
-    names = pa.array(map(lineage.name_of, class_ids.to_pylist()), pa.string())
-    then = then.append_column("label", names.take(pc.index_in(then["class_id"], class_ids)))
-    labels = labels_of(run)
+    then, labels = _with_labels(store, then), labels_of(run)
     now, other = labels[audit.of], labels["dropped" if audit.of == "kept" else "kept"]
+    now = _without(now, _without(now, then)) if audit.tops_up else _outside(store, now, top_ups)
     left, joined = _without(then, now), _without(now, then)
     audited = pa.array({x for y in store.answers() if y.audit for x in y.pictures.split()}, pa.string())
     # Two labels of a photo become one when their classes are merged, and either may have been right.
@@ -275,6 +281,19 @@ def _sample_with(store: Store, lines: Sequence[Answer], answered: set[str], sour
 
 def _population(store: Store, audit: Audit) -> pa.Table | None:
     return store.get_table(f"{_RECORDS}{audit.number}")
+
+
+def _with_labels(store: Store, population: pa.Table) -> pa.Table:
+    class_ids = population["class_id"].unique()
+    names = pa.array(map(store.lineage().name_of, class_ids.to_pylist()), pa.string())
+    return population.append_column("label", names.take(pc.index_in(population["class_id"], class_ids)))
+
+
+def _outside(store: Store, labels: pa.Table, audits: Sequence[Audit]) -> pa.Table:
+    """Those that none of the audits was drawn from."""
+    for population in (_population(store, audit) for audit in audits):
+        labels = labels if population is None else _without(labels, _with_labels(store, population))
+    return labels
 
 
 def _by_a_person(labels: pa.Table) -> pa.Table:

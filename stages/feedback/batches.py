@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from ...data.classes.regrouping import Regrouping
 from ...data.classes.specs import label_key
 from ...data.errors import CaproError
 from . import edits, origins, readable_copy, ties, tracking
-from .answer import EDITS, Answer, ClassNames
+from .answer import REGROUP, WORDS, Answer, ClassNames
 from .forms import Batch
 from .store import Action, Store, new_call
 
@@ -70,7 +71,15 @@ def store_batch(store: Store, batch: Batch, spread: bool = True, is_standing: bo
 def _checked(store: Store, new: Sequence[Answer], batch: Batch) -> list[Answer]:
     answers = ties.checked(store.run.read, new, batch.path)
     for edit in (answer for answer in answers if answer.is_edit):
-        texts = (edit.text if edit.action == action else None for action in EDITS)
+        if edit.action == REGROUP:
+            try:
+                Regrouping.model_validate_json(edit.text)
+            except ValueError:
+                raise CaproError(
+                    f"{batch.path}: the text of a row with the action '{REGROUP}' is damaged."
+                ) from None
+            continue
+        texts = (edit.text if edit.action == action else None for action in WORDS)
         edits.checked(ClassNames([edit.label]), edit.label or None, *texts)
     if notice := ties.about_copies(store.run.read, answers):
         log.warning(notice)

@@ -32,11 +32,19 @@ class Effect:
     @property
     def came(self) -> pa.Table:
         """Those of them that joined the kept set."""
-        return self.others.filter(is_kept(self.others["after"]) & ~is_kept(self.others["before"]))
+        return self._only_kept("after", "before")
 
     @property
     def left(self) -> pa.Table:
-        return self.others.filter(is_kept(self.others["before"]) & ~is_kept(self.others["after"]))
+        return self._only_kept("before", "after")
+
+    def _only_kept(self, then: str, other: str) -> pa.Table:
+        """An image that changed its class has neither come nor left."""
+        gained, lost = (
+            self.others.filter(is_kept(self.others[x]) & ~is_kept(self.others[y]))
+            for x, y in ((then, other), (other, then))
+        )
+        return gained.filter(artifacts.positions(gained["id"], lost["id"]) < 0)
 
     def emptied(self, before: pa.Table) -> list[str]:
         """The classes that lose most of the images that they kept in these labels."""
@@ -48,7 +56,7 @@ class Effect:
             return WAITING
         others = "other " * any(answer.id for answer in self.action.answers)
         return (
-            f"Verdicts changed: {len(self.changes):,}. Of the {others}images, "
+            f"Verdicts changed: {len(self.changes['id'].unique()):,}. Of the {others}images, "
             f"{len(self.came):,} came into the kept set and {len(self.left):,} left it."
         )
 

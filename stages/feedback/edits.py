@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from ...data.classes import wordnet
-from ...data.classes.specs import ClassSpec, medium_of
+from ...data.classes.regrouping import Regrouping
+from ...data.classes.specs import EITHER, ClassSpec, medium_of
 from ...data.errors import CaproError, did_you_mean
 from ...data.spreadsheets import write_sheet
 from ...data.tables import parts_of
@@ -15,7 +16,7 @@ from ...pipeline import tables
 from ...pipeline.stage import Context, Counts, Job, Stage
 from ..classes import table_fingerprint
 from . import tracking
-from .answer import EDITS, Answer, ClassNames
+from .answer import REGROUP, WORDS, Answer, ClassNames
 from .identity import Lineage
 from .store import Store
 
@@ -64,13 +65,18 @@ def by_class(edits: Sequence[Answer], lineage: Lineage) -> pa.Table:
     texts: dict[tuple[str, str], dict[str, str]] = {}
     for edit in (edit for edit in edits if edit.class_id):
         known = lineage.classes[edit.class_id]
+        if edit.action == REGROUP:  # A merge or a split writes the definitions anew.
+            change = Regrouping.model_validate_json(edit.text)
+            for name in known.now if len(change.sources) + len(change.targets) > 2 else ():
+                texts.pop((name, "define"), None)
+            continue
         for name in known.now if edit.action != "define" or len(known.now) == 1 else ():
             earlier = texts.get((name, edit.action), {})
             others = {id_: text for id_, text in earlier.items() if id_ not in known.parts}
             texts[name, edit.action] = others | {edit.class_id: edit.text}
 
     def row(name: str) -> dict[str, Any]:
-        definitions, unlike, media = (texts.get((name, action)) for action in EDITS)
+        definitions, unlike, media = (texts.get((name, action)) for action in WORDS)
         return {
             "label": name,
             "definition": definitions and _either([text for text in definitions.values() if text]),
@@ -91,7 +97,7 @@ def shared_unlike(edits: Sequence[Answer]) -> list[str]:
 def _either(definitions: list[str]) -> str:
     if len(definitions) == 1:
         return definitions[0]
-    return "; or ".join(wordnet.sense(x).definition if wordnet.is_synset(x) else x for x in definitions)
+    return EITHER.join(wordnet.sense(x).definition if wordnet.is_synset(x) else x for x in definitions)
 
 
 def write_classes(file: Path, classes: Sequence[ClassSpec]) -> None:

@@ -1,5 +1,6 @@
 """What the latest audits measured, and what follows from that for the verdicts as they are now."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,16 +31,30 @@ def right_now(measured: Share, of: Of, changes: Since) -> Share:
 class _Finding:
     audit: Audit
     changes: Since | None
+    top_ups: "Sequence[_Finding]" = ()
 
     @cached_property
     def count(self) -> Share | None:
-        return right_now(self.audit.share(), self.audit.of, self.changes) if self.changes else None
+        """With top-ups, the ends of the intervals are added."""
+        if not self.changes:
+            return None
+        parts = [right_now(self.audit.share(), self.audit.of, self.changes), *(x.count for x in self.top_ups)]
+        return Share(*np.sum(list(filter(None, parts)), axis=0).tolist())
+
+    @property
+    def size(self) -> int:
+        return sum(x.changes.now for x in (self, *self.top_ups) if x.changes)
 
     @property
     def share(self) -> Share:
         """Of the present labels, if their changes can be told."""
-        if self.count and self.changes and self.changes.now and (self.changes.left or self.changes.joined):
-            return self.count.times(1 / self.changes.now)
+        if (
+            self.count
+            and self.changes
+            and self.size
+            and (self.changes.left or self.changes.joined or self.top_ups)
+        ):
+            return self.count.times(1 / self.size)
         return self.audit.share()
 
 
@@ -47,9 +62,20 @@ class Findings:
     def __init__(self, run: Run) -> None:
         store = Store(run)
         finished = {x.ended_at: x for x in audit.newest_first(store) if x.ended_at and x.answered}
-        latest = {finished[time].of: finished[time] for time in sorted(finished)}
-        found = {of: _Finding(drawn, audit.since(store, drawn)) for of, drawn in latest.items()}
-        self.kept, self.dropped = found.get("kept"), found.get("dropped")
+        latest = {x.of: x for _, x in sorted(finished.items()) if not x.tops_up}
+
+        def finding(drawn: Audit) -> _Finding:
+            more = [x for x in finished.values() if x.tops_up == drawn.number]
+            return _Finding(drawn, audit.since(store, drawn, more), list(map(finding, more)))
+
+        self.kept, self.dropped = (
+            finding(latest[of]) if of in latest else None for of in ("kept", "dropped")
+        )
+
+    @property
+    def parts(self) -> list[Audit]:
+        """The audit of the kept labels, and its top-ups."""
+        return [x.audit for x in (self.kept, *self.kept.top_ups)] if self.kept else []
 
     def figures(self) -> dict[str, float]:
         """`missed` is the share of the labels that were not kept which is right."""
@@ -93,6 +119,9 @@ def _since(finding: _Finding) -> str:
     changes = finding.changes
     if not changes or not changes.now:
         return "That is out of date, because the verdicts have changed since."
+    if finding.top_ups:
+        answers = sum(x.audit.answered for x in finding.top_ups)
+        return f"With {answers:,} answers about the newer labels, it is now {_shown(finding.share)}."
     if not (changes.left or changes.joined):
         return ""
     moves = f"{changes.left:,} labels have left and {changes.joined:,} have joined"

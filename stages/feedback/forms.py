@@ -61,6 +61,8 @@ def answer_in(cells: dict[str, str], where: str) -> Answer:
     if action and action not in ACTIONS:
         hint = did_you_mean(action, ACTIONS)
         raise CaproError(f"{where}: '{cells['action']}' is not keep, drop, relabel, add or prefer.{hint}")
+    if action in ("relabel", "add") and cells.get("suggested"):
+        return Answer(cells["id"], action, cells["suggested"])
     if action in ("relabel", "add") and not cells.get("label"):
         raise CaproError(f"{where}: '{action}' needs the new class in the 'label' column.")
     return Answer(cells["id"], action, cells.get("label", ""))
@@ -118,7 +120,7 @@ class Batch:
             encoding = build(DataSettings, run.settings()).encoding
             table = open_table(Path(source).expanduser(), HEADER[:3], encoding)
         parse = stored_answer_in if table.find(["pictures"]) else answer_in
-        rows = cells_in(table, [*HEADER, *STORED_HEADER])
+        rows = cells_in(table, [*HEADER, *STORED_HEADER, "suggested"])
         lines = [Line(parse(x, where), x.get("image", ""), x.get("check", "")) for where, x in rows]
         lines.sort(key=lambda line: line.answer.order or math.inf)  # A row that a person added has none.
         return cls(lines, table.path, is_file=not is_in_memory(source))

@@ -1,4 +1,4 @@
-"""Judging a run again after what a class means has changed. No image is listed or encoded."""
+"""Judging a run again after what a class means has changed. No image is encoded."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,9 @@ from ...pipeline import tables
 from ...pipeline.files import stamp
 from ...pipeline.run import Overlay, Run
 from ...pipeline.runner import Pipeline
+from ..shared.sources import regrouping_digest
 from . import edits, tracking
-from .answer import Answer
+from .answer import REGROUP, Answer
 from .store import Store, new_call
 
 _STAGES = ("edits", "classes", "prototypes", "mine", "match", "features", "evidence")
@@ -29,11 +30,11 @@ def is_due(pipeline: Pipeline) -> bool:
     return bool(is_wanted) and has_features and not pipeline.why_unusable(_GROUNDS, by_inputs=False)
 
 
-def require_present_judge(pipeline: Pipeline) -> None:
+def require_present_judge(pipeline: Pipeline, given: Sequence[Answer]) -> None:
     """Otherwise an edit would bring other changes with it, which no undo could take back."""
     if is_due(pipeline):
         return
-    for name in _STAGES:
+    for name in _stages(pipeline, any(answer.action == REGROUP for answer in given)):
         if reason := pipeline.why_stale(pipeline.stage(name)):
             raise CaproError(
                 f"The cleaning is out of date ({name}: {reason}).\n"
@@ -44,11 +45,20 @@ def require_present_judge(pipeline: Pipeline) -> None:
 def rejudge(pipeline: Pipeline) -> None:
     """The caller holds the run's lock."""
     run = pipeline.job.run
-    for stage in map(pipeline.stage, _STAGES):
+    listed = run.record(tables.LISTED.stage)
+    is_regrouped = listed is not None and any(
+        listed.inputs.get(x) != y for x, y in regrouping_digest(pipeline.job).items()
+    )
+    for stage in map(pipeline.stage, _stages(pipeline, is_regrouped)):
         if pipeline.why_stale(stage):
             if isinstance(run, _TrialRun):
                 run.redone.add(stage.name)
             pipeline.execute(stage)
+
+
+def _stages(pipeline: Pipeline, is_regrouped: bool) -> Sequence[str]:
+    """Other classes give the rows other labels. The vectors then come from the cache."""
+    return [stage.name for stage in pipeline.leading_to(_STAGES[-1])] if is_regrouped else _STAGES
 
 
 @dataclass(frozen=True)

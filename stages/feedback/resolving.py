@@ -27,11 +27,12 @@ from .store import Store
 
 VERSION = "the answers"
 READS = {
-    tables.ROWS: ["id", "labels", *unlabelled.COLUMNS],
+    tables.ROWS: ["id", "labels", "is_trusted", *unlabelled.COLUMNS],
     tables.CANDIDATES: ["id", "labels"],
     tables.DROPPED: ["id", "reason", "duplicate_of"],
     **stored.READS,
 }
+_TRUSTED = "trusted"
 _HEARD_OF_A_KIND = 3
 """The images of a kind come with the most typical first, and so many stand for it."""
 _FAIR = (Origin.QUESTION, Origin.AUDIT, Origin.KIND)
@@ -64,14 +65,14 @@ class Resolved:
 def resolve(store: Store, answers: Sequence[Answer], read: Read, with_looks: bool = False) -> Resolved:
     """`answers` need not be stored. The judge's vectors are read if an answer spreads, or on request."""
     lineage, start = store.lineage(), inherited.of(store)
-    answers = lineage.with_ids([answer for answer in answers if answer.call not in start.waiting])
+    answers = lineage.with_ids([*_of_trusted(read), *(x for x in answers if x.call not in start.waiting)])
     rows = _rows_of(answers, read)
     by_row, preferred = _answers_by_row(answers, rows), _preferred(answers, rows)
     decider = _Decider(lineage, read, list(by_row))
 
     decided = decider.table(by_row)
     decider.warn()
-    has_spread = start.holds_for(answers)
+    has_spread = start.holds_for([x for x in answers if x.call != _TRUSTED])
     included = start.spread if has_spread else set()
     fair = {
         row: [x for x in own if x.spreads and x.call not in included]
@@ -82,6 +83,18 @@ def resolve(store: Store, answers: Sequence[Answer], read: Read, with_looks: boo
     judge = stored.read_judge(read, with_looks or len(sample) > 0)
     prior = start.scores(judge) if has_spread else judge.score
     return Resolved(judge, decided, preferred, Process(judge, prior, stored.answers_of(sample, read)))
+
+
+def _of_trusted(read: Read) -> list[Answer]:
+    """A trusted label counts as an answer that came before all others."""
+    rows = read(tables.ROWS, ["id", "labels", "is_trusted", "problem"])
+    rows = rows.filter(pc.field("is_trusted") & pc.field("problem").is_null())
+    judged = artifacts.rows_for(rows["id"], read(tables.CANDIDATES, ["id", "labels"]))["labels"].to_pylist()
+    return [
+        Answer(row["id"], "keep", label, call=_TRUSTED)
+        for row, labels in zip(rows.to_pylist(), judged, strict=True)
+        for label in reversed([x for x in row["labels"] if x in (labels or [x])])
+    ]
 
 
 class _Decider:
@@ -216,7 +229,7 @@ def _rows_of(answers: Sequence[Answer], read: Read) -> list[dict[str, Any]]:
 
 def _compute(context: Context) -> Counts:
     store = Store(context.job.run)
-    if not (answers := store.answers()):
+    if not (answers := store.answers()) and not _of_trusted(context.read):
         for table in (tables.DECIDED, tables.PREFERRED, tables.MOVED):
             context.write_parts(table, [])
         return {"answers": 0}

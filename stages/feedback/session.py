@@ -142,13 +142,13 @@ class Session:
         return edits.checked(names, name, definition, unlike, medium)
 
     def describe(self, given: Sequence[Answer], call: str | None = None) -> Effect:
-        self._require_present_judge()
+        self._require_present_judge(given)
         return self.give(given, call or new_call())
 
     def labels_described(self, given: Sequence[Answer]) -> pa.Table:
         """labels.parquet as it would be with these edits too. Nothing is stored."""
         with self.settled():
-            rejudging.require_present_judge(pipeline := self.pipeline(self.run))
+            rejudging.require_present_judge(pipeline := self.pipeline(self.run), given)
             with rejudging.tried(pipeline, given) as trial:
                 return _labels_with(Store(trial), self.store.answers(), trial.read)
 
@@ -160,7 +160,7 @@ class Session:
         """`source` is a file, or a table in memory."""
         batch = Batch.read(self.run, source)
         if any(answer.is_edit for answer in batch.answers):
-            self._require_present_judge()
+            self._require_present_judge(batch.answers)
         return self._change(lambda store: batches.store_batch(store, batch, spread))
 
     def give(self, answers: Sequence[Answer], call: str) -> Effect:
@@ -191,9 +191,9 @@ class Session:
         self.store.put(_UNFINISHED, None)
         return effect
 
-    def _require_present_judge(self) -> None:
+    def _require_present_judge(self, given: Sequence[Answer]) -> None:
         with suppress(InUse), self.run.lock(patience=0):  # A cleaning that is going on will renew the judge.
-            rejudging.require_present_judge(self.pipeline(self.run))
+            rejudging.require_present_judge(self.pipeline(self.run), given)
 
     def _change(self, write: Callable[[Store], Action]) -> Effect:
         """A process that holds the run must not cost a person their answers. It applies them when it ends."""
@@ -251,7 +251,9 @@ class Session:
 
     # Audits
 
-    def audit(self, size: int, seed: int | None = None, of: Of = "kept", extend: bool = False) -> Audit:
+    def audit(
+        self, size: int, seed: int | None = None, of: Of = "kept", extend: bool = False, new: bool = False
+    ) -> Audit:
         """The open audit, the one of this seed, or with `extend` the latest. Failing that, a fresh one."""
         if not 1 <= size <= audit.MOST or (seed or 0) < 0:
             raise CaproError(
@@ -263,14 +265,22 @@ class Session:
             self.upgrade(self.run)
             with (store := self.store).transaction():
                 tracking.begin(store)
-                drawn = [x for x in audit.newest_first(store) if x.of == of]
+                drawn = [x for x in audit.newest_first(store) if x.of == of and bool(x.tops_up) == new]
+                if new and not (base := Findings(self.run).parts if of == "kept" else []):
+                    raise CaproError(
+                        "Only a finished audit of the kept labels can be topped up with what is new."
+                    )
                 if seed is None:
                     fitting = [x for x in drawn[:1] if (x.is_open or extend) and audit.can_go_on(store, x)]
                 else:
                     fitting = [x for x in drawn if x.seed == seed and audit.is_current(store, x)]
                 if extend and not (fitting and fitting[0].population and size > len(fitting[0].sample)):
                     raise CaproError(f"There is no audit of under {size:,} {of} labels that can be extended.")
-                return audit.resize(store, fitting[0], size) if fitting else audit.draw(store, of, size, seed)
+                return (
+                    audit.resize(store, fitting[0], size)
+                    if fitting
+                    else audit.draw(store, of, size, seed, base if new else [])
+                )
 
     def answer_audit(self, number: int, place: int, right: bool | None) -> None:
         """A skip leaves an earlier answer as it is."""

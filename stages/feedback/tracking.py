@@ -4,6 +4,7 @@ import logging
 
 import pyarrow as pa
 
+from ...data.classes.regrouping import Regrouping
 from ...data.classes.specs import former_names
 from ...data.errors import some
 from ...data.settings import DataSettings
@@ -11,6 +12,7 @@ from ...pipeline import tables
 from ...pipeline.stage import Job
 from ..classes import as_given, specs_of
 from . import identity
+from .answer import REGROUP
 from .identity import Lineage, Present, Signature
 from .store import Store
 
@@ -24,6 +26,14 @@ def present(job: Job, classes: pa.Table, rows: pa.Table) -> Present:
     """From the two tables of `ingest`, and the classes table as it is now."""
     file, encoding = job.inputs.classes, job.settings(DataSettings).encoding
     was = former_names(file, encoding) if file and file.exists() else {}
+    store = Store(job.run)
+    undone = store.undone_calls()
+    for edit in (edit for edit in store.everything() if edit.action == REGROUP):
+        change = Regrouping.model_validate_json(edit.text)
+        now, before = (
+            (change.sources, change.targets) if edit.call in undone else (change.targets, change.sources)
+        )
+        was |= {name: [*was.get(name, []), *before] for name in now}
     return Present(as_given(job, specs_of(classes)), rows, was)
 
 

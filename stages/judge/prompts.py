@@ -3,12 +3,12 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.classes import rivals, wordnet
-from ...data.classes.specs import ClassSpec
+from ...data.classes.specs import EITHER, ClassSpec
 from ..shared.vectors import unit
 from . import PROMPTS
 from .params import PARAMS
@@ -37,6 +37,8 @@ class Wording:
     """The names of its nearest relatives in WordNet, which a search for it often brings back."""
     medium: str | None = None
     """If the user chose one for this class."""
+    alternatives: tuple["Wording", ...] = ()
+    """Of a definition such as "rose: a thorny flower; or tulip: a cup-shaped one"."""
 
     @classmethod
     def of(cls, spec: ClassSpec) -> "Wording":
@@ -52,7 +54,13 @@ class Wording:
             cousins = wordnet.names_of_cousins(spec.synset, PARAMS.family_size)[: PARAMS.cousins]
         terms = dict.fromkeys(term for text in spec.unlike for term in rivals.terms(text))
         medium = spec.medium or next((term.medium for term in terms if term.medium), None)
-        return cls(name, definition or name, tuple(x for x in terms if not x.medium), tuple(cousins), medium)
+        whole = cls(name, definition or name, tuple(x for x in terms if not x.medium), tuple(cousins), medium)
+        if len(parts := [text.partition(": ") for text in whole.definition.split(EITHER)]) == 1:
+            return whole
+        each = (
+            replace(whole, name=x if text else name, definition=text or x, cousins=()) for x, _, text in parts
+        )
+        return replace(whole, alternatives=tuple(each))
 
     @property
     def names_things(self) -> np.ndarray:

@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data import language
-from ...data.classes import definitions, draft
-from ...data.classes.specs import ClassSpec, read_classes
+from ...data.classes import definitions, draft, wordnet
+from ...data.classes.regrouping import regrouped
+from ...data.classes.specs import ClassSpec, label_key, read_classes
 from ...data.errors import CaproError, did_you_mean, some
 from ...data.listing import SCHEMA, Listing, read_listing
 from ...data.listing.multi_label import is_multi_label
 from ...data.readers.columns import MINE
 from ...data.settings import DataSettings
+from ...data.tables import text_of
 from ...pipeline import artifacts, tables
 from ...pipeline.encoders.hub import find_model
 from ...pipeline.files import digest, digest_lines, fingerprint, stamp
@@ -25,7 +27,7 @@ from ...pipeline.stage import Context, Counts, Job, Stage
 from ..encode_captions import LANGUAGE, CaptionSettings
 from ..encode_images import ImageSettings
 from ..ingest import probing
-from ..shared.sources import data_sources, validation_source
+from ..shared.sources import data_sources, regrouping_digest, validation_source
 from ..shared.vectors import evenly, groups
 from . import senses
 
@@ -49,7 +51,9 @@ def _compute(context: Context) -> Counts:
     _check(job, found)
     captions = _some_captions(found.rows["caption"], _CAPTIONS_FOR_LANGUAGE)
     caption_language = language.of_captions(captions, found.labels())
-    classes = _classes(job, found, listed or found.classes(), caption_language)
+    classes = _classes(
+        job, found, regrouped(listed or _own_classes(found, job), job.regroupings(job.run)), caption_language
+    )
     if caption_language:  # Fail now, and not after the images are encoded, if its model cannot be found.
         find_model(job.settings(CaptionSettings).model_for(caption_language))
     _check_labels(found, classes, inputs.data, is_mined=settings.unlabelled == "mine")
@@ -58,12 +62,20 @@ def _compute(context: Context) -> Counts:
         multi_label = is_multi_label(np.array(pc.list_value_length(labels)), inputs.data)
     source = validation_source(job)
     validation = read_listing(source).rows if source else SCHEMA.empty_table()
-    for rows, place in ((found.rows, inputs.data), (validation, inputs.val)):
-        probing.stop_if_most_fail(rows, settings.max_failures, place or Path())
+    for rows, path in ((found.rows, inputs.data), (validation, inputs.val)):
+        probing.stop_if_most_fail(rows, settings.max_failures, path or Path())
 
     columns = dict(zip(SCHEMA.names, found.rows.columns, strict=True))
-    columns |= {"labels": labels, "keywords": columns["web_labels"], "own": found.own}
-    context.write(tables.LISTED, columns | {"web_labels": found.labels_among(classes, keep_unknown=True)})
+    place = np.repeat(np.arange(len(found.accounts)), [account.rows for account in found.accounts])
+    columns |= {
+        "web_labels": found.labels_among(classes, keep_unknown=True, with_parts=True),
+        "labels": found.labels_among(classes, with_parts=True),
+        "keywords": columns["web_labels"],
+        "place": pa.array(_names_of(inputs.places)).take(place),
+        "is_trusted": place > len(inputs.more),
+        "own": found.own,
+    }
+    context.write(tables.LISTED, columns)
     context.write(tables.LISTED_VALIDATION, validation)
     rows = [asdict(spec) | {"multi_label": multi_label} for spec in classes]
     context.write(tables.LISTED_CLASSES, pa.Table.from_pylist(rows, tables.CLASSES.schema))
@@ -75,12 +87,37 @@ def _compute(context: Context) -> Counts:
     }
 
 
+def _own_classes(found: Listing, job: Job) -> list[ClassSpec]:
+    """Without a classes table. New images may come under a name that a person has given since."""
+    given = {
+        label_key(x) for change in job.regroupings(job.run) for x in change.targets if x not in change.sources
+    }
+    former = {label_key(x) for change in job.regroupings(job.run) for x in change.sources}
+    classes = found.classes()
+    is_regrouped = any(label_key(spec.name) in former for spec in classes)
+    classes = [x for x in classes if not (is_regrouped and label_key(x.name) in given - former)]
+    return [replace(x, synset=_only_sense(x)) if label_key(x.name) in former else x for x in classes]
+
+
+def _only_sense(spec: ClassSpec) -> str | None:
+    senses = wordnet.senses(spec.name)
+    return spec.synset or (senses[0].id if len(senses) == 1 else None)
+
+
+def _names_of(places: list[Path]) -> list[str]:
+    names = [text_of(place.name) for place in places]
+    return [f"{name} ({number})" if names.count(name) > 1 else name for number, name in enumerate(names, 1)]
+
+
 def _fingerprints(job: Job) -> dict[str, Any]:
     """Of the user's files and their places, each under a phrase for `capro status`."""
     paths = job.inputs.by_name()
     paths[_CLASS_NAMES] = paths.pop(CLASSES)
     found = {name: path and _fingerprint(job, name, path) for name, path in paths.items()}
-    return found | {"the place of the data": digest_lines(map(str, job.inputs.places))}
+    return found | {
+        "the place of the data": digest_lines(map(str, job.inputs.places)),
+        **regrouping_digest(job),
+    }
 
 
 def _fingerprint(job: Job, name: str, path: Path) -> str | None:

@@ -1,24 +1,36 @@
 """A job's data and validation set, as the readers take them."""
 
 from ...data import storage
-from ...data.classes.specs import known_labels
+from ...data.classes.specs import known_labels, label_key
 from ...data.readers import Source
 from ...data.settings import DataSettings
 from ...pipeline import tables
 from ...pipeline.display.activity import working
+from ...pipeline.files import digest
 from ...pipeline.stage import Job
 
 
 def data_sources(job: Job) -> list[Source]:
     settings = job.settings(DataSettings)
-    known = known_labels(job.inputs.classes, settings.encoding)
+    known = _known(job)
     return [Source(place, settings, False, known, job.run.unpacked) for place in job.inputs.places]
 
 
 def validation_source(job: Job) -> Source | None:
     settings, val = job.settings(DataSettings), job.inputs.val
-    known = known_labels(job.inputs.classes, settings.encoding)
-    return Source(val, settings.for_held_out(), True, known, job.run.unpacked) if val else None
+    return Source(val, settings.for_held_out(), True, _known(job), job.run.unpacked) if val else None
+
+
+def regrouping_digest(job: Job) -> dict[str, str | None]:
+    changes = [change.model_dump() for change in job.regroupings(job.run)]
+    return {"a renaming, merge or split": digest(changes) if changes else None}
+
+
+def _known(job: Job) -> frozenset[str]:
+    known = known_labels(job.inputs.classes, job.settings(DataSettings).encoding)
+    return known and known | {
+        label_key(name) for change in job.regroupings(job.run) for name in change.targets
+    }
 
 
 def refresh(job: Job) -> None:

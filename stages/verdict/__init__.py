@@ -72,10 +72,12 @@ def _with_suggestions(summary: pa.Table, context: Context) -> pa.Table:
 
 
 def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
-    """Each row's `id` and `labels`. A row that was mined counts under the class that it was sorted into."""
+    """Each row's `id` and `labels`. One that was mined, or whose class was split, counts where it was put."""
     images = context.read(tables.CANDIDATES)
-    mined = artifacts.rows_for(rows["id"], images.filter(images["is_mined"]))["labels"]
-    return pa.table({"id": rows["id"], "labels": pc.if_else(mined.is_valid(), mined, rows["labels"])})
+    found = artifacts.rows_for(rows["id"], images)
+    is_divided = pc.less(*map(pc.list_value_length, (found["labels"], rows["labels"])))
+    is_sorted = pc.or_(found["is_mined"], is_divided).fill_null(False)
+    return pa.table({"id": rows["id"], "labels": pc.if_else(is_sorted, found["labels"], rows["labels"])})
 
 
 def labels_of(read: Read, wanted: VerdictSettings) -> pa.Table:

@@ -49,6 +49,10 @@ class TrainingSet:
     noisy: Labels
     """Those that the epochs start from: with noise removal, the labels in review too."""
 
+    @property
+    def is_trusted(self) -> np.ndarray:
+        return np.array(self.rows["is_trusted"].fill_null(False), bool) & self.labels.takes_part
+
     @cached_property
     def likeliest(self) -> np.ndarray:
         """For each image, the class of its best score."""
@@ -85,7 +89,7 @@ def read_training_set(run: Run, settings: TrainSettings, set_aside: pa.ChunkedAr
     if tables.IMAGE_VECTORS in stored:
         ids = ids.filter(pc.is_in(ids, value_set=stored[tables.IMAGE_VECTORS]["id"]))
     rows = artifacts.rows_for(
-        ids, run.read(tables.ROWS, ["id", "content", "width", "height", *LOCATION_COLUMNS])
+        ids, run.read(tables.ROWS, ["id", "content", "width", "height", "is_trusted", *LOCATION_COLUMNS])
     )
     rows = rows.filter(rows["id"].is_valid())  # Verdicts may be older than the scrape's listing.
     rows = rows.filter(artifacts.positions(rows["content"], set_aside) < 0).combine_chunks()

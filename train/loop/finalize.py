@@ -96,6 +96,11 @@ class Finalizer:
             stated, self.facts["unmeasured"] = accuracy.estimated(data, rows, scores.argmax(1).numpy())
             figures = {name: x for name, x in figures.items() if not name.startswith("top")}
             figures = stated | figures
+        if len(own := np.flatnonzero(data.is_trusted[rows])):
+            is_right = (
+                data.labels.entries[rows[own]].toarray()[np.arange(len(own)), scores[own].argmax(1)] > 0
+            )
+            figures = metrics.with_interval("trusted_top1", float(is_right.mean()), len(own)) | figures
         if confirmed:
             images, classes = np.array(confirmed).T
             given = (
@@ -142,6 +147,7 @@ class Finalizer:
         label[images] = np.where(self.model.is_rest.cpu().numpy()[classes], -1, classes)
         label[in_review := ~data.labels.takes_part & ~data.is_dropped] = -1
         shapes = np.isin(rows, balanced_rows(self.cleaned)) & ~(in_review | data.held_out)[rows]
+        shapes |= data.is_trusted[rows]
         is_sure = np.isin(rows, data.labels.pairs(SURE)[0]) if self.trainer.settings.use_verdicts else True
         return open_set.Sample(
             v=torch.cat([v, self._standardised(self.negatives)]),
@@ -152,6 +158,7 @@ class Finalizer:
             is_asked=np.append(np.isin(rows, asked), np.ones(extra, bool)),
             is_sure=np.append(is_sure & (label[rows] >= 0), np.zeros(extra, bool)),
             is_dropped=np.append(data.is_dropped[rows], np.zeros(extra, bool)),
+            is_trusted=np.append(data.is_trusted[rows] & (label[rows] >= 0), np.zeros(extra, bool)),
             is_negative=np.repeat([False, True], [len(rows), extra]),
         )
 

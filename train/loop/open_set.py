@@ -35,6 +35,7 @@ class Sample:
     is_sure: np.ndarray
     """The members that the judge believes most. The threshold is set on those."""
     is_dropped: np.ndarray
+    is_trusted: np.ndarray
     is_negative: np.ndarray
     """The strangers that the user gave."""
 
@@ -75,6 +76,8 @@ def fit(
     if has_siblings and share is None:
         rows = (as_given[members, 2:], as_strangers[members, 2:])
         _tell_siblings(novelty, torch.cat(rows), torch.cat([best[members], runner_up[members]]))
+    if (trusted := torch.from_numpy(sample.is_trusted[sample.is_asked])).any():
+        _admit(novelty, novelty.odds(as_given[trusted], novelty.class_bias[best[trusted], None]))
     known = novelty.probability(as_given, novelty.class_bias[best, None])
     passes = (known >= 0.5).numpy()
     errors = {
@@ -107,6 +110,13 @@ def _left_out(
                 )
     novelty.fit(sample.v[sample.shapes], sample.labels[sample.shapes], zero, texts)
     return terms[0], terms[1]
+
+
+def _admit(novelty: Novelty, odds: Tensor) -> None:
+    """Lower both bars until they pass the like of the user's own photos, whose log odds these are."""
+    lacking = (0.5 - odds.quantile(_USUAL_SHARE, dim=0, interpolation="lower")).clamp_min(0)
+    novelty.threshold -= lacking[0] / novelty.slope
+    novelty.class_bias += lacking[1]
 
 
 def _tell_siblings(novelty: Novelty, terms: Tensor, best: Tensor) -> None:

@@ -60,7 +60,10 @@ class Solution:
         rows = np.arange(chances.shape[0])
         if len(rows) <= most:
             return rows
-        return rows[place_in_class(self.data.likeliest) < max(most // len(self.data.classes), 2)]
+        return rows[
+            (place_in_class(self.data.likeliest) < max(most // len(self.data.classes), 2))
+            | self.data.is_trusted
+        ]
 
     @cached_property
     def merit(self) -> float:
@@ -80,7 +83,9 @@ class Solution:
             labels = self.weights[block].tocoo()
             places = torch.from_numpy(np.stack([labels.row, labels.col]).astype(np.int64))
             held = torch.sparse_coo_tensor(places, labels.data, labels.shape, check_invariants=False)
-            weights = self.data.labels.takes_part[block] if self.multi_label else labels.sum(axis=1)
+            weights = labels.sum(axis=1)
+            if self.multi_label:
+                weights = np.maximum(labels.max(axis=1).toarray().ravel(), self.data.labels.takes_part[block])
             return Moments.of(self.inputs(block), held, torch.tensor(weights, dtype=torch.float32))
 
         return reduce(Moments.plus, map(of, np.array_split(rows, len(rows) // _BLOCK + 1)))
@@ -146,10 +151,12 @@ class Solution:
 
 
 def weights_of(labels: Labels, data: TrainingSet) -> sparse.csr_array:
-    """A label from review that noise removal let stand counts by the judge's score, and any other fully."""
-    is_in_review = ~data.labels.takes_part
+    """A label from review counts by its score. A class's trusted ones weigh as much as all its others."""
+    given, is_trusted = (labels.entries > 0).astype(np.float32), data.is_trusted
+    trusted, others = given[is_trusted].sum(axis=0), given[~is_trusted].sum(axis=0)
+    more = given.multiply(is_trusted[:, None]).multiply((others / trusted.clip(1) - 1).clip(0))
     return sparse.csr_array(
-        (labels.entries > 0).multiply(np.where(is_in_review, data.best_chance, 1)[:, None])
+        given.multiply(np.where(data.labels.takes_part, 1, data.best_chance)[:, None]) + more
     )
 
 

@@ -17,6 +17,7 @@ from . import migration
 FORMAT = 3
 
 MEANINGS = {
+    "trusted_top1": "The share of your own photos whose highest score is right. This one matters most.",
     "top1": "The share of the images of a class whose highest score is for that class.",
     "top1_by_class": "The mean of that share over the classes, in which a rare one counts fully.",
     "precision": "The share of the labels that it gives which are right.",
@@ -165,6 +166,11 @@ class ModelFolder:
 
     def write_card(self, card: Card) -> None:
         write_json(self.card_file, card.model_dump(mode="json"))
+
+    def predecessor(self) -> Path | None:
+        """The model that this one replaced."""
+        names = (self.path.with_name(f"{self.path.name}.{number}") for number in itertools.count(1))
+        return next(reversed(list(itertools.takewhile(Path.exists, names))), None)
 
     def set_aside(self) -> Path:
         names = (self.path.with_name(f"{self.path.name}.{number}") for number in itertools.count(1))

@@ -29,7 +29,18 @@ def data_of(label):
     count, classes = len(label), [ClassSpec(str(n)) for n in range(label.max() + 1)]
     labels = Labels.of_pairs(np.arange(count), label, np.ones(count), (count, len(classes)), False)
     ids, folds = pa.chunked_array([list(map(str, range(count)))]), folds_of(labels, np.zeros((0, 2), int))
-    return TrainingSet(ids, None, classes, labels, None, None, True, labels.entries > 0, folds, labels)
+    return TrainingSet(
+        ids,
+        pa.table({"is_trusted": np.zeros(count, bool)}),
+        classes,
+        labels,
+        None,
+        None,
+        True,
+        labels.entries > 0,
+        folds,
+        labels,
+    )
 
 
 def test_the_logits_are_those_of_gaussians_with_one_shrunk_covariance():
