@@ -21,7 +21,7 @@ from capro.stages.feedback import ties
 from capro.stages.feedback.answer import Answer, Origin
 from capro.stages.feedback.store import new_call
 
-AT_A_TIME, QUESTIONS = 10, 60
+AT_A_TIME, QUESTIONS, SCREENS = 10, 60, 8
 KEPT = ["keep", "relabel"]
 AUDITS, AUDIT_SIZE = 200, 100
 
@@ -67,13 +67,12 @@ class Trial:
         self.seconds.append(time.perf_counter() - started)
 
 
-def by_questions(trial: Trial, wrong_share: float = 0) -> dict[int, list[np.ndarray]]:
+def by_questions(trial: Trial) -> dict[int, list[np.ndarray]]:
     """For each count: with the answered images, without them, and had the same answers not spread."""
     trial.forget()
-    wrong, found = np.random.default_rng(0).permutation(QUESTIONS) < QUESTIONS * wrong_share, {}
-    given = []
+    given, found = [], {}
     for count in range(AT_A_TIME, QUESTIONS + 1, AT_A_TIME):
-        given.append(trial.answers(capro.questions(trial.run, AT_A_TIME), wrong[count - AT_A_TIME : count]))
+        given.append(trial.answers(capro.questions(trial.run, AT_A_TIME)))
         trial.correct(given[-1])
         answers, labels = pd.concat(given), trial.labels()
         action = trial.start.merge(answers, how="left")["action"].to_numpy()
@@ -82,17 +81,15 @@ def by_questions(trial: Trial, wrong_share: float = 0) -> dict[int, list[np.ndar
     return found
 
 
-def by_kinds(trial: Trial, count: int) -> np.ndarray:
-    """Each is answered by the majority of its truth."""
+def by_screens(trial: Trial, wrong_share: float) -> np.ndarray:
+    """As the app asks, with this share of the marks wrong."""
     trial.forget()
-    session = session_on(Run.at(trial.run))
-    for _ in range(count):
-        for sheet in session.kinds(1, session.run.read):
-            pairs = sheet.pairs.to_pandas()
-            share = trial.benchmark.are_right(pairs).mean()
-            action = "keep" if share > 0.5 or (share == 0.5 and sheet.is_kept) else "drop"
-            answers = [Answer(id_, action, label, origin=Origin.KIND) for id_, label in pairs.to_numpy()]
-            session.give(ties.checked(session.run.read, answers, "a kind"), new_call())
+    session, random = session_on(Run.at(trial.run)), np.random.default_rng(0)
+    for _ in range(SCREENS):
+        pairs = session.screenful(session.run.read).to_pandas()
+        said = trial.answers(pairs, random.random(len(pairs)) < wrong_share).itertuples()
+        answers = [Answer(x.id, x.action, x.label, origin=Origin.QUESTION) for x in said]
+        session.give(ties.checked(session.run.read, answers, "a screen"), new_call())
     return trial.quality(trial.labels())
 
 
@@ -146,13 +143,24 @@ def shown(pair: np.ndarray) -> str:
 def report_questions(trials: list[Trial]) -> None:
     found, answered = [], [by_questions(trial) for trial in trials]
     for trial, true in zip(trials, answered, strict=True):
-        sloppy = by_questions(trial, 0.1)[QUESTIONS][0]
-        found.append([trial.quality(trial.start), by_kinds(trial, 5), true[30][0], true[60][0], sloppy])
+        found.append(
+            [
+                trial.quality(trial.start),
+                true[30][0],
+                true[60][0],
+                by_screens(trial, 0),
+                by_screens(trial, 0.05),
+            ]
+        )
     names = [*(trial.name for trial in trials), "mean"]
     rows = (
         [name, *map(shown, row)] for name, row in zip(names, [*found, np.mean(found, axis=0)], strict=True)
     )
-    print_table(["set", "no answer", "5 kinds", "30 questions", "60", "60, a tenth wrong"], rows, "answers")
+    print_table(
+        ["set", "no answer", "30 questions", "60", "8 screens", "those, with a mark in 20 wrong"],
+        rows,
+        "answers",
+    )
     means = ([n, *map(shown, np.mean([each[n] for each in answered], axis=0))] for n in answered[0])
     print_table(
         ["answers", "all images", "those not answered", "all, with no spreading"], means, "answer-counts"

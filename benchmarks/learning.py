@@ -115,7 +115,6 @@ def scored(example: Example, weights: Weights) -> Scored:
         guessed_by_sight=table.flag("by_sight")[guessed],
         multi_label=table.multi_label,
         embeddings=np.zeros((0, 0)),
-        kinds=scores.form[own],
     )
 
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,7 +87,8 @@ def _serve(listener: socket.socket) -> None:
         while not server.started:
             time.sleep(0.05)
         lock.release()
-        os.write(1, b"ready\n")
+        with suppress(BrokenPipeError):  # The cleaning has ended already.
+            os.write(1, b"ready\n")
         for stream in (1, 2):  # No one reads on, and a full pipe would stop the server.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         sys.stdin.read()

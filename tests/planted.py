@@ -83,7 +83,7 @@ def plain(scores, pairs=None, **fields):
     count, none = len(scores), np.zeros(0, int)
     pairs, no = pairs or Pairs(np.arange(count), np.zeros(count, int), 2), np.zeros(count, bool)
     guesses = Pairs(none, none, pairs.classes), np.zeros(0), no[:0], no[:0]
-    usual = (np.ones(count, int), no, ~no, no, no, no, *guesses, False, np.eye(count), np.full(count, -1))
+    usual = (np.ones(count, int), no, ~no, no, no, no, *guesses, False, np.eye(count))
     return replace(Scored(pairs, np.array(scores), *usual), **fields)
 
 

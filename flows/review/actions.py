@@ -1,6 +1,7 @@
 """A person's action on some images: the answers that it amounts to, and what those change."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -22,8 +23,7 @@ _MOST_PICKS = 30
 """A larger selection was not looked at one by one, so it is one statement."""
 _HISTORY_PAGE = 50
 _EXAMPLES = 16
-_RECENT = 20
-"""The number of latest answers that show whether answers still change anything."""
+_MOST_MOVED = 5000
 
 
 Call = Annotated[str, Field(default_factory=store.new_call, pattern=r"^call-[0-9a-z]{1,40}$")]
@@ -48,24 +48,20 @@ class Action(BaseModel):
     version: str = ""
     """That of the verdicts which the view showed."""
     call: Call
-    is_asked: bool = False
-    """Whether it answers a question."""
     spread: bool = True
 
     @property
     def origin(self) -> Origin:
-        if self.is_asked and len(self.pictures or ()) > 1:
-            return Origin.KIND
-        if self.pictures is None or len(self.pictures) > _MOST_PICKS:
-            return Origin.MANY
-        return Origin.QUESTION if self.is_asked else Origin.PICK
+        return Origin.MANY if self.pictures is None or len(self.pictures) > _MOST_PICKS else Origin.PICK
 
 
 def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Answer]:
     if action.action in ("relabel", "add") and not action.to:
         raise CaproError("Choose a class.")
 
-    def words(label: str) -> list[tuple[str, str]]:
+    def words(id_: str, label: str) -> list[tuple[str, str]]:
+        if snapshot.cleaning.multi_label and not label and action.action in ("keep", "drop"):
+            return _for_a_whole_photo(snapshot, id_, action.action)
         if action.action == "relabel" and snapshot.cleaning.multi_label and label:  # Its other labels stand.
             return [("drop", label), ("add", action.to)]
         return [(action.action, action.to if action.action in ("relabel", "add") else label)]
@@ -73,7 +69,7 @@ def answers_for(run: Run, snapshot: Snapshot, action: Action) -> list[Answer]:
     given = [
         Answer(picture.id, *said, call=action.call, origin=action.origin, spreads=action.spread)
         for picture in _pictures(run, snapshot, action)
-        for said in words(picture.label or action.view.label or "")
+        for said in words(picture.id, picture.label or action.view.label or "")
     ]
     return ties.checked(snapshot.cleaning.read, given, "This action")
 
@@ -89,10 +85,25 @@ def _pictures(run: Run, snapshot: Snapshot, action: Action) -> list[Picture]:
             browsing.matching(run, snapshot, action.view)["row"]
         )
         return [Picture(**row) for row in rows.drop_null().to_pylist()]
-    for picture in action.pictures:
+    check_pictures(snapshot, action.pictures)
+    return action.pictures
+
+
+def check_pictures(snapshot: Snapshot, pictures: Sequence[Picture]) -> None:
+    cleaning = snapshot.cleaning
+    for picture in pictures:
         if cleaning.rows["content"][cleaning.row_of(picture.id)].as_py() != picture.content:
             raise CaproError(f"'{picture.id}' is another picture since the last cleaning. Reload the page.")
-    return action.pictures
+
+
+def _for_a_whole_photo(snapshot: Snapshot, id_: str, action: str) -> list[tuple[str, str]]:
+    """A drop takes the labels that capro added too, and a keep brings back none that a person dropped."""
+    row = snapshot.cleaning.row_of(id_)
+    added = snapshot.manifest["added_labels"][row].as_py()
+    if action == "drop":
+        return [("drop", label) for label in ["", *added]]
+    tags = [x for x in snapshot.cleaning.rows["labels"][row].as_py() if (id_, x) not in snapshot.refused]
+    return [("keep", label) for label in [*tags, *added] or [""]]
 
 
 def preview(session: Session, snapshot: Snapshot, action: Action) -> Effect:
@@ -101,11 +112,14 @@ def preview(session: Session, snapshot: Snapshot, action: Action) -> Effect:
     return Effect(store.Action(action.call, given), changes.between(snapshot.labels, labels))
 
 
-def summary(snapshot: Snapshot, effect: Effect) -> dict[str, Any]:
+def summary(snapshot: Snapshot, effect: Effect, is_whole: bool = False) -> dict[str, Any]:
     """`came` and `left` are the other images that moved into the kept set, and out of it."""
 
     def examples(changed: pa.Table) -> dict[str, Any]:
-        return {"count": len(changed), "examples": browsing.pictured(snapshot, changed[:_EXAMPLES])}
+        return {
+            "count": len(changed),
+            "examples": browsing.pictured(snapshot, changed[: _MOST_MOVED if is_whole else _EXAMPLES]),
+        }
 
     answers = effect.action.answers
     counts = Counter(
@@ -113,7 +127,7 @@ def summary(snapshot: Snapshot, effect: Effect) -> dict[str, Any]:
     )
     return {
         "images": len({answer.id for answer in answers if answer.id}),
-        "changed": len(effect.changes),
+        "changed": len(effect.changes["id"].unique()),
         "counts": [[*change, count] for change, count in counts.most_common()],
         "came": examples(effect.came),
         "left": examples(effect.left),
@@ -128,18 +142,6 @@ def outcome(served: ServedRun, effect: Effect) -> dict[str, Any]:
         "call": call,
         "waiting": None if effect.is_applied else WAITING,
     }
-
-
-def recent_effect(session: Session, snapshot: Snapshot) -> dict[str, int] | None:
-    """How many other images the latest answers to questions have moved into or out of the kept set."""
-    stored = session.store.answers()
-    recent = [answer for answer in stored if answer.origin == Origin.QUESTION][-_RECENT:]
-    if len(recent) < _RECENT:
-        return None
-    orders = {answer.order for answer in recent}
-    without = session.labels_with([x for x in stored if x.order not in orders], snapshot.cleaning.read)
-    effect = Effect(store.Action("", recent), changes.between(without, snapshot.labels))
-    return {"answers": _RECENT, "others": len(effect.came) + len(effect.left)}
 
 
 def history(session: Session, snapshot: Snapshot, page: int) -> dict[str, Any]:

@@ -10,16 +10,16 @@ from fastapi.staticfiles import StaticFiles
 
 from ...data.errors import CaproError
 from ...data.images.locations import BadImage
-from ...stages.feedback.answer import Origin
 from . import actions, browsing, details
 from .audit_routes import audit_routes
 from .guard import Guard
 from .meaning_routes import meaning_routes
 from .overview import overview
+from .screen_routes import screen_routes
 from .served_run import ServedRun
 
 _STATIC = Path(__file__).parent / "static"
-_PAGE, _QUESTIONS, _KINDS = 120, 10, 5
+_PAGE = 120
 
 Call = Annotated[str, Body(embed=True, min_length=1)]
 
@@ -30,6 +30,7 @@ def create_app(served: ServedRun, token: str) -> FastAPI:
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.include_router(audit_routes(served))
     app.include_router(meaning_routes(served))
+    app.include_router(screen_routes(served))
 
     @app.exception_handler(RequestValidationError)
     def refuse_malformed(request: Request, error: RequestValidationError) -> Response:
@@ -78,22 +79,9 @@ def create_app(served: ServedRun, token: str) -> FastAPI:
         # The page adds the picture's hash to the address, so what is cached cannot go stale.
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
 
-    @app.post("/api/questions")
-    def questions(skipped: Annotated[list[tuple[str, str]], Body(embed=True)]) -> dict[str, Any]:
-        snapshot = served.current()
-        pairs = served.session.questions(_QUESTIONS, snapshot.cleaning.read, skipped)
-        return {
-            "questions": browsing.pictured(snapshot, pairs),
-            "recent": None if served.notice else actions.recent_effect(served.session, snapshot),
-        }
-
-    @app.post("/api/kind")
-    def next_kind(skipped: Annotated[list[tuple[str, str]], Body(embed=True)]) -> dict[str, Any] | None:
-        snapshot, session = served.current(), served.session
-        answered = {answer.call for answer in session.store.answers() if answer.origin == Origin.KIND}
-        for sheet in session.kinds(int(len(answered) < _KINDS), snapshot.cleaning.read, skipped):
-            return sheet._asdict() | {"pairs": browsing.pictured(snapshot, sheet.pairs)}
-        return None
+    @app.get("/api/version")
+    def version() -> str:
+        return served.current().version
 
     @app.post("/api/preview")
     def preview(action: actions.Action) -> dict[str, Any]:

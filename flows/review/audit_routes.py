@@ -1,4 +1,4 @@
-"""The audit, one answer at a time. Nothing that is sent here holds a score."""
+"""The audit, a screenful at a time. Nothing that is sent here holds a score."""
 
 from typing import Annotated, Any
 
@@ -46,11 +46,14 @@ def audit_routes(served: ServedRun) -> APIRouter:
     ) -> dict[str, Any]:
         return state(served.session.audit(size, of=of, extend=extend))
 
-    @router.post("/{number}/answer")
-    def answer(
-        number: int, place: Annotated[int, Body(ge=0)], right: Annotated[bool | None, Body()] = None
-    ) -> None:
-        served.session.answer_audit(number, place, right)
+    @router.post("/{number}/answers")
+    def answer(number: int, right: Annotated[dict[int, bool], Body(embed=True)]) -> None:
+        served.session.answer_audit(number, right)
+
+    @router.post("/{number}/cancel")
+    def cancel(number: int) -> dict[str, Any]:
+        served.session.cancel_audit(number)
+        return state(audits.read(served.session.store, number))
 
     @router.post("/{number}/finish")
     def finish(number: int, reached: Annotated[int, Body(embed=True, ge=0)]) -> dict[str, Any]:

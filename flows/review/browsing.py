@@ -147,10 +147,16 @@ def pictures_of(snapshot: Snapshot, rows: list[int]) -> list[dict[str, Any]]:
             "id": row["id"],
             "caption": row["caption"],
             "content": row["content"],
+            "came_as": row["labels"],
+            "is_trusted": bool(row["is_trusted"]),
             "has_image": bool(row["content"] and row["file"]),
         }
         for row in found
     ]
+
+
+def best_of(snapshot: Snapshot, label: str, count: int) -> list[dict[str, Any]]:
+    return pictures_of(snapshot, snapshot.best_rows.get(label, [])[:count])
 
 
 def pictured(snapshot: Snapshot, pairs: pa.Table) -> list[dict[str, Any]]:

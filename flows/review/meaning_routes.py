@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 from fastapi import APIRouter, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ...data.classes import wordnet
-from ...pipeline import tables
+from ...pipeline import artifacts, tables
 from ...stages.classes import specs_of
-from ...stages.feedback import changes, edits, store
+from ...stages.feedback import changes, edits, regroupings, store, ties
 from ...stages.feedback.answer import Answer
 from ...stages.feedback.changes import Effect
+from ...stages.judge.outcomes import is_kept
 from ...stages.shared.vectors import sample
 from . import actions, browsing, searching
+from .screen_routes import Marked
 from .served_run import ServedRun
 
 _SAMPLE, _EXAMPLES = 2000, 6
@@ -28,6 +30,14 @@ class Edit(BaseModel):
     definition: str | None = None
     unlike: str | None = None
     medium: str | None = None
+    spared: list[Marked] = []
+    """Images that are to stay as they are."""
+    call: actions.Call
+
+
+class Regroup(BaseModel):
+    sources: list[str] = Field(min_length=1)
+    targets: dict[str, str | None] = Field(min_length=1)
     call: actions.Call
 
 
@@ -81,12 +91,30 @@ def meaning_routes(served: ServedRun) -> APIRouter:
         with served.turn:
             snapshot, labels = served.current(), session.labels_described(wanted)
         effect = Effect(store.Action(edit.call, wanted), changes.between(snapshot.labels, labels))
-        return actions.summary(snapshot, effect) | {"emptied": effect.emptied(snapshot.labels)}
+        return actions.summary(snapshot, effect, is_whole=True) | {"emptied": effect.emptied(snapshot.labels)}
 
     @router.post("")
     def describe(edit: Edit) -> dict[str, Any]:
         with served.turn:
-            return actions.outcome(served, session.describe(given(edit), edit.call))
+            actions.check_pictures(snapshot := served.current(), edit.spared)
+            spared = [Answer(x.id, x.action, x.label or "") for x in edit.spared]
+            answers = ties.checked(snapshot.cleaning.read, spared, "This edit")
+            return actions.outcome(served, session.describe([*given(edit), *answers], edit.call))
+
+    @router.post("/regroup/preview")
+    def preview_classes(change: Regroup) -> dict[str, Any]:
+        with served.turn:
+            now = served.current().labels
+            then = session.labels_described(regroupings.checked(served.run, change.sources, change.targets))
+        before, after = (artifacts.tally(x["label"].filter(is_kept(x["verdict"]))) for x in (now, then))
+        names = dict.fromkeys([*change.sources, *change.targets])
+        return {"kept": [[name, before.get(name, 0), after.get(name, 0)] for name in names]}
+
+    @router.post("/regroup")
+    def regroup(change: Regroup) -> dict[str, Any]:
+        with served.turn:
+            wanted = regroupings.checked(served.run, change.sources, change.targets)
+            return actions.outcome(served, session.describe(wanted, change.call))
 
     @router.get("/classes.csv")
     def table() -> Response:

@@ -17,7 +17,9 @@ from ...stages.dedupe import poor
 from ...stages.evidence import stored
 from ...stages.feedback import ties
 from ...stages.feedback.store import Store
+from ...stages.judge.outcomes import is_kept
 
+_MOST_BEST = 24
 _TABLES: dict[tables.Table, list[str] | None] = {
     tables.ROWS: [*ties.ROW_COLUMNS, "image", "caption", "is_trusted", *poor.COLUMNS],
     tables.CLASSES: ["name", "multi_label"],
@@ -95,3 +97,10 @@ class Snapshot:
     def row_of_pair(self) -> np.ndarray:
         """For each row of `labels`, its row of the manifest."""
         return artifacts.positions(self.labels["id"], self.cleaning.rows["id"])
+
+    @cached_property
+    def best_rows(self) -> dict[str, list[int]]:
+        """For each class, the rows of its best kept images."""
+        pairs = self.labels.select(["label", "score"]).to_pandas().assign(row=self.row_of_pair)
+        best = pairs[is_kept(self.labels["verdict"])].sort_values("score", ascending=False, kind="stable")
+        return dict(best.groupby("label").head(_MOST_BEST).groupby("label")["row"].agg(list))

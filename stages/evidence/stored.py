@@ -49,9 +49,7 @@ def answers_of(decided: pa.Table, read: Read) -> Answers:
 
 def read_judge(read: Read, with_looks: bool) -> Scored:
     classes = read(tables.JUDGED_CLASSES, ["name", "multi_label"])
-    own = read(
-        tables.PAIRS, ["label", "image", "score", "objection", "kind", "anchor", "own_label", "is_mined"]
-    )
+    own = read(tables.PAIRS, ["label", "image", "score", "objection", "anchor", "own_label", "is_mined"])
     guesses = read(tables.GUESSES, ["label", "image", "score", "captions_agree", "by_sight", "may_be_added"])
     multi_label, tagged = classes["multi_label"][0].as_py(), len(own)
     if multi_label:  # Its guesses are labels like any other, to be asked about and answered.
@@ -88,5 +86,4 @@ def read_judge(read: Read, with_looks: bool) -> Scored:
         guessed_by_sight=np.array(guesses["by_sight"], bool),
         multi_label=multi_label,
         embeddings=read_looks(read) if with_looks else np.zeros((0, 0), np.float16),
-        kinds=artifacts.positions(own["kind"], own["kind"].drop_null().unique()),
     )

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...pipeline import tables
 from ...pipeline.run import Run
 from . import audit
 from .audit import Audit, Of, Since
@@ -60,9 +61,12 @@ class _Finding:
 
 class Findings:
     def __init__(self, run: Run) -> None:
-        store = Store(run)
+        store, self.run = Store(run), run
         finished = {x.ended_at: x for x in audit.newest_first(store) if x.ended_at and x.answered}
-        latest = {x.of: x for _, x in sorted(finished.items()) if not x.tops_up}
+        latest: dict[Of, Audit] = {}
+        for drawn in (x for _, x in sorted(finished.items()) if not x.tops_up):
+            is_hardly_begun = drawn.look is None and 2 * drawn.answered < latest.get(drawn.of, drawn).answered
+            latest |= {} if is_hardly_begun else {drawn.of: drawn}
 
         def finding(drawn: Audit) -> _Finding:
             more = [x for x in finished.values() if x.tops_up == drawn.number]
@@ -76,6 +80,10 @@ class Findings:
     def parts(self) -> list[Audit]:
         """The audit of the kept labels, and its top-ups."""
         return [x.audit for x in (self.kept, *self.kept.top_ups)] if self.kept else []
+
+    @property
+    def multi_label(self) -> bool:
+        return bool(self.run.read(tables.CLASSES, ["multi_label"])["multi_label"][0].as_py())
 
     def figures(self) -> dict[str, float]:
         """`missed` is the share of the labels that were not kept which is right."""
@@ -110,7 +118,12 @@ class Findings:
             sentences.append(f"{_opening(dropped.audit)} labels that were not kept found {measured} right.")
             if not (dropped.changes and dropped.changes.is_by_audits):
                 sentences.append("The verdicts have changed since that audit.")
-        if self.recall:
+        if self.recall and self.multi_label:
+            sentences.append(
+                f"So {_shown(self.recall)} of the right tags are kept. "
+                "Labels that no tag gave are not measured."
+            )
+        elif self.recall:
             sentences.append(f"So the recall is now {_shown(self.recall)}.")
         return " ".join(filter(None, sentences)) or None
 

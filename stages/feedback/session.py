@@ -1,16 +1,16 @@
 """All that a person does to a cleaned run. It starts no flow, and only an edit loads a model."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from ...data.errors import CaproError
-from ...pipeline import artifacts, tables
+from ...pipeline import tables
 from ...pipeline.files import InUse
 from ...pipeline.run import Run
 from ...pipeline.runner import Pipeline
@@ -49,16 +49,6 @@ _UNFINISHED = "unfinished"
 _VERDICTS = [table for table in tables.ALL if table.stage == verdict.STAGE.name]
 
 log = logging.getLogger(__name__)
-
-
-class Sheet(NamedTuple):
-    """A kind of images, as it is put to a person."""
-
-    pairs: pa.Table
-    words: str | None
-    """What the judge holds against most of them."""
-    is_kept: bool
-    is_form: bool
 
 
 @dataclass(frozen=True)
@@ -106,16 +96,10 @@ class Session:
         origins.remember_questions(self.run, asked["id"].to_pylist())
         return asked
 
-    def kinds(self, count: int, read: Read, skipped: Collection[tuple[str, str]] = ()) -> list[Sheet]:
-        """The kinds of images to ask about before single ones."""
-        (found, is_open), said = self._open_pairs(read, skipped), read(tables.PAIRS, ["words", "kind"])
-
-        def sheet(kind: select.Kind) -> Sheet:
-            words = artifacts.tally(said["kind" if kind.is_form else "words"].take(kind.places))
-            shared = next((text for text, times in words.items() if 2 * times > len(kind.places)), None)
-            return Sheet(_named(found.scored.pairs[kind.places], read), shared, kind.is_kept, kind.is_form)
-
-        return list(map(sheet, select.kinds(found.scored, found.process.scores(), is_open, count)))
+    def screenful(self, read: Read, skipped: Collection[tuple[str, str]] = ()) -> pa.Table:
+        """The same for a screen of one class."""
+        found, is_open = self._open_pairs(read, skipped)
+        return _named(found.scored.pairs[select.screenful(found.process, is_open)], read)
 
     def _open_pairs(self, read: Read, skipped: Collection[tuple[str, str]]) -> tuple[Resolved, np.ndarray]:
         found = resolving.resolve(self.store, self.store.answers(), read, with_looks=True)
@@ -282,18 +266,21 @@ class Session:
                     else audit.draw(store, of, size, seed, base if new else [])
                 )
 
-    def answer_audit(self, number: int, place: int, right: bool | None) -> None:
-        """A skip leaves an earlier answer as it is."""
+    def answer_audit(self, number: int, words: Mapping[int, bool]) -> None:
+        """Whether the labels at these places of its sample are right."""
 
         def write(store: Store) -> Action:
             drawn = audit.read(store, number)
-            if not drawn.is_open or place >= len(drawn.right):
+            if not drawn.is_open or not all(0 <= place < len(drawn.right) for place in words):
                 raise CaproError("This audit has ended. Reload the page.")
-            return store.add(
-                new_call(), audit.answers_for(store, drawn, {} if right is None else {place: right})
-            )
+            return store.add(new_call(), audit.answers_for(store, drawn, words))
 
         self._change(write)
+
+    def cancel_audit(self, number: int) -> None:
+        """It gives no estimate. Its answers still decide their own images."""
+        with (store := self.store).transaction():
+            audit.save(store, audit.read(store, number).model_copy(update={"is_open": False}))
 
     def end_audit(self, number: int, reached: int) -> Audit:
         """`reached` is the number of its labels that the person has answered or skipped."""

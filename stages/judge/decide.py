@@ -68,8 +68,6 @@ class Scored:
     multi_label: bool
     embeddings: np.ndarray
     """A vector for each image. Without answers it is not used."""
-    kinds: np.ndarray
-    """A number for each pair whose image is a drawing, a package or the like, and -1 for the others."""
 
 
 @dataclass(frozen=True)

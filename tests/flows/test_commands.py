@@ -64,6 +64,13 @@ def test_by_default_it_is_a_flow_whose_tasks_the_page_shows_behind_a_secret(_fir
     assert any("It wrote graph.parquet, and counted" in line["message"] for line in logs)
 
 
+def test_the_server_ends_with_a_cleaning_that_ended_before_it_was_ready(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path))
+    with prefect_server.started() as server:
+        server.process.stdout.close()
+    assert server.process.wait(timeout=120) == 0
+
+
 def test_a_cleaning_goes_on_if_the_server_cannot_start(homonym_run, tmp_path):
     broken = {
         "PREFECT_HOME": str(tmp_path),

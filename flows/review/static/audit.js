@@ -1,9 +1,9 @@
 // A random sample of the labels, shown without scores or captions, and the precision or recall that it gives.
 import { get, post } from "./api.js";
-import { preload, question, questionKeys } from "./asking.js";
-import { button, fill, h, onKeys, toast } from "./dom.js";
+import { button, fill, h, toast } from "./dom.js";
+import { SIZE, sheet } from "./sheet.js";
 
-const USUAL_SIZE = 100;
+const USUAL_SIZE = 96;
 
 const KINDS = { kept: "Kept labels, for the precision", dropped: "Dropped labels, for the recall" };
 
@@ -41,58 +41,41 @@ function invitation(screen, run, audit) {
 }
 
 function ask(screen, run, audit) {
-  const body = h("div");
   const size = audit.sample.length;
-  let place = audit.right.findLastIndex((word) => word !== null) + 1;
-  let sending = Promise.resolve();
+  const definitions = new Map(run.classes.map(({ name, definition }) => [name, definition]));
 
-  /** Answers go in order. One that fails is asked again. */
-  function answer(right) {
-    if (place === size) return;
-    const at = place++;
-    const send = () => post(`audit/${audit.number}/answer`, { place: at, right });
-    sending = sending.then(send).catch((error) => {
-      toast(`That image is asked again. ${error.message}`);
-      place = Math.min(place, at);
-      draw();
-    });
-    draw();
-  }
-
-  function back() {
-    place = Math.max(0, place - 1);
-    draw();
-  }
-
-  async function finish() {
-    await sending;
+  async function end(how, reached) {
     try {
-      invitation(screen, run, await post(`audit/${audit.number}/finish`, { reached: place }));
+      invitation(screen, run, await post(`audit/${audit.number}/${how}`, { reached }));
     } catch (error) {
       toast(error.message);
     }
   }
 
-  const actions = { yes: () => answer(true), no: () => answer(false), skip: () => answer(null), back };
-
-  function draw() {
-    if (place === size) {
-      const ending = [button("Back", back, { key: "B" }), button("See the result", finish, { key: "Enter", kind: "primary" })];
-      return fill(body, h("div.state", {}, h("p", {}, "That was the last image."), h("div.row", {}, ending)));
+  function draw(start) {
+    const next = Math.min(start + SIZE, size);
+    async function confirm(items) {
+      const right = Object.fromEntries(items.map((item, at) => [start + at, item.right]).filter(([, word]) => word !== null));
+      try {
+        await post(`audit/${audit.number}/answers`, { right });
+      } catch (error) {
+        return toast(`Nothing was stored. ${error.message}`);
+      }
+      return next < size ? draw(next) : end("finish", size);
     }
-    const progress = [
-      h("progress", { value: place, max: size }),
-      h("p", {}, `Image ${place + 1} of ${size}.`),
-      h("p.soft", {}, "A skipped image widens the interval."),
-      place > 0 && button("End here", finish),
-    ];
-    fill(body, question(run, audit.sample[place], actions, progress));
-    preload(audit.sample.slice(place + 1));
+    const caption = ({ label }) => h("b", { title: definitions.get(label) }, label);
+    const side = h(
+      "aside",
+      {},
+      h("h1", {}, "Audit"),
+      h("p", {}, "Mark each image that does not show the class under it. A skipped one widens the interval."),
+      h("div.progress", {}, h("progress", { value: start, max: size }), h("p", {}, `Images ${start + 1} to ${next} of ${size}.`)),
+      h("div.row", {}, start > 0 && button("End here", () => end("finish", start)), button("Cancel the audit", () => end("cancel", start))),
+    );
+    const back = start > 0 && (() => draw(Math.max(start - SIZE, 0)));
+    fill(screen, h("div.asking", {}, side, start < size && sheet(audit.sample.slice(start, next), { confirm, back, caption })));
   }
-
-  fill(screen, body);
-  onKeys(body, { ...questionKeys(actions), Enter: () => place === size && finish() });
-  draw();
+  draw(audit.right.findLastIndex((word) => word !== null) + 1);
 }
 
 export async function auditScreen(screen, run) {

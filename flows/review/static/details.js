@@ -2,7 +2,7 @@
 
 import { note } from "./address.js";
 import { get, post } from "./api.js";
-import { STATUS, button, dialog, failure, fill, h, loading, onKeys, percent, picture } from "./dom.js";
+import { STATUS, button, dialog, failure, fill, h, loading, onKeys, picture, stage } from "./dom.js";
 
 function howItWasJudged({ families }) {
   if (!families.length) return null;
@@ -26,15 +26,15 @@ function labelList(labels, decide) {
 class Details {
   /** `screen` has the `grid` that the arrow keys go through. */
   constructor(screen) {
-    Object.assign(this, { screen, run: screen.run, body: h("div.columns"), isBusy: false });
+    Object.assign(this, { screen, run: screen.run, body: h("div.columns"), grid: screen.grid, turns: Promise.resolve(), saving: Promise.resolve(true) });
     this.box = dialog("details", this.body);
-    this.box.addEventListener("close", () => note(screen.link()));
+    this.box.addEventListener("close", () => this.closed());
     const steps = { ArrowLeft: () => this.go(-1), ArrowRight: () => this.go(1) };
     onKeys(this.box, { ...steps, ...actionKeys(this.run, (action) => this.decide(action)) });
   }
 
   async go(step) {
-    const { grid } = this.screen;
+    const { grid } = this;
     if (this.place === null || !grid?.total) return;
     const place = (this.place = Math.min(Math.max(this.place + step, 0), grid.total - 1));
     const card = await grid.card(place);
@@ -51,12 +51,12 @@ class Details {
     const decide = (action) => this.decide(action);
     fill(
       this.body,
-      h("div.stage", {}, picture(card, 1024)),
+      stage(card),
       h(
         "div",
         {},
         h("div.row.spread", {}, h(`h2.toned.${card.status}`, {}, title), h("div.row", {}, step("←", -1, "Previous"), step("→", 1, "Next"), close)),
-        h("p", {}, `Why: ${card.explanation}.`),
+        h("p", {}, card.is_trusted ? "It is one of your trusted photos." : `Why: ${card.explanation}.`),
         h("p.caption", { dir: "auto" }, card.caption || h("i.soft", {}, "It has no caption.")),
         h("p.soft", {}, card.id),
         h("div.row", {}, actionButtons(this.run, card.label, decide), card.is_copy && button("Let this copy stay", () => decide("prefer"))),
@@ -85,20 +85,37 @@ class Details {
     return items.length > 0 && [h("h3", {}, title), h("div.strip", {}, items.map(figure))];
   }
 
-  /** Then it goes on to the next image, unless this photo may need more. */
-  async decide(action, label = undefined) {
-    if (this.isBusy) return;
-    this.isBusy = true;
-    const { card, screen } = this;
-    const stays = label !== undefined || action === "add" || this.place === null;
-    try {
-      const next = stays ? card : ((await screen.grid?.card(this.place + 1)) ?? null);
-      if (!(await screen.act(action, [{ ...card, label: label ?? card.label }])) || !this.box.open) return;
-      if (next) this.show(await post("locate", { view: screen.view, id: next.id }), true);
-      else this.box.close();
-    } finally {
-      this.isBusy = false;
-    }
+  /** Keep and Drop show the next image at once, and are stored in their order. Other actions may ask first. */
+  decide(action, label = undefined) {
+    this.turns = this.turns.then(async () => {
+      if (!this.box.open) return;
+      const { card, place } = this;
+      const stays = label !== undefined || action === "add" || place === null;
+      const answered = { ...card, label: label ?? card.label };
+      if (!stays && ["keep", "drop"].includes(action) && !card.is_copy) this.storeLater(action, answered, place);
+      else if (!(await this.saving.then(() => this.screen.act(action, [answered], () => {})))) return;
+      this.hasAnswered = true;
+      if (stays) return this.show({ ...(await post("locate", { view: this.screen.view, id: card.id })), place }, true);
+      const next = await this.grid.card(place + 1);
+      if (next) this.show({ card: next, place: place + 1 }, true);
+      else if (await this.saving) this.box.close();
+    });
+  }
+
+  /** If one fails, those after it are not sent, and its image is shown again. */
+  storeLater(action, card, place) {
+    this.saving = this.saving.then(async (isWell) => {
+      if (!isWell || (await this.screen.act(action, [card], () => {}))) return isWell;
+      this.saving = Promise.resolve(true);
+      if (this.box.open) this.show({ card, place }, true);
+      return false;
+    });
+  }
+
+  async closed() {
+    note(this.screen.link());
+    await this.saving;
+    if (this.hasAnswered) this.screen.refresh();
   }
 }
 

@@ -44,6 +44,17 @@ export function picture(item, side = 256) {
   return h("img.picture", { src, alt: item.id, onerror, draggable: false });
 }
 
+/** An image as large as there is room for. A click zooms in on that spot, and out again. */
+export function stage(item) {
+  function zoom({ offsetX, offsetY }) {
+    image.style.transformOrigin = `${offsetX}px ${offsetY}px`;
+    box.classList.toggle("zoomed");
+  }
+  const image = Object.assign(picture(item, 2048), { onclick: zoom });
+  const box = h("div.stage", {}, image);
+  return box;
+}
+
 export const loading = (text = "Loading…") => h("p.state.loading", {}, text);
 
 export function failure(error, retry) {
@@ -52,7 +63,11 @@ export function failure(error, retry) {
 
 /** A dialog that removes itself when it is closed. */
 export function dialog(kind, ...children) {
-  const box = h(`dialog.${kind}`, { onclose: () => box.remove() }, ...children);
+  const box = h(`dialog.${kind}`, {}, ...children);
+  box.onclose = () => {
+    box.querySelectorAll("#toast").forEach((line) => document.body.append(line));
+    box.remove();
+  };
   box.addEventListener("click", ({ target }) => target === box && box.close());
   document.body.append(box);
   box.showModal();
@@ -66,10 +81,10 @@ export function onKeys(owner, actions) {
     const top = [...document.querySelectorAll("dialog[open]")].at(-1);
     if (top && top !== owner) return;
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
-    const action = actions[event.key.length === 1 ? event.key.toLowerCase() : event.key];
+    const action = actions[event.code.startsWith("Digit") ? event.code.at(-1) : event.key.length === 1 ? event.key.toLowerCase() : event.key];
     if (!action || (event.key === "Enter" && event.target.matches("main button, a"))) return;
     event.preventDefault();
-    if (!event.repeat || event.key.startsWith("Arrow")) action();
+    if (!event.repeat || event.key.startsWith("Arrow")) action(event);
   }
   addEventListener("keydown", handle);
 }
@@ -79,4 +94,5 @@ export function toast(...children) {
   const box = document.getElementById("toast");
   const close = button("×", () => (box.hidden = true), { kind: "plain", ariaLabel: "Close" });
   fill(box, children, close).hidden = false;
+  ([...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body).append(box); // or it would lie underneath
 }

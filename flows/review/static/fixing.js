@@ -3,6 +3,7 @@ import { post } from "./api.js";
 import { button, count, counted, dialog, fill, h, loading, picture, toast } from "./dom.js";
 
 const MOST_LINES = 8;
+const PAGE = 48;
 const MOST_CLASSES = 200;
 
 export const pictured = ({ id, content, label }) => ({ id, content, label });
@@ -14,10 +15,11 @@ const movedText = ({ images, came, left }) => `${images ? "Other images" : "Imag
 
 export function effectText(effect) {
   if (effect.waiting) return effect.waiting;
-  return `${counted(effect.changed, "verdict")} changed. ${movedText(effect)}`;
+  return `${counted(effect.changed, "image")} changed. ${movedText(effect)}`;
 }
 
-export function effectDetails({ images, counts, came, left }) {
+/** With `spared`, a map by id, a click on an image spares it. */
+export function effectDetails({ images, counts, came, left }, spared = null) {
   const line = ([label, before, after, images]) =>
     h(
       "tr",
@@ -26,14 +28,28 @@ export function effectDetails({ images, counts, came, left }) {
       h("td", {}, `${before ?? "not in the class"} → ${after ?? "not in the class"}`),
       h("td.number", {}, count(images)),
     );
-  const example = (item) => h(`figure.${item.after ?? "drop"}`, { title: item.label }, picture(item));
-  const strip = (title, { count: all, examples }) =>
-    all > 0 && [h("h3", {}, `${title}: ${count(all)}`), h("div.strip", {}, examples.map(example))];
+  function example(item, action) {
+    function spare({ currentTarget }) {
+      currentTarget.ariaPressed = !spared.delete(item.id);
+      if (currentTarget.ariaPressed === "true") spared.set(item.id, { ...pictured(item), action });
+    }
+    const face = spared ? button([picture(item), h("span.mark", {}, "Spared")], spare, { kind: "face", ariaPressed: spared.has(item.id) }) : picture(item);
+    return h(`figure.${item.after ?? "drop"}`, { title: item.label }, face);
+  }
+  function strip(title, { count: all, examples }, action) {
+    const [shown, more] = [h("div.strip"), h("div.row.end")];
+    function show(size) {
+      fill(shown, examples.slice(0, size).map((item) => example(item, action)));
+      fill(more, examples.length > size && button("Show more", () => show(size + PAGE)));
+    }
+    show(PAGE);
+    return all > 0 && [h("h3", {}, `${title}: ${count(all)}`), spared && h("p.soft", {}, "Click an image to leave it as it is."), shown, more];
+  }
   return [
     h("table", {}, counts.slice(0, MOST_LINES).map(line)),
     counts.length > MOST_LINES && h("p.soft", {}, `${count(counts.length - MOST_LINES)} smaller changes are not listed.`),
-    strip(`${images ? "Similar images" : "Images"} that come in`, came),
-    strip(`${images ? "Similar images" : "Images"} that leave`, left),
+    strip(`${images ? "Similar images" : "Images"} that come in`, came, "drop"),
+    strip(`${images ? "Similar images" : "Images"} that leave`, left, "keep"),
   ];
 }
 
@@ -85,7 +101,7 @@ async function confirmed(request) {
       body,
       h("h2", {}, `${title[request.action]}?`),
       effect.copies && h("p.doubt", {}, effect.copies),
-      h("p", {}, `${counted(effect.changed, "verdict")} would change. ${movedText(effect)}`),
+      h("p", {}, `${counted(effect.changed, "image")} would change. ${movedText(effect)}`),
       effectDetails(effect),
       h("div.row.end", {}, cancel, alone, apply),
     );
@@ -100,7 +116,8 @@ async function confirmed(request) {
 /** `turn` is "undo" or "redo". */
 export async function turnBack(turn, call, refresh) {
   try {
-    toast(`${turn === "undo" ? "Taken back" : "Done again"}. ${effectText(await post(turn, { call }))}`);
+    const [done, other, name] = turn === "undo" ? ["Taken back", "redo", "Redo"] : ["Done again", "undo", "Undo"];
+    toast(`${done}. ${effectText(await post(turn, { call }))}`, button(name, () => turnBack(other, call, refresh)));
   } catch (error) {
     toast(error.message);
   }
@@ -129,8 +146,9 @@ export async function send(request, refresh, path = "answers") {
 /** Carry out an action, with a preview if it is on several images or on a copy. Resolves to whether it was done. */
 export async function fix(run, request, refresh, isCopy = false) {
   const asking = { relabel: "Move to", add: "Add the label" }[request.action];
+  const isSuggested = Boolean(asking && request.to);
   if (asking && !(request.to ||= await chooseClass(run, asking))) return false;
-  const needsPreview = request.pictures?.length !== 1 || (isCopy && request.action !== "prefer");
+  const needsPreview = isSuggested || request.pictures?.length !== 1 || (isCopy && request.action !== "prefer");
   const wanted = needsPreview ? await confirmed(request) : request;
   return wanted !== null && send({ ...wanted, call: newCall() }, refresh);
 }

@@ -22,6 +22,7 @@ export class Grid {
 
   async card(place) {
     const page = Math.floor(place / this.pageSize);
+    if (place >= this.total) return undefined;
     if (!this.pages.has(page)) this.pages.set(page, this.fetchPage(page));
     return (await this.pages.get(page))[place % this.pageSize];
   }

@@ -8,6 +8,7 @@ import { flawChips, groupChips, reasonChips, searchBar, statusChips, suggestionC
 import { fix, pictured } from "./fixing.js";
 import { Grid } from "./grid.js";
 import { doubtsOf, expected } from "./overview.js";
+import { regroupingButtons } from "./regrouping.js";
 
 const WHOLE = { label: null, status: "", explanation: "", suggestion: "", flaw: "", group: null, text: "", search: "words", order: "highest" };
 
@@ -21,17 +22,19 @@ function heading(run, label) {
   const edit = h("a.button", { href: linkTo("meaning", { label }) }, "Say what it means");
   const precision = row.expected_precision != null && [" Expected to be right: ", expected(row.expected_precision), "."];
   return [
-    h("div.row.spread", {}, h("h1", {}, row.name), edit),
+    h("div.row.spread", {}, h("h1", {}, row.name), h("div.row", {}, edit, regroupingButtons(run, label))),
     h("p.soft", {}, row.definition.replace(/\.?$/, "."), precision),
     doubtsOf(run, row),
   ];
 }
 
 /** What a tile says of its image. A suggestion's score is no promise, so it has none. */
-function badge({ status, label, score, kept_as, suggestion }) {
+function badge({ status, label, score, kept_as, came_as, suggestion, is_trusted }) {
+  if (is_trusted && status === "keep") return `trusted${label ? "" : `: ${kept_as.join(", ")}`}`;
   if (status === "moved" || (label === null && kept_as.length)) return kept_as.join(", ");
   if (status === "unseen") return suggestion ? `${suggestion}?` : "no label";
   if (status === "suggested") return "perhaps";
+  if (label === null && came_as.length) return `${came_as.join(", ")}: ${status}`;
   return label && score != null ? `${status} ${score.toFixed(2)}` : status;
 }
 
@@ -154,9 +157,9 @@ class ImagesScreen {
     else if (this.grid?.total && !this.isRanking()) this.act(action, null);
   }
 
-  act(action, cards) {
+  act(action, cards, refresh = () => this.refresh()) {
     const request = { action, to: this.view.suggestion, view: this.view, version: this.grid?.version, pictures: cards?.map(pictured) };
-    return fix(this.run, request, () => this.refresh(), cards?.[0].is_copy);
+    return fix(this.run, request, refresh, cards?.[0].is_copy);
   }
 }
 

@@ -68,7 +68,7 @@ class Meaning {
       const words = `${counted(effect.left.count, "image")} would leave, and ${count(effect.came.count)} would come in.`;
       const agree = h("input", { type: "checkbox", onchange: () => (this.store.disabled = !agree.checked) });
       const warning = effect.emptied.length > 0 && h("label.doubt", {}, agree, ` Yes, remove most of ${effect.emptied.join(", ")}.`);
-      fill(this.effect, h("h2", {}, words), warning, effectDetails(effect));
+      fill(this.effect, h("h2", {}, words), warning, effectDetails(effect, (this.spared = new Map())));
       this.store.disabled = Boolean(warning);
     } catch (error) {
       if (edit === this.latest) fill(this.effect, h("p.state.error", {}, error.message));
@@ -77,7 +77,7 @@ class Meaning {
 
   apply() {
     this.store.disabled = true;
-    send({ ...this.latest, call: newCall() }, () => meaningScreen(this.screen, this.run, this.query), "meaning");
+    send({ ...this.latest, spared: [...this.spared.values()], call: newCall() }, () => meaningScreen(this.screen, this.run, this.query), "meaning");
   }
 
   async offerSenses() {

@@ -1,96 +1,79 @@
-// The run as a whole, and its classes by their need of attention.
+// The run as a whole: the next step, and each class by its best pictures.
 import { linkTo } from "./address.js";
-import { count, fill, h, percent } from "./dom.js";
+import { post } from "./api.js";
+import { button, count, counted, fill, h, percent, picture } from "./dom.js";
 
-const TILES = { keep: "kept", relabel: "relabelled", review: "for review", drop: "dropped" };
-const MOST_ROWS = 300;
+const VERDICTS = { keep: "kept", relabel: "moved", review: "for review", drop: "dropped" };
+const PAGE = 24;
 
 /** It is drawn so that no one takes it for a measurement. */
 export const expected = (share) => share != null && h("span.expected", { title: "Expected, and not measured" }, `≈${percent(share)}`);
 
 export function doubtsOf(run, row) {
-  return row.doubts.map((code) => {
-    const { title, advice } = run.doubts[code];
-    return h("p.doubt", {}, h("b", {}, title), " ", h("span", {}, advice));
-  });
+  return row.doubts.map((code) => h("p.doubt", { title: run.doubts[code].advice }, h("b", {}, run.doubts[code].title), " ", h("span", {}, run.doubts[code].advice)));
 }
 
-function classRow(run, row) {
-  const number = (value, kind = "") => h(`td.number.${kind}`, {}, value);
-  const parts = Object.keys(TILES).map((verdict) => h(`i.${verdict}`, { style: { flex: row[verdict] } }));
+function way({ progress, audited }) {
+  const steps = [
+    ["Check the classes", progress.edits + progress.answers > 0, "Do the pictures below show what you meant? If not, open the class and say so.", "They do", "#/questions"],
+    ["Answer", progress.is_settled, `${counted(progress.answers, "answer")} so far. About eight screens are enough.`, "Answer questions", "#/questions"],
+    ["Audit", Boolean(audited), "A random sample measures how clean the set is.", "Start an audit", "#/audit"],
+    ["Train or export", false, `Run capro train or capro export. ${progress.has_model ? "There is a model." : ""}`, progress.has_model && "See its mistakes", "#/mistakes"],
+  ];
+  const next = steps.findLastIndex(([, isDone]) => isDone) + 1;
+  const [, , words, action, href] = steps[next];
+  const step = ([title], place) => h(`li.${place < next ? "done" : ""}`, { ariaCurrent: place === next ? "step" : null }, title);
+  return h("div.panel.row.spread.way", {}, h("div", {}, h("ol", {}, steps.map(step)), h("p", {}, words)), action && h("a.button.primary", { href }, action));
+}
+
+function totals(run) {
+  const { verdicts, unlabelled, multi_label } = run;
+  const total = (kind, number, words, href) => h(`a.total.${kind}`, { href }, h("b", {}, count(number)), ` ${words}`);
+  const byStatus = (status, number) => total(status, number, `${multi_label ? "photos" : "images"} ${VERDICTS[status]}`, linkTo("search", { status }));
+  const expectation = run.expected_precision == null ? "No label is kept." : [expected(run.expected_precision), " of the kept labels should be right. ", run.unaudited];
+  return [
+    h(
+      "div.row.totals",
+      {},
+      byStatus("keep", verdicts.keep + verdicts.relabel),
+      byStatus("review", verdicts.review),
+      byStatus("drop", verdicts.drop),
+      unlabelled.all > 0 && total("unseen", unlabelled.waiting, "rows wait for a label", linkTo("class", { label: "" })),
+    ),
+    run.audited ? h("p.audited", {}, run.audited) : h("p.soft", {}, expectation),
+  ];
+}
+
+function classCard(run, row, best) {
+  const href = linkTo("class", { label: row.name });
+  const parts = Object.keys(VERDICTS).map((verdict) => h(`i.${verdict}`, { style: { flex: row[verdict] } }));
+  const unit = run.multi_label ? "label" : "image";
   return h(
-    "tr",
+    "article.panel.class",
     {},
-    h("td", {}, h("a", { href: linkTo("class", { label: row.name }) }, row.name), doubtsOf(run, row)),
-    number(count(row.images), "wide"),
-    number(count(row.keep)),
-    number(count(row.relabel), "wide"),
-    number(count(row.review), "wide"),
-    number(count(row.drop)),
-    number(count(row.kept - row.keep), "wide"),
-    number(expected(row.expected_precision)),
-    h("td.wide", {}, h("div.bar", {}, parts)),
+    h("a.best", { href, tabIndex: -1, ariaHidden: true }, best.map((item) => picture(item))),
+    h("div.row.spread", {}, h("a.name", { href }, row.name), expected(row.expected_precision)),
+    h("div.bar", {}, parts),
+    h("p.soft", {}, `${counted(row.kept, unit)} kept, ${count(row.review)} for review, ${count(row.drop)} dropped`),
+    doubtsOf(run, row),
   );
 }
 
-function classTable(run) {
-  const body = h("tbody");
-  const rest = h("p.soft");
-  function list(text) {
-    const found = run.classes.filter((row) => row.name.toLowerCase().includes(text.toLowerCase()));
-    fill(body, found.slice(0, MOST_ROWS).map((row) => classRow(run, row)));
-    if (found.length > MOST_ROWS) fill(rest, `Type a name to find any of the other ${count(found.length - MOST_ROWS)}.`);
-    else fill(rest, !found.length && "No class has that name.");
+function classes(run) {
+  const [list, more] = [h("div.classes"), h("div.row.end")];
+  const find = h("input", { type: "search", placeholder: "Find a class", ariaLabel: "Find a class", oninput: () => show(PAGE) });
+  async function show(size) {
+    const text = find.value.toLowerCase();
+    const found = run.classes.filter((row) => row.name.toLowerCase().includes(text));
+    const best = await post("best", { labels: found.slice(0, size).map((row) => row.name) }).catch(() => []);
+    if (text !== find.value.toLowerCase()) return;
+    fill(list, found.slice(0, size).map((row, place) => classCard(run, row, best[place] ?? [])));
+    fill(more, found.length > size && button(`Show more of the other ${count(found.length - size)}`, () => show(size + PAGE)), !found.length && "No class has that name.");
   }
-  list("");
-  const find = h("input", { type: "search", placeholder: "Find a class", ariaLabel: "Find a class" });
-  find.oninput = () => list(find.value);
-  const heading = h(
-    "tr",
-    {},
-    h("th", {}, "class"),
-    h("th.number.wide", {}, run.multi_label ? "tagged" : "came with it"),
-    h("th.number", {}, "kept"),
-    h("th.number.wide", {}, "moved out"),
-    h("th.number.wide", {}, "for review"),
-    h("th.number", {}, "dropped"),
-    h("th.number.wide", {}, run.multi_label ? "added" : "moved in"),
-    h("th.number", {}, "expected to be right"),
-    h("th.wide"),
-  );
-  return [
-    h("div.row.spread", {}, h("h2", {}, "Classes, the neediest first"), find),
-    run.multi_label && h("p.soft", {}, "The tiles above count photos, and this table counts labels."),
-    h("div.panel", {}, h("table.classes", {}, h("thead", {}, heading), body), rest),
-  ];
+  const shared = h("a.button", { href: "#/meaning" }, "Say what to leave out");
+  return show(PAGE).then(() => [h("div.row.spread.heading", {}, h("h2", {}, "Classes, the doubted ones first"), h("div.row", {}, shared, find)), list, more]);
 }
 
-function tiles({ verdicts, unlabelled, multi_label }) {
-  const tile = (kind, number, words, href) => h(`a.panel.tile.${kind}`, { href }, h("b", {}, count(number)), words);
-  const unit = multi_label ? "photos" : "images";
-  const byStatus = (status, number) => tile(status, number, `${unit} ${TILES[status]}`, linkTo("search", { status }));
-  return [
-    byStatus("keep", verdicts.keep + verdicts.relabel),
-    byStatus("review", verdicts.review),
-    byStatus("drop", verdicts.drop),
-    unlabelled.all > 0 && tile("unseen", unlabelled.waiting, "rows wait for a label", linkTo("class", { label: "" })),
-  ];
-}
-
-export function overviewScreen(screen, run) {
-  const expectation =
-    run.expected_precision == null
-      ? "No label is kept."
-      : ["Of the kept labels, ", expected(run.expected_precision), " are expected to be right. ", run.unaudited];
-  const links = [
-    h("a.button.primary", { href: "#/questions" }, "Answer questions"),
-    h("a.button", { href: "#/meaning" }, "Say what to leave out"),
-    h("a.button", { href: "#/audit" }, "Audit"),
-  ];
-  fill(
-    screen,
-    h("div.tiles", {}, tiles(run)),
-    h("div.panel.row.spread", {}, h("div", {}, h("p", {}, expectation), run.audited && h("p.audited", {}, run.audited)), h("div.row", {}, links)),
-    classTable(run),
-  );
+export async function overviewScreen(screen, run) {
+  fill(screen, way(run), totals(run), await classes(run));
 }

@@ -5,8 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import capro
 from capro.pipeline.run import Run
-from capro.stages.feedback.store import Store
-from helpers import CHROMIUM, CLASSES, HOMONYMS, MARKUP, clean_vectors, manifest, vector_rows
+from helpers import CHROMIUM, CLASSES, HOMONYMS, MARKUP, clean_vectors, manifest, vector_rows, wait_for
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 expect.set_options(timeout=30_000)
@@ -39,6 +38,7 @@ def test_one_image_a_selection_and_a_group_are_fixed_and_taken_back(run, serve, 
     expect(page.locator("dialog .stage img")).not_to_have_attribute("alt", first)
     assert corrected(run) == {first: "relabel"} and [*manifest(run)["labels"][first]] == ["palm"]
     page.keyboard.press("Escape")
+    expect(page.locator(".reasons")).to_contain_text("a person said so1")
 
     page.locator(".check").nth(1).click()
     page.locator(".check").nth(3).click(modifiers=["Shift"])
@@ -62,31 +62,88 @@ def test_one_image_a_selection_and_a_group_are_fixed_and_taken_back(run, serve, 
     expect(page.locator(".history tr")).to_have_count(3)
 
 
-def test_questions_and_the_audit_work_by_keyboard_and_survive_a_reload(homonym_run, serve, page):
-    page.goto(f"{serve(homonym_run)}#/questions?single")
-    address = page.evaluate("location.origin")
-    expect(page).to_have_url(f"{address}/#/questions?single")
-    asked = capro.questions(homonym_run, n=10)["id"].tolist()
-    for key, next_shown in [("", 0), ("y", 1), ("s", 2), ("y", 3), ("b", 2), ("n", 3)]:
-        page.keyboard.type(key)
-        expect(page.locator(".stage")).to_have_text(asked[next_shown])
-    expect(page.locator(".effect")).to_contain_text("Last answer")
-    assert corrected(homonym_run) == {asked[0]: "keep", asked[2]: "drop"}
+def on_the_screen(page):
+    expect(page.locator(".asked").first).to_be_visible()
+    page.wait_for_timeout(500)  # A screen takes no Enter at once.
+    return page.locator(".asked .picture").all_inner_texts()
 
-    page.goto(f"{address}/#/audit")
-    page.get_by_label("Images").fill("5")
-    page.keyboard.press("Enter")
-    expect(page.locator(".progress")).to_contain_text("Image 1 of 5")
-    with page.expect_response("**/answer"):
-        page.keyboard.type("y")
+
+def test_a_screen_is_answered_by_keys_and_only_what_was_in_view_counts(homonym_run, serve, page):
+    page.goto(serve(homonym_run))
+    page.get_by_role("link", name="They do").click()
+    asked = on_the_screen(page)
+    page.keyboard.type("1w")
+    page.keyboard.press("Shift+Digit3")
+    page.keyboard.type("\n\n")
+    expect(page.locator(".effect")).to_contain_text("Last screen: 11 answers")
+    expected = dict.fromkeys(asked, "keep") | {asked[0]: "drop", asked[5]: "drop"}
+    del expected[asked[2]]
+    assert corrected(homonym_run) == expected and set(on_the_screen(page)).isdisjoint(asked)
+    page.keyboard.press("b")
+    expect(page.locator(".effect")).to_contain_text("Taken back")
+    assert not corrected(homonym_run)
+
+    page.set_viewport_size({"width": 1280, "height": 250})
     page.reload()
-    expect(page.locator(".progress")).to_contain_text("Image 2 of 5")
-    assert "score" not in page.locator("main").inner_text()
-    page.keyboard.type("nbyyyn\n")
-    expect(page.locator(".audited")).to_contain_text("5 random kept labels found a precision of 0.80")
-    audited = Store(Run.at(homonym_run)).answers_to_audit(1)
-    assert corrected(homonym_run) == {asked[0]: "keep", asked[2]: "drop"} | {x.id: x.action for x in audited}
-    assert len({answer.id for answer in audited}) == 5
+    asked = on_the_screen(page)
+    page.keyboard.press("Enter")
+    expect(page.locator(".effect")).to_contain_text("Last screen")
+    assert asked[0] in corrected(homonym_run) and asked[-1] not in corrected(homonym_run)
+
+
+def test_an_audit_survives_a_reload_and_one_that_is_cancelled_replaces_nothing(homonym_run, serve, page):
+    page.goto(f"{serve(homonym_run)}#/audit")
+    page.get_by_label("Images").fill("20")
+    page.keyboard.press("Enter")
+    on_the_screen(page)
+    page.keyboard.type("12\n")
+    expect(page.locator(".progress")).to_contain_text("Images 13 to 20 of 20")
+    page.reload()
+    assert len(on_the_screen(page)) == 8 and "score" not in page.locator("main").inner_text()
+    page.keyboard.press("Enter")
+    result = "20 random kept labels found a precision of 0.90"
+    expect(page.locator(".audited")).to_contain_text(result)
+    assert sorted(corrected(homonym_run).values()) == ["drop"] * 2 + ["keep"] * 18
+
+    page.get_by_role("button", name="Start an audit").click()
+    page.get_by_role("button", name="Cancel the audit").click()
+    expect(page.locator(".audited")).to_contain_text(result)
+
+
+def test_each_quick_key_answers_the_next_image_and_a_failure_stays_on_its_own(homonym_run, serve, page):
+    page.goto(f"{serve(homonym_run)}#/class?label=crane&status=drop")
+    page.locator(".card .open").first.click()
+    shown = page.locator(".card .open").all_inner_texts()
+    page.keyboard.type("kdkk")
+    expect(page.locator(".stage")).to_have_text(shown[4])
+    wait_for(lambda: page.wait_for_timeout(50) or len(corrected(homonym_run)) == 4)
+    assert corrected(homonym_run) == dict(zip(shown, ["keep", "drop", "keep", "keep"], strict=False))
+
+    page.route("**/api/answers", lambda route: route.abort())
+    page.keyboard.press("k")
+    expect(page.locator("dialog #toast")).to_contain_text("The server does not answer")
+    expect(page.locator(".stage")).to_have_text(shown[4])
+    assert len(corrected(homonym_run)) == 4
+
+
+def test_a_tab_follows_what_was_done_elsewhere_and_classes_are_merged_after_a_preview(
+    homonym_run, serve, page
+):
+    page.goto(serve(homonym_run))
+    expect(page.get_by_role("link", name="iris", exact=True)).to_be_visible()
+    capro.rename(homonym_run, "iris", "flag")
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    page.get_by_role("link", name="flag", exact=True).click()
+    page.get_by_role("button", name="Merge").click()
+    page.keyboard.type("boxer\n")
+    page.get_by_label("The new name").fill("garden")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("dialog table")).to_contain_text("garden")
+    assert "garden" not in set(manifest(homonym_run)["labels"].explode())
+    page.get_by_role("button", name="Merge flag and boxer").click()
+    expect(page.locator("h1")).to_have_text("garden")
+    page.keyboard.press("?")
+    expect(page.locator(".keys")).to_contain_text("Mark an image")
 
 
 def test_a_long_class_scrolls_to_its_end_on_a_phone_and_markup_stays_text(tmp_path, serve, page):
@@ -144,21 +201,18 @@ def test_back_and_a_reload_return_to_the_same_place(homonym_run, serve, page):
     assert list(corrected(homonym_run).values()) == ["keep", "keep"]
 
 
-def test_words_show_their_effect_first_and_a_kind_takes_one_answer(homonym_run, serve, page):
+def test_words_show_their_effect_first_and_an_image_can_be_spared(homonym_run, serve, page):
     page.goto(f"{serve(homonym_run)}#/meaning?label=crane")
     page.get_by_label("It means").fill("crane: a steel tower for lifting on a construction site")
     expect(page.locator(".effect")).to_contain_text("50 images would leave, and 80 would come in")
     assert manifest(homonym_run)["verdict"]["bird-0"] == "keep"
     expect(page.get_by_role("button", name="Use these words")).to_be_disabled()
     page.get_by_label("Yes, remove most of crane").check()
+    spared = page.locator(".effect .face .picture").last.inner_text()
+    page.locator(".effect .face").last.click()
     page.get_by_role("button", name="Use these words").click()
-    expect(page.locator("#toast")).to_contain_text("80 in, 50 out")
-
-    page.get_by_role("link", name="Questions").click()
-    expect(page.locator("h1")).to_contain_text("These 8 images look alike")
-    page.keyboard.press("n")
-    expect(page.locator(".progress")).to_contain_text("1 answer stored")
-    assert list(corrected(homonym_run).values()) == ["drop"] * 8
+    expect(page.locator("#toast")).to_contain_text("80 in")
+    assert corrected(homonym_run) == {spared: "keep"}
 
 
 def test_a_photo_shows_each_of_its_labels_with_a_control(multi_label_run, serve, page):
@@ -168,6 +222,14 @@ def test_a_photo_shows_each_of_its_labels_with_a_control(multi_label_run, serve,
     page.keyboard.type("aboxer\n")
     expect(page.locator(".labels")).to_contain_text("boxerKept")
     assert {*manifest(multi_label_run)["labels"]["bird+flower-150"]} == {"crane", "boxer"}
+
+    whole_photo = f"{page.evaluate('location.origin')}/#/search?image=bird%2Bflower-150"
+    for key, labels in [("k", {"crane", "boxer"}), ("d", set())]:
+        page.goto(whole_photo)
+        expect(page.locator(".labels")).to_be_visible()
+        with page.expect_response("**/api/answers"):
+            page.keyboard.press(key)
+        assert {*manifest(multi_label_run)["labels"]["bird+flower-150"]} == labels
 
 
 def test_rows_without_a_label_are_gathered_by_class_among_a_thousand(tmp_path, serve, page):
@@ -189,4 +251,5 @@ def test_rows_without_a_label_are_gathered_by_class_among_a_thousand(tmp_path, s
     expect(page.locator(".badge", has_text="iris")).to_have_count(gathered)
     page.locator(".card .open", has_text="stranger").first.click()
     page.keyboard.press("d")
+    page.keyboard.press("Escape")
     expect(page.locator(".badge", has_text="drop")).to_have_count(1)

@@ -6,7 +6,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import pandas as pd
 import pytest
 
 import capro
@@ -161,22 +160,22 @@ def test_moving_one_label_of_several_leaves_the_others(multi_label_run, connect)
     assert set(manifest(multi_label_run)["labels"][card["id"]]) == {"boxer", "iris"}
 
 
-def test_questions_say_when_answers_have_stopped_changing_anything(homonym_run, connect):
-    client = connect(homonym_run)
+def test_screens_are_of_one_class_and_say_when_answers_have_stopped_changing_anything(homonym_run, connect):
+    client, asked = connect(homonym_run), []
 
-    def recent():
-        return client.post("/api/questions", json={"skipped": []}).json()["recent"]
+    def answer_a_screen(is_right):
+        screen = client.post("/api/screen", json={"skipped": []}).json()
+        assert {image["label"] for image in screen["images"]} == {screen["label"]}
+        asked.extend(image["id"] for image in screen["images"])
+        answers = [x | {"action": "keep" if is_right(x["id"]) else "drop"} for x in screen["images"]]
+        request = {"answers": answers, "is_asked": True, "call": f"call-{len(asked)}"}
+        client.post("/api/screen/answers", json=request).raise_for_status()
+        return client.get("/api/overview").json()["progress"]["is_settled"]
 
-    def answer(ids):
-        for card in (card for card in cards(client, label="crane") if card["id"] in ids):
-            client.post("/api/answers", json=dropping(card) | {"action": "keep", "is_asked": True})
-
-    capro.correct(homonym_run, pd.DataFrame({"id": [f"bird-{n}" for n in range(20, 45)], "action": "keep"}))
-    assert recent() is None
-    answer([f"bird-{n}" for n in range(20)])
-    assert recent() == {"answers": 20, "others": 0}
-    answer([f"machine-{n}" for n in range(50, 70)])
-    assert recent()["others"] > 30
+    kept = manifest(homonym_run).query("verdict == 'keep'").index
+    assert [answer_a_screen(lambda id_: id_ in kept) for _ in range(2)] == [False, True]
+    assert not answer_a_screen(lambda id_: id_ not in kept)
+    assert len(set(asked)) == 36
 
 
 def test_a_description_orders_the_images_where_sight_is_on(sighted_run, homonym_run, connect):

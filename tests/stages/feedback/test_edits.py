@@ -7,7 +7,7 @@ import capro
 from capro.flows.config import session_on
 from capro.pipeline import tables
 from capro.pipeline.run import Run
-from helpers import CLASSES, HOMONYMS, clean_vectors, command, manifest, said, vector_rows, write_classes
+from helpers import CLASSES, HOMONYMS, clean_vectors, command, manifest, vector_rows, write_classes
 
 MACHINE = "crane: a steel tower for lifting on a construction site"
 
@@ -71,12 +71,3 @@ def test_a_bad_edit_is_refused_and_nothing_is_stored(homonym_run, arguments, cau
     with pytest.raises(capro.CaproError, match=cause):
         capro.describe(homonym_run, *arguments)
     assert not (homonym_run / "corrections.csv").exists()
-
-
-def test_one_answer_settles_a_kind_and_it_is_not_asked_again(homonym_run):
-    session = session_on(Run.at(homonym_run))
-    sheets = [sheet.pairs.to_pandas() for sheet in session.kinds(3, session.run.read)]
-    assert [sheet["id"].str.split("-").str[0].nunique() for sheet in sheets] == [1, 1, 1]
-    assert not pd.concat(sheets).duplicated().any()
-    capro.correct(homonym_run, said(*((id_, "drop") for id_ in sheets[0]["id"])))
-    assert set(session.kinds(1, session.run.read)[0].pairs["id"].to_pylist()).isdisjoint(sheets[0]["id"])
