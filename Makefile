@@ -36,15 +36,17 @@ BENCHMARKS = $(addprefix bench-,quality classifiers tags doubts ablation finetun
 
 help: ## Show this list
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
-	@echo '  SET takes several settings: SET="images.size=126 match.top_k=30". RUN is $(RUN) unless given.'
+	@echo '  SET takes several settings: SET="sight.size=160 match.top_k=30". RUN is $(RUN) unless given.'
 
 setup: $(READY) ## Install what a cleaning needs into .venv; the other targets do this when they need it
 
 $(READY): pyproject.toml
-	@echo "Installing into $(VENV). The first time, this downloads several GB."
+	@echo "Installing into $(VENV). The first time, this downloads up to several GB."
 	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/pip install -q --disable-pip-version-check uv
-	@$(INSTALL) $(VENV) -e ".[$(FAISS)]"
+	@$(INSTALL) $(VENV) --torch-backend auto -e ".[$(FAISS)]" 2>$(VENV)/install.log || { \
+		echo "PyTorch's own index gave no build for this machine, so PyPI's is used."; \
+		$(INSTALL) $(VENV) -e ".[$(FAISS)]"; }
 	@$(BIN)/capro senses crane >/dev/null
 	@touch $@
 

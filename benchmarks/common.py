@@ -17,8 +17,8 @@ import results
 import torch
 
 import capro
+from capro.pipeline.devices import pick_device
 from capro.pipeline.encoders.number_format import fastest_format
-from capro.pipeline.runtime import pick_device
 
 ROOT = Path(__file__).resolve().parents[1]
 SETTINGS = {"runtime.prefect": False, "evidence.weights": "default"}

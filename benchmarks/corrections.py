@@ -5,13 +5,10 @@ Each set is judged with weights that did not see it.
 
 import time
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import scale
 from common import RAW_SCRAPES, Benchmark, hardware, parser, print_table
-from madeup import Scrape
 from scipy.stats import binomtest
 
 import capro
@@ -116,26 +113,6 @@ def audits(trial: Trial, seed: int) -> Iterator[dict[str, object]]:
         trial.correct(pd.concat(answers))
 
 
-def large_run(folder: Path, rows: int) -> Iterator[list[object]]:
-    scale.clean(folder, Scrape(rows, classes=200))
-    run = folder / "run"
-    for name in ("feedback.sqlite", "corrections.csv"):
-        (run / name).unlink(missing_ok=True)
-    picks = pd.read_parquet(run / "labels.parquet").sample(100, random_state=0)[["id", "label"]]
-    for call in range(1, 12):
-        asked = capro.questions(run, AT_A_TIME) if call <= 10 else picks
-        answers = asked.assign(action=np.where(asked["id"].str.startswith("right"), "keep", "drop"))
-        started = time.perf_counter()
-        capro.correct(run, answers)
-        if kind := {1: "the first 10 questions", 10: "the tenth 10", 11: "then 100 picks"}.get(call):
-            yield [kind, f"{time.perf_counter() - started:.1f} s"]
-    session = session_on(Run.at(run))
-    for term in ("a toy", "a close-up"):  # The first loads the model.
-        started = time.perf_counter()
-        session.labels_described(session.edits(picks["label"].iloc[0], None, term))
-    yield ["the preview of an `unlike`", f"{time.perf_counter() - started:.1f} s"]
-
-
 def shown(pair: np.ndarray) -> str:
     return "{:.3f} / {:.3f}".format(*pair)
 
@@ -180,7 +157,6 @@ def main() -> None:
     }
     options = parser(__doc__, RAW_SCRAPES)
     options.add_argument("--only", nargs="*", choices=list(reports), default=list(reports))
-    options.add_argument("--rows", type=int, default=200_000, help="of the made-up run; 0 for none")
     given = options.parse_args()
     trials = [Trial(Benchmark(given.data / name, given.work)) for name in given.sets]
     for name in given.only:
@@ -188,11 +164,6 @@ def main() -> None:
     if seconds := [each for trial in trials for each in trial.seconds]:
         usual, slow = np.quantile(seconds, [0.5, 0.99])
         print(f"\nA call of `correct` took {usual:.2f} s, and 99% under {slow:.2f} s.")
-    if given.rows:
-        print_table(
-            [f"on {given.rows:,} rows", "`correct`"],
-            large_run(given.work / f"scale-{given.rows}", given.rows),
-        )
     print(f"\n{hardware()}")
 
 

@@ -1,18 +1,21 @@
 """What a GPU does for a large scrape, and the time that this projects for 2.4 million images."""
 
+import copy
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import speed
 import torch
 from common import hardware, parser, print_table
-from speed import DEVICE, ON_GPU, seconds
+from PIL import Image
 
 import capro
 from capro.data.spreadsheets import write_csv
+from capro.pipeline.devices import pick_device
+from capro.pipeline.encoders.backbones import load_backbone
 from capro.pipeline.encoders.hub import find_model
 from capro.pipeline.encoders.images import load_image_encoder
 from capro.pipeline.encoders.number_format import products_in
@@ -21,15 +24,75 @@ from capro.pipeline.runtime import RuntimeSettings
 from capro.stages.shared import search
 from capro.stages.shared.vectors import blocks
 from capro.stages.sight.settings import SightSettings
+from capro.train.distributed import World
+from capro.train.loop.optimizer import PhaseOptimizer
+from capro.train.method.step import Batch, Learner
+from capro.train.model.network import Heads, Network
+from capro.train.settings import Epoch, TrainSettings, make_plan
 
+DEVICE = pick_device("auto")
+ON_GPU = DEVICE.startswith("cuda")
 SCRAPE = 2_400_000
 IMAGES, ROWS, BATCH = (12_000, SCRAPE, RuntimeSettings().batch_size) if ON_GPU else (8, 500, 4)
 QUERIES = min(ROWS, 100_000)
 
 
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    if ON_GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def draw_photos(folder: Path, count: int) -> list[str]:
+    """The names of that many JPEG files of 500 pixels."""
+    random = np.random.default_rng(0)
+    for number in range(count):
+        cells = Image.fromarray(random.integers(0, 256, (30, 40, 3), dtype=np.uint8))
+        cells.resize((500, 375)).save(folder / f"{number}.jpg", quality=90)
+    return [f"{number}.jpg" for number in range(count)]
+
+
+def step_speeds(tiny: bool) -> list[str]:
+    size, steps, side = (2, 1, 32) if tiny else (128, 20, 224)
+    settings, backbone = (
+        TrainSettings(mode="finetune", optimizer="sgd", queue_size=8192),
+        load_backbone("resnet50", side, False),
+    )
+    network = Network(backbone.to(memory_format=torch.channels_last), Heads(2048, 1000, False, frozen=False))
+    plan, world = make_plan(settings, 10**6, 1000), World(torch.device(DEVICE))
+    learner = Learner(network, torch.ones(1, 1000), settings, plan, world).to(DEVICE)
+    learner.dictionary.pushed = 8192
+    epoch = Epoch("capro", 0, 1, uses_prototypes=True, updates_prototypes=True, removes_noise=True)
+    learner.enter(epoch)
+    pixels = torch.randn(size, 3, side, side, device=DEVICE).contiguous(memory_format=torch.channels_last)
+    labels = torch.randint(1000, (size, 1), device=DEVICE)
+    optimizer = PhaseOptimizer(network, settings, epoch, 100)
+    query, key = copy.deepcopy(backbone), copy.deepcopy(backbone).eval()
+    bare_model = torch.nn.Sequential(query, torch.nn.Linear(2048, 1000)).to(DEVICE)
+    bare_optimizer = torch.optim.SGD(bare_model.parameters(), 1e-3, momentum=0.9)
+
+    def full() -> None:
+        result = learner.step(network, Batch(pixels, pixels, labels, labels >= 0), epoch)
+        optimizer.step(torch.stack(list(result.losses.values())).sum(), epoch, 0)
+        learner.remember(result, epoch)
+
+    def bare() -> None:
+        with torch.no_grad():
+            key(pixels)
+        bare_optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(bare_model(pixels), labels[:, 0]).backward()
+        bare_optimizer.step()
+
+    warm_up = 3  # The first steps of either kind spend their time on growing the heap.
+    times = np.median([(seconds(full), seconds(bare)) for _ in range(warm_up + steps)][warm_up:], axis=0)
+    return ["a fine-tuning step, ResNet-50", "{:,.0f} images/s, and a bare one {:,.0f}".format(*size / times)]
+
+
 def stage_speeds(work: Path, sight_model: str) -> dict[str, float]:
     """Images a second, in a default cleaning of files as large as real photos, after one of a few."""
-    names = speed.draw_photos(work, BATCH + IMAGES)
+    names = draw_photos(work, BATCH + IMAGES)
     write_csv(work / "classes.csv", ["name", "definition"], [("zorb", "a zorb")])
     settings = {
         "runtime.prefect": False,
@@ -85,8 +148,7 @@ def measured(work: Path, sight_model: str) -> Iterator[list[str]]:
     yield from (
         [f"exact search in {name}, {ROWS:,} rows", f"{value:.1f} s"] for name, value in searches.items()
     )
-    for work_name, baseline, ours, theirs, _ in speed.step(work, tiny=not ON_GPU):
-        yield [work_name, f"{ours}, beside {theirs} for {baseline}"]
+    yield step_speeds(tiny=not ON_GPU)
 
     searching = 2 * min(searches.values()) * (SCRAPE / ROWS) ** 2  # once for copies, once for the graph
     total = sum(SCRAPE / each for each in speeds.values()) + searching

@@ -1,268 +1,231 @@
-"""Each kind of work beside its bare baseline, in one run."""
+"""Each kind of work beside its limit, or beside an earlier commit, in one run. For Linux."""
 
-import copy
+import os
 import shutil
+import socket
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import faiss
+import httpx
 import numpy as np
-import scale
+import pandas as pd
 import torch
-from beside_release import Row, agreement, copies, cores, first, loader, photos, setup
-from common import hardware, parser, print_table
+from common import RAW_SCRAPES, ROOT, Benchmark, hardware, parser, print_table
 from madeup import Scrape
-from PIL import Image
+from PIL import Image, ImageOps
 
-import capro
-from capro.data.spreadsheets import write_csv
-from capro.pipeline import artifacts, matrices
-from capro.pipeline.encoders.backbones import load_backbone
-from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
-from capro.pipeline.encoders.texts import TextEncoder
-from capro.pipeline.runtime import pick_device
-from capro.stages.encode_captions import CaptionSettings
-from capro.stages.shared import index, reciprocal, search
-from capro.stages.shared.vectors import sample, unit
-from capro.train.distributed import World
-from capro.train.loop.optimizer import PhaseOptimizer
-from capro.train.method.step import Batch, Learner
-from capro.train.model.network import Heads, Network
-from capro.train.settings import Epoch, TrainSettings, make_plan
+from capro.data.fetching import FetchSettings
+from capro.data.fetching.downloader import download
+from capro.data.images.decoding import decode
+from capro.pipeline.encoders.hub import find_model
+from capro.pipeline.encoders.image_text import ImageTextEncoder
+from capro.pipeline.run import Run
+from capro.stages.sight.settings import SightSettings
 
-DEVICE = pick_device("auto")
-ON_GPU = DEVICE.startswith("cuda")
+DATA = ROOT.parent / "shared" / "benchmarks"
+PHOTOS, BARE_PHOTOS = 5000, 192
+COMMAND = [sys.executable, "-P", "-c", "from capro.flows.cli import main; main()"]
+NO_FLOW = "--set=runtime.prefect=false"
+SERVER = """
+import sys
+from aiohttp import web
+async def reply(request): return web.Response(body=bytes(30_000))
+app = web.Application()
+app.router.add_get("/{name}", reply)
+web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), print=lambda _: print(flush=True))
+"""
+
+Row = tuple[str, str, str]
+"""The work, capro's figure, and what stands beside it."""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.0f} s, {self.gib:.1f} GiB"
+
+
+def capro(work: Path, *arguments: object, commit: str | None = None) -> Cost:
+    """A whole command, of this tree or of an earlier commit, with a shared cache of its own."""
+    environment = os.environ | {"CAPRO_CACHE": str(work / f"shared-{commit}")}
+    if commit:
+        (folder := work / commit).mkdir(exist_ok=True)
+        archive = subprocess.check_output(["git", "archive", "--prefix=capro/", commit], cwd=ROOT)
+        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+        environment["PYTHONPATH"] = str(folder)
+    started = time.perf_counter()
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], env=environment, stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"capro {arguments[0]} failed.")
+    return Cost(time.perf_counter() - started, usage.ru_maxrss / 2**20)
 
 
 def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
-    if ON_GPU:
-        torch.cuda.synchronize()
     return time.perf_counter() - started
 
 
-def speeds(work: str, baseline: str, count: int, ours: float, bare: float) -> Row:
-    return (
-        work,
-        baseline,
-        f"{count / ours:,.1f}/s",
-        f"{count / bare:,.1f}/s",
-        f"{bare / ours:.2f} of its speed",
-    )
+def stage_seconds(run: Path, *stages: str) -> float:
+    return sum(record.seconds for record in map(Run.at(run).record, stages) if record)
 
 
-def stage_seconds(folder: Path, rows: list[tuple[str, str]], stage: str) -> float:
-    """With the model already loaded, as it is for all but the first shard of a large set."""
-    write_csv(folder / "classes.csv", ["name", "definition"], [("thing", "a thing")])
-    settings = {"runtime.prefect": False, "images.size": 126}
+def photos(work: Path) -> list[object]:
+    """The arguments for a scrape of real photos, enlarged to 500 x 375, with a class for each set."""
+    rows = pd.concat(Benchmark(DATA / name, work).rows().assign(label=name) for name in RAW_SCRAPES)[:PHOTOS]
+    for number, file in enumerate(rows["image"]):
+        ImageOps.fit(Image.open(file).convert("RGB"), (500, 375)).save(work / f"{number}.jpg", quality=90)
+    rows[["label"]].assign(image=[f"{n}.jpg" for n in range(PHOTOS)]).to_csv(work / "data.csv", index=False)
+    names = rows["label"].unique()
+    pd.DataFrame({"name": names, "definition": names}).to_csv(work / "classes.csv", index=False)
+    return [work / "data.csv", "--classes", work / "classes.csv"]
 
-    def clean(some: list[tuple[str, str]], until: str) -> None:
-        write_csv(folder / "data.csv", ["image", "caption", "label"], [(*row, "thing") for row in some])
-        capro.clean(
-            folder / "data.csv",
-            run=folder / "run",
-            classes=folder / "classes.csv",
-            until=until,
-            settings=settings,
+
+def cleaning(work: Path) -> Iterator[Row]:
+    """The bare pass is timed on some of the photos, before and after."""
+    given, encoder = photos(work), ImageTextEncoder(find_model(SightSettings().model), None, "cpu")
+    pixels = torch.randn(32, 3, 224, 224, dtype=encoder.network.dtype)
+
+    @torch.inference_mode()
+    def bare() -> float:
+        passes = seconds(
+            lambda: [encoder.network.get_image_features(pixels) for _ in range(BARE_PHOTOS // 32)]
         )
+        return passes * PHOTOS / BARE_PHOTOS
 
-    clean(rows[:1], stage)
-    shutil.rmtree(folder / "run")
-    if stage == "encode-captions":
-        clean(rows, "ingest")
-    return seconds(lambda: clean(rows, stage))
-
-
-def draw_photos(folder: Path, count: int) -> list[str]:
-    """The names of that many JPEG files of 500 pixels."""
-    random = np.random.default_rng(0)
-    for number in range(count):
-        cells = Image.fromarray(random.integers(0, 256, (30, 40, 3), dtype=np.uint8))
-        cells.resize((500, 375)).save(folder / f"{number}.jpg", quality=90)
-    return [f"{number}.jpg" for number in range(count)]
-
-
-def images(work: Path) -> Iterator[Row]:
-    count = 8192 if ON_GPU else 1024
-    ours = stage_seconds(work, [(name, "") for name in draw_photos(work, count)], "encode-images")
-    model, pixels = (
-        load_backbone(DEFAULT_IMAGE_MODEL, 126).to(DEVICE),
-        torch.randn(32, 3, 126, 126, device=DEVICE),
-    )
-    with torch.inference_mode():
-        model(pixels)
-        bare = seconds(lambda: [model(pixels) for _ in range(count // 32)])
-    yield speeds(
-        "ingest and encode-images, 500 px JPEG files at 126 px",
-        "the bare float32 forward pass",
-        count,
-        ours,
-        bare,
+    before, whole, after = bare(), capro(work, "clean", *given, "--run", work / "run").seconds, bare()
+    limit = (before + after) / 2
+    yield (
+        f"a cleaning of {PHOTOS:,} photos of 500 px",
+        f"{whole:.0f} s",
+        f"{whole / limit:.2f} times the bare pass",
     )
 
+    spent = {}
+    for workers in (2, 1):
+        for stage in ("ingest", "dedupe"):
+            shutil.rmtree(work / "run/cache" / stage)
+            capro(
+                work,
+                "stage",
+                stage,
+                "--force",
+                "--run",
+                work / "run",
+                NO_FLOW,
+                f"--set=runtime.workers={workers}",
+            )
+        spent[workers] = stage_seconds(work / "run", "ingest", "dedupe")
+    ratio = f"{spent[1] / spent[2]:.2f} times as fast as one"
+    yield "their `ingest` and `dedupe` with two workers", f"{spent[2]:.0f} s", ratio
 
-def captions(work: Path) -> Iterator[Row]:
-    count, random = 6000, np.random.default_rng(0)
-    model = TextEncoder(find_model(CaptionSettings().model), DEVICE).model
-    words = sorted(word for word in model.tokenizer.get_vocab() if word.isalpha())
-    distinct = [", ".join(random.choice(words[:5000], random.integers(2, 14))) for _ in range(count)]
-    Image.new("RGB", (16, 16)).save(work / "one.png")
-    for name, texts in (("all distinct", distinct), ("each four times", distinct[: count // 4] * 4)):
-        ours = stage_seconds(work, [("one.png", text) for text in texts], "encode-captions")
-        bare = seconds(partial(model.encode, texts))
-        yield speeds(f"encode-captions, {name}", "`SentenceTransformer.encode`", count, ours, bare)
+    def prepare() -> None:
+        for number in range(BARE_PHOTOS):
+            encoder.pixels([decode((work / f"{number}.jpg").read_bytes(), 2 * encoder.side).image])
 
-
-def textbook_rerank(vectors: np.ndarray, nearest: np.ndarray, whole: bool) -> np.ndarray:
-    """The definition on dense matrices, a row at a time: against every row, or against its candidates."""
-    distance, v = 1 - vectors @ vectors.T, np.zeros((len(vectors),) * 2, np.float32)
-
-    def mutual(i: int, k: int) -> set[int]:
-        return {i} | {j for j in nearest[i, :k] if i in nearest[j, :k]}
-
-    def jaccard(row: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return 1 - np.minimum(row, others).sum(axis=1) / np.maximum(row, others).sum(axis=1)
-
-    for i in range(len(v)):
-        own = mutual(i, 20)
-        grown = list(own.union(*(s for j in own if 3 * len((s := mutual(j, 10)) & own) > 2 * len(s))))
-        v[i, grown] = np.exp(-distance[i, grown]) / np.exp(-distance[i, grown]).sum()
-    v = np.array([v[[i, *nearest[i, :5]]].mean(axis=0) for i in range(len(v))])
-    apart = [jaccard(v[i], v)[near] if whole else jaccard(v[i], v[near]) for i, near in enumerate(nearest)]
-    return (np.array(apart) + np.take_along_axis(distance, nearest, 1)) / 2
+    torch.set_num_threads(1)
+    each = {x: 1000 * stage_seconds(work / "run", x) / PHOTOS for x in ("ingest", "dedupe")}
+    each["decoding for the encoder"] = 1000 * seconds(prepare) / BARE_PHOTOS
+    parts = ", ".join(f"{name} {value:.1f}" for name, value in each.items())
+    yield "the work on an image beside the model, on one core", f"{sum(each.values()):.1f} ms", parts
 
 
-def rerank(work: Path) -> Iterator[Row]:
-    count, random = 3000, np.random.default_rng(0)
-    vectors = np.float32(unit(random.normal(size=(count, 16)) @ random.normal(size=(16, 384))))
-    cosine, nearest = search.nearest_others(search.exact_search(vectors), vectors, np.arange(count), 40)
-    sparse = partial(reciprocal.reranked_distance, vectors, nearest, cosine, 20, 6, 0.5)
-    np.testing.assert_allclose(sparse(), textbook_rerank(vectors, nearest, whole=False), atol=1e-4)
-    ours = float(np.median([seconds(sparse) for _ in range(5)]))
-    for name, whole in (("the textbook loop", True), ("that loop over the 40 candidates only", False)):
-        bare = seconds(partial(textbook_rerank, vectors, nearest, whole))
-        yield (
-            f"rerank, {count:,} rows",
-            name,
-            f"{ours:.2f} s",
-            f"{bare:.1f} s",
-            f"{bare / ours:.0f} times as fast",
-        )
+def first(work: Path) -> Iterator[Row]:
+    given = [DATA / "trees/train.csv", "--classes", DATA / "trees/classes.csv"]
 
+    def both(commit: str | None) -> float:
+        run = ["--run", work / f"run-{commit}"]
+        return sum(capro(work, *x, *run, commit=commit).seconds for x in (["clean", *given], ["train"]))
 
-def step(work: Path, tiny: bool = False) -> Iterator[Row]:
-    size, steps, side = (2, 1, 32) if tiny else (128, 20, 224) if ON_GPU else (16, 9, 224)
-    settings, backbone = (
-        TrainSettings(mode="finetune", optimizer="sgd", queue_size=8192),
-        load_backbone("resnet50", side, False),
-    )
-    network = Network(backbone.to(memory_format=torch.channels_last), Heads(2048, 1000, False, frozen=False))
-    plan, world = make_plan(settings, 10**6, 1000), World(torch.device(DEVICE))
-    learner = Learner(network, torch.ones(1, 1000), settings, plan, world).to(DEVICE)
-    learner.dictionary.pushed = 8192
-    epoch = Epoch("capro", 0, 1, uses_prototypes=True, updates_prototypes=True, removes_noise=True)
-    learner.enter(epoch)
-    pixels = torch.randn(size, 3, side, side, device=DEVICE).contiguous(memory_format=torch.channels_last)
-    labels = torch.randint(1000, (size, 1), device=DEVICE)
-    optimizer = PhaseOptimizer(network, settings, epoch, 100)
-    query, key = copy.deepcopy(backbone), copy.deepcopy(backbone).eval()
-    bare_model = torch.nn.Sequential(query, torch.nn.Linear(2048, 1000)).to(DEVICE)
-    bare_optimizer = torch.optim.SGD(bare_model.parameters(), 1e-3, momentum=0.9)
-
-    def full() -> None:
-        result = learner.step(network, Batch(pixels, pixels, labels, labels >= 0), epoch)
-        optimizer.step(torch.stack(list(result.losses.values())).sum(), epoch, 0)
-        learner.remember(result, epoch)
-
-    def bare() -> None:
-        with torch.no_grad():
-            key(pixels)
-        bare_optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(bare_model(pixels), labels[:, 0]).backward()
-        bare_optimizer.step()
-
-    warm_up = 3  # The first steps of either kind spend their time on growing the heap.
-    times = np.median([(seconds(full), seconds(bare)) for _ in range(warm_up + steps)][warm_up:], axis=0)
-    yield speeds(
-        f"a fine-tuning step, ResNet-50, batch {size}", "a bare step with both encoders", size, *times
+    yield (
+        "cleaning `trees` and training, every cache empty",
+        f"{both(None):.0f} s",
+        f"{both('82ce171'):.0f} s at 82ce171",
     )
 
 
-def bare_ivf(vectors: np.ndarray, found: dict[str, Any]) -> None:
-    """The index that capro chose, at the breadth that it chose, and faiss's own refinement."""
-    refined = faiss.IndexRefineFlat(codes := index.trained_index(vectors))
-    faiss.extract_index_ivf(codes).nprobe = found["probes"]
-    refined.k_factor = found["shortlist"] / (found["each"] + 1)
-    refined.add(vectors)
-    refined.search(vectors, found["each"] + 1)
+def made_up(work: Path, scrape: Scrape) -> list[object]:
+    scrape.write(work, 1)
+    return [work / "data.parquet", "--classes", work / "classes.csv", NO_FLOW]
 
 
-def hnsw_seconds(vectors: np.ndarray, found: dict[str, Any]) -> float:
-    """Finding the breadth that gives capro's recall is not counted."""
-    graph, k = faiss.IndexHNSWFlat(vectors.shape[1], 32, faiss.METRIC_INNER_PRODUCT), found["each"]
-    building, trial = seconds(lambda: graph.add(vectors)), sample(len(vectors), 1000)
-    bar = search.nearest_others(search.exact_search(vectors), vectors, trial, k)[0][:, -1:] - 1e-6
-    graph.hnsw.efSearch = k + 1
-    while (search.nearest_others(graph.search, vectors, trial, k)[0] >= bar).mean() < found["recall"]:
-        graph.hnsw.efSearch += 2
-    return building + seconds(lambda: graph.search(vectors, k + 1))
-
-
-def rows(work: Path) -> Iterator[Row]:
-    small, large = (scale.clean(work / str(count), Scrape(count)) for count in (30_000, 300_000))
-    (short, _), (long, peak) = scale.total(small), scale.total(large)
-    costs = f"{long:.0f} s, {peak:.1f} GiB", f"{short:.0f} s", f"{long / short:.1f} times its time"
-    yield "300,000 rows from vectors", "30,000 rows", *costs
-
-    found, names = scale.neighbor_counts(work / "300000"), list(large)
-    if found["search"] == "exact":  # as on a GPU
-        return
-    ours = sum(large[name].seconds for name in names[names.index("neighbors") : names.index("report")])
-    stored = work / "300000/run/stages/encode-images/vectors.parquet"
-    vectors = np.array(matrices.read_vectors(stored, artifacts.read_table(stored, ["id"])["id"], work))
-    title = f"neighbors to manifest, 300,000 rows, recall {found['recall']}"
-    for name, bare in (
-        ("faiss HNSW32, built and searched", hnsw_seconds(vectors, found)),
-        ("the faiss index that capro uses", seconds(lambda: bare_ivf(vectors, found))),
+def million(work: Path) -> Iterator[Row]:
+    given = made_up(work, Scrape(1_000_000))
+    for title, command in (
+        ("cleaning a million rows of vectors", ["clean", *given]),
+        ("training on them", ["train"]),
     ):
-        yield title, name, f"{ours:.0f} s", f"{bare:.0f} s", f"{ours / bare:.2f} times its time"
+        ours, theirs = (
+            capro(work, *command, "--run", work / f"run-{x}", commit=x) for x in (None, "d4d4755")
+        )
+        yield title, str(ours), f"{theirs} at d4d4755"
 
 
-def training(work: Path, scrape: Scrape) -> Iterator[Row]:
-    cleaning = scale.total(scale.clean(work, scrape)).seconds
-    cost, measured = scale.train(work)
-    title = (
-        f"default training, {scrape.rows:,} rows in {scrape.classes:,} classes (top-1 {measured['top1']:.3f})"
+def answers(work: Path) -> Iterator[Row]:
+    capro(
+        work, "clean", *made_up(work, Scrape(100_000, classes=100)), "--run", work / "run", "--until=verdict"
     )
-    ratio = f"{cost.seconds / cleaning:.2f} times its time"
-    yield title, "their cleaning", f"{cost.seconds:.0f} s", f"{cleaning:.0f} s", ratio
+    serving = [*COMMAND, "review", "--run", str(work / "run"), "--port=0"]
+    with subprocess.Popen(serving, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().split()[1]
+            app = httpx.Client(base_url=address.partition("?")[0], trust_env=False, timeout=60)
+            app.get(address)
+            stored, ready = [], []
+            for call in range(8):
+                started = time.perf_counter()
+                asked = app.post("/api/screen", json={"skipped": []}).json()["images"]
+                ready.append(time.perf_counter() - started)
+                marks = [x | {"action": "keep" if x["id"].startswith("right") else "drop"} for x in asked]
+                request = {"answers": marks, "call": f"call-{call}", "is_asked": True}
+                stored.append(
+                    app.post("/api/screen/answers", json=request).raise_for_status().elapsed.total_seconds()
+                )
+        finally:
+            server.terminate()
+    title = "storing and applying a screen of answers, in a run of 100,000"
+    yield title, f"{np.median(stored):.2f} s", f"the next screen takes {np.median(ready):.2f} s"
 
 
-PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
-    part.__name__: part
-    for part in (first, agreement, setup, cores, loader, copies, photos, images, captions, rerank, step, rows)
-}
-PARTS["training"] = partial(training, scrape=Scrape(200_000, classes=200))
-PARTS["classes"] = partial(training, scrape=Scrape(150_000, classes=5000))
+def silent(work: Path) -> Iterator[Row]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with (
+        subprocess.Popen([sys.executable, "-c", SERVER, str(port)], stdout=subprocess.PIPE) as server,
+        socket.create_server(("127.0.0.1", 0), backlog=1000) as mute,
+    ):
+        server.stdout.readline()
+        good = [f"http://127.0.0.1:{port}/{n}" for n in range(18_000)]
+        bad = [f"http://127.0.0.1:{mute.getsockname()[1]}/{n}" for n in range(6000)]
+        settings, spent = FetchSettings(allow_private=True, timeout=1), []
+        for urls in (good, good + bad):
+            shuffled, folder = np.random.default_rng(0).permutation(urls).tolist(), work / str(len(urls))
+            started = time.perf_counter()
+            download(shuffled, folder, settings, lambda *_: None)
+            spent.append(time.perf_counter() - started)
+        server.terminate()
+    title = "fetching 18,000 URLs beside 6,000 of a silent host, with a time-out of 1 s"
+    yield title, f"{spent[1]:.1f} s", f"{spent[1] / spent[0]:.2f} times as long as alone"
+
+
+PARTS = {part.__name__: part for part in (first, cleaning, million, answers, silent)}
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("parts", nargs="*", default=list(PARTS), help=f"by default {', '.join(PARTS)}")
-    arguments = options.parse_args()
-
-    def measured() -> Iterator[Row]:
-        for name in arguments.parts:
-            work = arguments.work / f"speed-{name}"
-            shutil.rmtree(work, ignore_errors=True)
-            work.mkdir(parents=True)
-            yield from PARTS[name](work)
-
-    print_table(["work", "baseline", "capro", "the baseline", "ratio"], measured())
+    given = options.parse_args()
+    for name in given.parts:
+        shutil.rmtree(work := given.work.resolve() / f"speed-{name}", ignore_errors=True)
+        work.mkdir(parents=True)
+        print_table(["work", "capro", "beside it"], PARTS[name](work), f"speed-{name}")
     print(f"\n{hardware()}")
 
 

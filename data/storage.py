@@ -4,6 +4,7 @@ What a URL names is copied once to `FOLDER/capro-remote/PROTOCOL/PATH`, which th
 A copy has the size of its object, and a time made from the object's version. So a listing shows what is new.
 """
 
+import logging
 import os
 import re
 import uuid
@@ -11,13 +12,14 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
 from .batching import batched
-from .errors import CaproError
+from .errors import CaproError, install_command, some
 
 COPIES = "capro-remote"
 STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "adl", "oss", "hf", "memory")
@@ -25,9 +27,14 @@ STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "adl", "oss", "hf", "
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):/+(.*)", re.DOTALL)
 """A path object keeps only one of the two slashes."""
-_EXTRAS = {"s3": "capro[s3]", "s3a": "capro[s3]", "gs": "capro[gcs]", "gcs": "capro[gcs]"}
-_VERSIONS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "created")
+_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
+_VERSIONS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "Last-Modified", "created")
 _AT_A_TIME, _BATCH = 64, 8192
+_LONGEST_NAME = 255
+_LISTS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".tar", ".zip", ".gz", ".tgz")
+"""Such a file holds many rows, which would be missing without a trace."""
+
+log = logging.getLogger(__name__)
 
 Info = Mapping[str, Any]
 
@@ -48,7 +55,7 @@ def copy_of(url: str | os.PathLike[str], folder: Path) -> Path:
 
 def url_of(copy: str | Path) -> str | None:
     _, found, rest = str(copy).rpartition(f"{os.sep}{COPIES}{os.sep}")
-    return rest.replace(os.sep, "://", 1) if found else None
+    return rest.replace(os.sep, "/").replace("/", "://", 1) if found else None
 
 
 def checked(url: str | os.PathLike[str]) -> str:
@@ -68,17 +75,16 @@ def refresh(place: Path) -> None:
     if (url := url_of(place)) is None:
         return
     with _opened(url) as (system, path):
-        listed = system.find(path, detail=True)
-        if not listed:
-            raise CaproError(f"{url} does not exist, or holds nothing. Check the URL.")
         wanted = {
             place.joinpath(*parts): info
-            for name, info in listed.items()
+            for name, info in _objects(system, path).items()
             if ".." not in (parts := PurePosixPath(name.removeprefix(path).lstrip("/")).parts)
-            and not name.endswith("/")
         }
+        if not wanted:
+            raise CaproError(f"{url} does not exist, or holds nothing. Check the URL.")
+        kept = set(map(_within_limits, wanted))
         for file in place.rglob("*") if place.is_dir() else ():
-            if file not in wanted and file.is_file():
+            if file not in kept and file.is_file():
                 file.unlink()
         _copy_changed(system, wanted)
 
@@ -86,15 +92,18 @@ def refresh(place: Path) -> None:
 def refresh_files(files: Iterable[str]) -> None:
     """The same for single files, by a listing of each folder that they are in."""
     folders = defaultdict(set)
-    for file in filter(url_of, files):
-        folders[Path(file).parent].add(Path(file).name)
+    for file in map(Path, filter(url_of, files)):
+        if file == _within_limits(file):  # The row of any other is unreadable.
+            folders[file.parent].add(file.name)
 
     def listing(folder: Path) -> tuple[Any, dict[Path, Info]]:
         with _opened(url_of(folder) or "") as (system, path):
-            try:
-                listed = system.ls(path, detail=True)
-            except FileNotFoundError:
-                listed = []
+            if "http" in system.protocol:  # A web server need not list its folders.
+                listed = list(
+                    filter(None, _each(partial(_info, system), (f"{path}/{x}" for x in folders[folder])))
+                )
+            else:
+                listed = system.ls(path, detail=True) if system.exists(path) else []
         found = {info["name"].rpartition("/")[2]: info for info in listed if info["type"] == "file"}
         for name in folders[folder] - found.keys():
             if (folder / name).is_file():
@@ -110,8 +119,12 @@ def refresh_files(files: Iterable[str]) -> None:
 
 
 def check_free(url: str) -> None:
+    """Every repository on the Hugging Face hub begins with a `.gitattributes`."""
     with _opened(url) as (system, path):
-        if system.find(path):
+        if any(
+            x["size"] != 0 and not name.endswith("/.gitattributes")
+            for name, x in _objects(system, path).items()
+        ):
             raise CaproError(f"{url} is not empty, and an export never writes over files. Give a new place.")
 
 
@@ -119,6 +132,9 @@ def upload(folder: Path, url: str, last: str) -> None:
     """The file called `last` comes after all others, and a failure takes back what has arrived."""
     names = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
     with _opened(url) as (system, path):
+        if _parts(url)[0] == "hf":
+            _upload_to_hub(folder, system.resolve_path(path), last)
+            return
 
         def put(name: str) -> None:
             system.put_file(str(folder / name), f"{path}/{name}")
@@ -134,6 +150,32 @@ def upload(folder: Path, url: str, last: str) -> None:
             raise
 
 
+def _upload_to_hub(folder: Path, place: Any, last: str) -> None:
+    """Through fsspec each file would be a commit, and the hub allows about 128 an hour."""
+    from huggingface_hub import HfApi
+
+    where = {name: getattr(place, name) for name in ("repo_id", "repo_type", "revision", "path_in_repo")}
+    HfApi().upload_folder(folder_path=folder, ignore_patterns=[last], **where)
+    HfApi().upload_folder(folder_path=folder, allow_patterns=[last], **where)
+
+
+def _info(system: Any, path: str) -> Info | None:
+    with suppress(FileNotFoundError):
+        return dict(system.info(path))
+    return None
+
+
+def _objects(system: Any, path: str) -> dict[str, Info]:
+    """One file, or those under a folder, without the objects that only mark a folder."""
+    info = _info(system, path)
+    if info and info["type"] == "file" and info["size"] != 0 and info.get("mimetype") != "text/html":
+        return {path: info}
+    found = system.find(path, detail=True)
+    holders = {PurePosixPath(folder) for folder in {name.rpartition("/")[0] for name in found}}
+    folders = {str(folder) for holder in holders for folder in (holder, *holder.parents)}
+    return {name: x for name, x in found.items() if x and not name.endswith("/") and name not in folders}
+
+
 def _parts(url: str | os.PathLike[str]) -> tuple[str, str]:
     found = _URL.fullmatch(os.fspath(url))
     assert found
@@ -146,11 +188,13 @@ def _opened(url: str) -> Iterator[tuple[Any, str]]:
 
     try:
         system, path = fsspec.url_to_fs(url)
+        if "s3" in system.protocol and _has_no_keys(system, path.partition("/")[0]):
+            system, path = fsspec.url_to_fs(url, anon=True)  # The bucket may be public.
         system.invalidate_cache()
         yield system, path.rstrip("/")
     except ImportError as error:
-        extra = _EXTRAS.get(_parts(url)[0])
-        cure = f"Install it: pip install '{extra}'" if extra else str(error)
+        package = _PACKAGES.get(_parts(url)[0])
+        cure = f"Install it: {install_command(package)}" if package else str(error)
         raise CaproError(f"{url} needs a package that is missing. {cure}") from None
     except CaproError:
         raise
@@ -161,22 +205,58 @@ def _opened(url: str) -> Iterator[tuple[Any, str]]:
         ) from None
 
 
-def _copy_changed(system: Any, wanted: Mapping[Path, Info]) -> None:
-    def copy(file: Path) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        partial, time = file.with_name(f".{uuid.uuid4().hex}.partial"), _time_of(wanted[file])
-        try:
-            system.get_file(wanted[file]["name"], str(partial))
-            os.utime(partial, (time, time))
-            partial.replace(file)
-        finally:
-            partial.unlink(missing_ok=True)
+@cache
+def _has_no_keys(system: Any, path: str) -> bool:
+    from botocore.exceptions import NoCredentialsError
 
-    list(_each(copy, (file for file, info in wanted.items() if not _is_copy(file, info))))
+    try:
+        with suppress(OSError):
+            system.info(path)
+    except NoCredentialsError:
+        return True
+    return False
+
+
+def _copy_changed(system: Any, wanted: Mapping[Path, Info]) -> None:
+    """An image that cannot be had leaves an empty file. So it is an unreadable row, and is tried again."""
+
+    def copy(file: Path) -> str | None:
+        name, time, local = wanted[file]["name"], _time_of(wanted[file]), _within_limits(file)
+        local.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = local.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            if local != file:
+                raise PermissionError("its name is too long for a file")
+            system.get_file(name, str(unfinished))
+            os.utime(unfinished, (time, time))
+            unfinished.replace(file)
+        except (PermissionError, FileNotFoundError) as error:  # An archived object raises the first.
+            if file.suffix.lower() in _LISTS:
+                raise CaproError(f"{name} cannot be read: {error}") from None
+            if not local.exists() or local.stat().st_size:
+                local.write_bytes(b"")
+            return f"{name} ({error})"
+        finally:
+            unfinished.unlink(missing_ok=True)
+        return None
+
+    failed = list(filter(None, _each(copy, (x for x, info in wanted.items() if not _is_copy(x, info)))))
+    if failed:
+        log.warning(f"{len(failed):,} objects cannot be read, and count as unreadable: {some(failed, 2)}")
+
+
+def _within_limits(file: Path) -> Path:
+    """The same path, unless a part of it is too long for a file system."""
+
+    def shortened(part: str) -> str:
+        name = os.fsencode(part)
+        return part if len(name) <= _LONGEST_NAME else f"{part[:40]}-{zlib.crc32(name):x}{part[-8:]}"
+
+    return Path(*map(shortened, file.parts)) if len(os.fsencode(file)) > _LONGEST_NAME else file
 
 
 def _is_copy(file: Path, info: Info) -> bool:
-    status = file.stat() if file.is_file() else None
+    status = file.stat() if file == _within_limits(file) and file.is_file() else None
     return bool(status and info["size"] in (None, status.st_size) and status.st_mtime == _time_of(info))
 
 

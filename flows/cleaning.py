@@ -159,9 +159,8 @@ class _Cleaning:
         job, self.ran = self.pipeline.job, list[str]()
         for stage, record in self.checked.items():
             self.pipeline.commit(stage, record)
-        efforts = {stage.name: stage.effort for stage in self.stages}
         with (
-            activity.job("The cleaning", job.run.progress_file("cleaning"), efforts),
+            activity.job("The cleaning", job.run.progress_file("cleaning")),
             ThreadPoolExecutor(1) as helper,
         ):
             if job.runtime.prefect:  # First, since two threads that import at once may block each other.

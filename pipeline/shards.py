@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, Literal, TypeVar
 
 from ..data.errors import CaproError
-from . import workers
+from . import devices, workers
 from .display.activity import progress
 from .runtime import RuntimeSettings
 
@@ -20,7 +20,6 @@ _loading = threading.Lock()
 _CLUSTER_ROUNDS = 3
 _WORTH_PROCESSES = {"cores": 1500, "gpus": 10_000}
 """Fewer images are done before processes have started, and have loaded their models."""
-_GPU_BYTES_PER_PROCESS = 3 * 2**30
 
 Spread = Literal["threads", "cores", "gpus"]
 """Work that holds the interpreter's lock needs a process on each core. A model needs them only on GPUs."""
@@ -70,8 +69,12 @@ def run_shards(
         size_of = {shard.key: size for shard, size in zip(shards, sizes, strict=True)}
         with Callback(posttask=lambda key, *_: advance(size_of.get(key, 0))):
             count = min(_processes_for(spread, sum(sizes), runtime), len(tasks))
-            threads = {"scheduler": "threads", "num_workers": runtime.worker_count()}
-            where = {"scheduler": workers.processes(count)} if count > 1 else threads
+            where: dict[str, Any] = {"scheduler": "threads", "num_workers": runtime.worker_count()}
+            if count > 1:
+                chosen = devices.handed_on(runtime.gpus()) if spread == "gpus" else {}
+                where = {
+                    "scheduler": workers.processes(count, max(runtime.worker_count() // count, 1), chosen)
+                }
             try:
                 return list(dask.compute(*shards, **where))
             except BrokenExecutor:
@@ -87,11 +90,9 @@ def _processes_for(spread: Spread, images: int, runtime: RuntimeSettings) -> int
         return 0
     if spread == "cores":
         return runtime.worker_count()
-    import torch
-
-    memory = [torch.cuda.get_device_properties(number).total_memory for number in runtime.gpus()]
-    room = len(memory) * max(min(memory, default=0) // _GPU_BYTES_PER_PROCESS, 1)
-    return min(max(runtime.worker_count(), len(memory)), room)
+    free = [devices.free_memory(gpu) for gpu in runtime.gpus()]
+    room = len(free) * max(min(free, default=0) // devices.BYTES_PER_PROCESS, 1)
+    return min(max(runtime.worker_count(), len(free)), room)
 
 
 class _Shard:

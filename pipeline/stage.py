@@ -64,8 +64,6 @@ class Stage:
     """Loads its model. In a first cleaning that is done while earlier stages run."""
     uses_network: bool = False
     """Then a flow tries it again after a transient error."""
-    effort: float = 1
-    """Its usual time beside that of other stages, from which the time left is estimated."""
     version: int = 1
     """Raise this when the same inputs should give another result."""
 

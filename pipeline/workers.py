@@ -1,11 +1,11 @@
 """Worker processes, and what each may use of its machine: its own threads, and its own GPU."""
 
-import getpass
 import itertools
 import os
 import signal
 import sys
 import tempfile
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import cache
@@ -13,19 +13,32 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-_IS_WORKER = "CAPRO_WORKER"
+_THREADS = "CAPRO_WORKER_THREADS"
 _IDLE_SECONDS = 10
 """After so long without work a process ends, which frees its GPU, and leaves no orphan behind."""
 
 
-def processes(count: int) -> Executor:
+def processes(count: int, threads: int, environment: Mapping[str, str]) -> Executor:
     """They are reached through pipes, so no port is open. Unlike Python's own, they do not rerun a script."""
     from loky import get_reusable_executor
 
-    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    own = {_THREADS: str(threads), "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**40)}  # A loaded model is no leak.
     return get_reusable_executor(
-        count, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts, env=one_thread | {_IS_WORKER: "1"}
+        count,
+        timeout=_IDLE_SECONDS,
+        initializer=_ignore_interrupts,
+        env={**thread_limits(1), **own, **environment},
     )
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """The variables that hold a new process's numerical libraries to so many threads."""
+    return dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
+
+
+def decoding_threads() -> int:
+    """Of one task. Where a GPU has room for few processes, each decodes on several cores."""
+    return int(os.environ.get(_THREADS, 1))
 
 
 def _ignore_interrupts() -> None:
@@ -37,7 +50,7 @@ def worker_threads() -> int | None:
 
     `dask worker` holds libraries to one thread each. Tasks here take turns at a model, which needs them all.
     """
-    if _IS_WORKER in os.environ:
+    if _THREADS in os.environ:
         return 1
     if not sys.modules.get("distributed"):
         return None
@@ -57,7 +70,7 @@ def worker_place() -> int:
 @cache
 def _claim() -> tuple[int, FileLock]:
     """The lock ends with the process, so a restarted worker takes the place of the one that died."""
-    stem = Path(tempfile.gettempdir(), f"capro-{getpass.getuser()}")
+    stem = Path(tempfile.gettempdir(), f"capro-{os.getuid()}" if os.name == "posix" else "capro")
     for place in itertools.count():
         lock = FileLock(f"{stem}-{place}.lock", thread_local=False)
         with suppress(Timeout):

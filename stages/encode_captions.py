@@ -105,5 +105,4 @@ STAGE = Stage(
     settings=[CaptionSettings],
     reads={tables.ROWS: ["id", "caption", "text_vector"]},
     outside=model_revision,
-    effort=3,
 )

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from ..data.batching import batched
 from ..data.images.locations import LOCATION_COLUMNS, locations_of
 from ..data.settings import Section
 from ..pipeline import tables
@@ -26,6 +27,8 @@ from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
 from ..pipeline.store import Store
+from ..pipeline.threads import side_by_side
+from ..pipeline.workers import decoding_threads
 from . import sight
 from .shared import encoding
 from .shared.vectors import unit
@@ -92,8 +95,11 @@ def _encode_shard(model: ModelRef, size: int | None, runtime: RuntimeSettings, s
     encoder = once_per_process(load_image_encoder, model, size, runtime.own_device(), runtime.half_precision)
     rows = zip(locations_of(shard), shard["key"].to_pylist(), strict=True)
     images = [partial(encoding.read_unchanged, *row) for row in rows]
-    vectors, problems = encoder.encode(images, runtime.batch_size)
-    return encoding.keyed(shard["key"], unit(vectors)).filter([problem is None for problem in problems])
+    found = list(side_by_side(encoder.encode, batched(images, runtime.batch_size), decoding_threads()))
+    vectors = unit(np.concatenate([vectors for vectors, _ in found]))
+    return encoding.keyed(shard["key"], vectors).filter(
+        [x is None for _, problems in found for x in problems]
+    )
 
 
 def _models(job: Job) -> dict[str, Any]:
@@ -122,5 +128,4 @@ STAGE = Stage(
     outside=_models,
     uses_network=True,  # for its model
     outdated=lambda job: encoding.unfinished(job, "encode-images"),
-    effort=50,
 )

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from ..data.errors import CaproError
+from ..data.errors import CaproError, install_command
 from ..data.settings import Section
 from ..pipeline import artifacts, tables
 from ..pipeline.display.activity import progress
@@ -69,7 +69,9 @@ def _is_approximate(settings: NeighborSettings, count: int, runtime: RuntimeSett
     if settings.search == "auto":
         return search.wants_index(count, runtime.own_device())
     if settings.search == "approximate" and not search.has_faiss():
-        raise CaproError("neighbors.search=approximate needs faiss (pip install faiss-cpu), and not macOS.")
+        raise CaproError(
+            f"neighbors.search=approximate needs faiss, and not macOS: {install_command('faiss-cpu')}"
+        )
     return settings.search == "approximate" and count > _TOO_FEW_TO_INDEX
 
 

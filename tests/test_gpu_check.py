@@ -16,7 +16,7 @@ def test_the_gpu_check_runs_on_a_cpu(tmp_path, monkeypatch, capsys):
     transformers.SiglipModel(config).save_pretrained(tmp_path / "sight")
     transformers.AutoProcessor.from_pretrained(SightSettings().model).save_pretrained(tmp_path / "sight")
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    monkeypatch.setattr("capro.pipeline.runtime._is_usable", lambda _: False)
+    monkeypatch.setattr("capro.pipeline.devices._usable", list)
     monkeypatch.setattr("sys.argv", ["gpu.py", f"--work={tmp_path}", f"--sight-model={tmp_path / 'sight'}"])
     runpy.run_path(str(ROOT / "benchmarks/gpu.py"), run_name="__main__")
     printed = capsys.readouterr().out

@@ -22,7 +22,7 @@ from ..errors import CaproError
 from . import Failure, FetchSettings, addresses, file_of, may_be_image
 from .addresses import Refused
 from .headers import Header
-from .hosts import Host
+from .hosts import SILENT, Host
 
 AGENT = "capro"
 _HEADERS = {"User-Agent": f"Mozilla/5.0 (compatible; {AGENT})", "Accept": "image/*,*/*;q=0.5"}
@@ -59,7 +59,7 @@ class _Downloader:
         self.headers = [Header.of(header).filled_in() for header in settings.headers]
         self.connections = min(settings.connections, _affordable_connections())
         patience = _TRIES_WHEN_TOO_FAST * max(settings.retries, 1)
-        self.hosts: dict[str | None, Host] = defaultdict(lambda: Host(settings.per_host, patience))
+        self.hosts: dict[str, Host] = defaultdict(lambda: Host(settings.per_host, patience))
         self.kept_open: set[Host] = set()
         """The few busy hosts whose connections are used again. With all, idle sockets would have no bound."""
 
@@ -97,7 +97,7 @@ class _Downloader:
 
     async def _with_retries(self, url: str) -> Failure | None:
         spent, failure = 0, await self._try(url)
-        while failure and failure.may_pass and failure.was_tried:
+        while failure and failure.may_pass and failure.was_tried and failure != SILENT:
             if spent >= _TRIES_WHEN_TOO_FAST * self.settings.retries:
                 break
             if failure != _TOO_FAST:
@@ -143,7 +143,7 @@ class _Downloader:
 
     async def _request(self, url: URL, file: Path) -> URL | None:
         """Store the reply, or return where it redirects to, which must pass the same checks."""
-        proxy, host = self._proxy_for(url), self.hosts[url.host]
+        proxy, host = self._proxy_for(url), self.hosts[f"{url.host}:{url.port}"]
         await addresses.check(url, self.settings.allow_private, is_proxied=bool(proxy))
         headers = {name: value for only, name, value in self.headers if only in (None, url.host)}
         async with host.turns:
@@ -151,6 +151,7 @@ class _Downloader:
             with self._busy(host) as keeps_open:
                 session = self.sessions[bool(proxy), keeps_open]
                 async with session.get(url, proxy=proxy, headers=headers, allow_redirects=False) as reply:
+                    host.answered()
                     if reply.status in _REDIRECTS and "Location" in reply.headers:
                         return _as_written(urljoin(str(url), reply.headers["Location"]))
                     _check(reply, host, asked_at)
@@ -166,6 +167,9 @@ class _Downloader:
             self.kept_open.add(host)
         try:
             yield host in self.kept_open
+        except TimeoutError:
+            host.timed_out()
+            raise
         finally:
             host.busy -= 1
 

@@ -1,6 +1,5 @@
 """Serving the app on loopback, and saying how to reach it."""
 
-import getpass
 import os
 import secrets
 import shlex
@@ -30,7 +29,7 @@ def directions(port: int, token: str) -> str:
     address = f"http://{HOST}:{port}/?token={token}"
     lines = [f"Open {address} in a browser. Every answer is stored at once, and Ctrl-C stops."]
     if "SSH_CONNECTION" in os.environ:
-        machine = shlex.quote(f"{getpass.getuser()}@{socket.gethostname()}")
+        machine = shlex.quote(f"{os.environ.get('USER', 'USER')}@{socket.gethostname()}")
         lines += ["First run this on your own computer:", f"  ssh -L {port}:{HOST}:{port} {machine}"]
     return "\n".join(lines)
 

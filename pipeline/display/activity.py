@@ -1,12 +1,13 @@
-"""One line that says what is being done, how far the whole job is, and how long it may still take."""
+"""One line that says what is being done, how far that is, and how long it may still take."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from rich.live import Live
@@ -18,8 +19,8 @@ from .console import err, log
 
 _TICK, _LINE_EVERY = 0.5, 7
 """Seconds between looks at the work, and between lines where there is no terminal to draw on."""
-_ESTIMATE_FROM = 0.15
-"""In its first two minutes, a job that has done less than this share has mostly been starting."""
+_ESTIMATE_AFTER = 5
+"""Seconds. Until then, work has mostly been starting."""
 
 
 @dataclass(eq=False)
@@ -28,37 +29,23 @@ class _Step:
     total: int = 0
     """0 for work of unknown length."""
     done: int = 0
+    started: float = field(default_factory=time.monotonic)
+    left: float | None = None
+    """Seconds, by the pace up to its last advance."""
 
     def __str__(self) -> str:
-        return f"{self.what}, {self.done:,} of {self.total:,}" if self.total else self.what
+        words = f"{self.what}, {self.done:,} of {self.total:,}" if self.total else self.what
+        return f"{words}, about {duration(self.left)} left" if self.left else words
 
     def advance(self, amount: int) -> None:
         self.done += amount
+        if self.done and (spent := time.monotonic() - self.started) >= _ESTIMATE_AFTER:
+            self.left = spent * max(self.total - self.done, 0) / self.done
 
 
-@dataclass
-class _Job:
+class _Job(NamedTuple):
     name: str
-    efforts: Mapping[str, float]
-    """Of its parts, in their order. A part is under way while a step of its name is."""
     file: Path
-    started: float = field(default_factory=time.monotonic)
-    share: float = 0
-
-    def describe(self, steps: list[_Step]) -> str:
-        if not (parts := list(self.efforts)):
-            return f"{self.name} is under way"
-        if current := next((step for step in steps if step.what in parts), None):
-            within = next((step.done / step.total for step in steps if step.total), 0)
-            done = sum(map(self.efforts.__getitem__, parts[: parts.index(current.what)]))
-            done += min(within, 1) * self.efforts[current.what]
-            self.share = max(self.share, done / sum(self.efforts.values()))
-        words = f"{self.name} is {self.share:.0%} done"
-        spent = time.monotonic() - self.started
-        if self.share < (_ESTIMATE_FROM if spent < 120 else 0.001):
-            return words
-        left = spent * (1 - self.share) / self.share
-        return f"{words}, with about {_duration(left)} left"
 
 
 class _Display:
@@ -87,7 +74,7 @@ class _Display:
         steps, job = list(self.steps), self.job
         shown = [step for step in steps if not job or step.what != job.name]
         doing = ": ".join(map(str, shown[:1] + shown[1:][-1:]))  # the outermost step, and the innermost
-        return f"{job.describe(steps)}. {doing}".strip() if job else doing
+        return f"{job.name} is under way. {doing}".strip() if job else doing
 
     def _start(self) -> None:
         ended, spinner = threading.Event(), None
@@ -131,10 +118,10 @@ def working(what: str) -> Iterator[None]:
 
 
 @contextmanager
-def job(name: str, file: Path, efforts: Mapping[str, float] | None = None) -> Iterator[None]:
+def job(name: str, file: Path) -> Iterator[None]:
     """Show the steps inside as parts of one job. Other processes can read its line through `running`."""
     with FileLock(file.with_suffix(".running")):
-        _display.job = _Job(name, efforts or {}, file)
+        _display.job = _Job(name, file)
         try:
             write_text(file, _display.line())
             with working(name):
@@ -142,12 +129,6 @@ def job(name: str, file: Path, efforts: Mapping[str, float] | None = None) -> It
         finally:
             _display.job = None
             file.unlink(missing_ok=True)
-
-
-def expect(efforts: Mapping[str, float]) -> None:
-    """Give the job under way its parts, once they are known."""
-    if _display.job:
-        _display.job.efforts, _display.job.started = efforts, time.monotonic()
 
 
 def running(file: Path) -> str | None:
@@ -163,7 +144,7 @@ def running(file: Path) -> str | None:
         return None
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(round(seconds / 5) * 5, 5)} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

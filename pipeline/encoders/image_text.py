@@ -1,8 +1,8 @@
 """A SigLIP- or CLIP-style model, which puts images and texts into one space."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,13 @@ from PIL import Image
 
 from ...data.batching import batched
 from ...data.errors import CaproError
-from ..runtime import pick_device
+from ..devices import TURN
 from .backbones import refuse_missing
 from .hub import ModelRef
-from .integers import has_fast_integers, quantize_linear_layers
-from .kernels import pack_linear_layers
 from .number_format import fastest_format
 from .passes import Passes
 
 _TEXT_BATCH = 64
-_TRIAL_TEXTS = ["a photo of a dog", "a drawing of a house by a river"]
 
 
 class ImageTextEncoder:
@@ -32,7 +29,7 @@ class ImageTextEncoder:
     def __init__(self, model: ModelRef, size: int | None, device: str, half_precision: bool = True) -> None:
         from transformers import AutoModel, AutoProcessor
 
-        self.device = torch.device(pick_device(device))
+        self.device = torch.device(device)
         self.size = size
         self._passes = Passes(self.device)
         self._tokenizing = threading.Lock()
@@ -43,11 +40,8 @@ class ImageTextEncoder:
             )
             refuse_missing(loading["missing_keys"])
             self.scale = float(network.logit_scale.detach().exp())
-            self.network = network.to(self.device, fastest_format(self.device, half_precision)).eval()
-            if self.device.type == "cpu" and self.network.dtype == torch.bfloat16:
-                pack_linear_layers(self.network)
-            elif half_precision and has_fast_integers(self.device):
-                self._quantize_texts()
+            with TURN:
+                self.network = network.to(self.device, fastest_format(self.device, half_precision)).eval()
             self.encode_images([Image.new("RGB", (32, 32))])
         except MemoryError:
             raise
@@ -63,12 +57,23 @@ class ImageTextEncoder:
         return self.size or int(self.network.config.vision_config.image_size)
 
     def encode_images(self, images: Sequence[Image.Image]) -> np.ndarray:
+        return self._unit_vectors(self._image_features, self.pixels(images), len(images))
+
+    def pixels(self, images: Sequence[Image.Image]) -> Mapping[str, torch.Tensor]:
         inputs = self.processor.image_processor(images=list(images), return_tensors="pt", **self._sizes())
+        return inputs.to(dtype=self.network.dtype)
+
+    def seconds_per_image(self) -> float:
+        """On all the cores of a CPU, from one core's own time, which other work does not lengthen."""
+        cores = torch.get_num_threads()
+        pixels = torch.zeros(2, 3, self.side, self.side, dtype=self.network.dtype)
+        started = time.thread_time()
+        self._passes.on_one_core(lambda _: self._image_features(pixel_values=pixels).pooler_output, slice(2))
+        return (time.thread_time() - started) / len(pixels) / cores
+
+    def _image_features(self, **inputs: torch.Tensor) -> Any:
         options = {"interpolate_pos_encoding": True} if self.size else {}
-        features = partial(self.network.get_image_features, **options)
-        return self._unit_vectors(
-            features, inputs.to(device=self.device, dtype=self.network.dtype), len(images)
-        )
+        return self.network.get_image_features(**inputs, **options)
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         # SigLIP pools its last token, and was trained on texts that were padded to the full length.
@@ -80,24 +85,17 @@ class ImageTextEncoder:
                 inputs = self.processor.tokenizer(
                     batch, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
                 )
-            parts.append(
-                self._unit_vectors(self.network.get_text_features, inputs.to(self.device), len(batch))
-            )
+            parts.append(self._unit_vectors(self.network.get_text_features, inputs, len(batch)))
         return np.concatenate(parts)
-
-    def _quantize_texts(self) -> None:
-        """The images stay in float32, since int8 there would change two verdicts in a hundred."""
-        quantize_linear_layers(
-            self.network.text_model, lambda: torch.from_numpy(self.encode_texts(_TRIAL_TEXTS))
-        )
 
     def _unit_vectors(
         self, features: Callable[..., Any], inputs: Mapping[str, torch.Tensor], count: int
     ) -> np.ndarray:
         def forward(part: slice) -> torch.Tensor:
-            return features(**{name: values[part] for name, values in inputs.items()}).pooler_output.float()
+            on_device = {name: values[part].to(self.device) for name, values in inputs.items()}
+            return features(**on_device).pooler_output.float().cpu()
 
-        return torch.nn.functional.normalize(self._passes.run(forward, count)).cpu().numpy()
+        return torch.nn.functional.normalize(self._passes.run(forward, count)).numpy()
 
     def _sizes(self) -> dict[str, dict[str, int]]:
         """The processor's own sizes, with each side set to ours."""

@@ -6,45 +6,40 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ...data.batching import batched
 from ...data.images.decoding import decode
 from ...data.images.locations import BadImage
-from ..runtime import pick_device
+from ..devices import TURN
 from .backbones import Backbone, load_backbone
 from .hub import ModelRef
-from .kernels import pack_linear_layers
-from .number_format import are_unchanged, fastest_format, keep_first_layer_exact, products_in
+from .number_format import are_unchanged, fastest_format, products_in
 from .passes import Passes
 
 
 class ImageEncoder:
     def __init__(self, backbone: Backbone, device: str) -> None:
-        self.device, self.number_format = torch.device(pick_device(device)), torch.float32
-        self.backbone = backbone.to(self.device).eval()
+        self.device, self.number_format = torch.device(device), torch.float32
+        with TURN:
+            self.backbone = backbone.to(self.device).eval()
         self._passes = Passes(self.device)
 
     def encode(
-        self, images: Sequence[Callable[[], bytes | Image.Image]], batch_size: int
+        self, batch: Sequence[Callable[[], bytes | Image.Image]]
     ) -> tuple[np.ndarray, list[str | None]]:
         """A vector for each image; or zeros, and the reason why it could not be read."""
-        vectors = np.zeros((len(images), self.backbone.width), np.float32)
-        problems: list[str | None] = [None] * len(images)
-        transform = self.backbone.transform
-        for batch in batched(enumerate(images), batch_size):
-            pixels = {}
-            for place, read in batch:
-                try:
-                    found = read()
-                    image = (
-                        found
-                        if isinstance(found, Image.Image)
-                        else decode(found, transform.decode_size).image
-                    )
-                    pixels[place] = transform(image)
-                except BadImage as bad:
-                    problems[place] = bad.reason
-            if pixels:
-                vectors[list(pixels)] = self._forward(torch.stack(list(pixels.values()))).numpy()
+        vectors = np.zeros((len(batch), self.backbone.width), np.float32)
+        problems: list[str | None] = [None] * len(batch)
+        transform, pixels = self.backbone.transform, {}
+        for place, read in enumerate(batch):
+            try:
+                found = read()
+                image = (
+                    found if isinstance(found, Image.Image) else decode(found, transform.decode_size).image
+                )
+                pixels[place] = transform(image)
+            except BadImage as bad:
+                problems[place] = bad.reason
+        if pixels:
+            vectors[list(pixels)] = self._forward(torch.stack(list(pixels.values()))).numpy()
         return vectors, problems
 
     def speed_up(self, half_precision: bool) -> None:
@@ -58,9 +53,6 @@ class ImageEncoder:
             [self.backbone.transform(Image.fromarray(one).resize((256, 256))) for one in cells]
         )
         expected = self._forward(pixels)
-        keep_first_layer_exact(self.backbone, self.device)
-        if self.device.type == "cpu" and fastest_format(self.device) == number_format:
-            pack_linear_layers(self.backbone)
         self.number_format = number_format
         if not are_unchanged(self._forward(pixels), expected):
             self.number_format = torch.float32

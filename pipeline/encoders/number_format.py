@@ -1,6 +1,8 @@
 """The number format in which a frozen encoder runs."""
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 import torch
 
@@ -12,7 +14,7 @@ def fastest_format(device: torch.device, half_precision: bool = True) -> torch.d
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and _cpu_has_bfloat16()
     return torch.bfloat16 if native and half_precision else torch.float32
 
 
@@ -26,15 +28,5 @@ def products_in(number_format: torch.dtype, device: torch.device) -> AbstractCon
     return nullcontext() if number_format == torch.float32 else torch.autocast(device.type, number_format)
 
 
-def keep_first_layer_exact(network: torch.nn.Module, device: torch.device) -> None:
-    """Exempt the convolution that reads the pixels. It costs little, and its rounding does the most harm."""
-    first = next((layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)), None)
-    if first is None:
-        return
-    convolve = first.forward
-
-    def exactly(input: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(device.type, enabled=False):
-            return convolve(input.float())
-
-    first.forward = exactly  # type: ignore[method-assign]
+def _cpu_has_bfloat16() -> bool:
+    return sys.platform == "linux" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()

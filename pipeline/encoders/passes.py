@@ -5,11 +5,13 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import partial
 
 import torch
 
 from ...data.errors import CaproError
+from ..devices import TURN
 
 _LARGEST_PART = 8
 """So few inputs stay in a core's cache."""
@@ -27,7 +29,7 @@ class Passes:
     def __init__(self, device: torch.device) -> None:
         self._on_cpu, self._cores = device.type == "cpu", torch.get_num_threads()
         self._pool = ThreadPoolExecutor(self._cores)
-        self._turn = threading.Lock()
+        self._turn: AbstractContextManager[object] = threading.Lock() if self._on_cpu else TURN
         self._fitting: int | None = None
         """The most inputs in a pass, once the device has run out of memory."""
 
@@ -38,7 +40,7 @@ class Passes:
                 return self._within_memory(forward, count)
         size = min(math.ceil(count / self._cores), _LARGEST_PART)
         parts = (slice(start, start + size) for start in range(0, count, size))
-        return torch.cat(list(self._pool.map(partial(self._on_one_core, forward), parts)))
+        return torch.cat(list(self._pool.map(partial(self.on_one_core, forward), parts)))
 
     def _within_memory(self, forward: Forward, count: int) -> torch.Tensor:
         while True:
@@ -54,7 +56,7 @@ class Passes:
             self._fitting = size // 2
             log.warning(f"The GPU ran out of memory, so it now takes {self._fitting} inputs at a time.")
 
-    def _on_one_core(self, forward: Forward, part: slice) -> torch.Tensor:
+    def on_one_core(self, forward: Forward, part: slice) -> torch.Tensor:
         torch.set_num_threads(1)
         try:
             with torch.inference_mode():

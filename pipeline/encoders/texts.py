@@ -1,12 +1,11 @@
 """A frozen text encoder that many threads share."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...data.errors import CaproError
-from ..runtime import pick_device
+from ..devices import TURN
 from .hub import ModelRef
 
 
@@ -16,12 +15,13 @@ class TextEncoder:
     def __init__(self, model: ModelRef, device: str) -> None:
         from sentence_transformers import SentenceTransformer
 
-        device = pick_device(device)
         try:
-            self.model = SentenceTransformer(model.name, revision=model.hub_revision, device=device)
+            with TURN:  # In half precision, the vectors would be too far from length 1.
+                self.model = SentenceTransformer(
+                    model.name, revision=model.hub_revision, device=device
+                ).float()
             if not model.read_json("config_sentence_transformers.json"):
                 self._mean_pool()
-            self._turn = threading.Lock()
             self.width = self.encode(["a test"]).shape[1]
         except MemoryError:
             raise
@@ -40,7 +40,7 @@ class TextEncoder:
         self.model.max_seq_length = min(self.model.max_seq_length or 256, 256)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        with self._turn:
+        with TURN:
             vectors = self.model.encode(
                 list(texts), batch_size=64, normalize_embeddings=True, show_progress_bar=False
             )

@@ -203,5 +203,4 @@ STAGE = Stage(
     },
     spares=lambda job: () if job.settings(DedupeSettings).uses_vectors else ["encode-images"],
     version=6,
-    effort=5,
 )

@@ -68,5 +68,4 @@ STAGE = Stage(
         "the weights": digest_file(_weights_file(job)),
     },
     version=5,
-    effort=2,
 )

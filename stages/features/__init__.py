@@ -108,5 +108,4 @@ STAGE = Stage(
         **sight.READS,
     },
     outside=_outside,
-    effort=10,
 )

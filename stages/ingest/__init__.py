@@ -108,5 +108,4 @@ STAGE = Stage(
     outdated=lambda job: encoding.unfinished(job, "ingest") or unlabelled.waiting(job),
     superseded=lambda job: unlabelled.waiting(job) or inputs.why_changed(job.run),
     version=8,
-    effort=3,
 )

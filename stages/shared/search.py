@@ -21,7 +21,7 @@ def has_faiss() -> bool:
 
 def wants_index(count: int, device: str) -> bool:
     """Whether an exact search among this many vectors would take too long."""
-    return count > _EXACT_UP_TO and has_faiss() and device == "cpu"
+    return count > _EXACT_UP_TO and has_faiss() and not device.startswith("cuda")
 
 
 def torch_search(vectors: np.ndarray, device: str = "cpu") -> Search:
@@ -57,7 +57,7 @@ def exact_search(vectors: np.ndarray, device: str = "cpu") -> Search:
             for block in blocks(len(vectors)):
                 index.add(vectors[block])
             return index.search
-    return torch_search(vectors, device)
+    return torch_search(vectors, "cpu" if device == "mps" else device)
 
 
 def nearest_others(

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from ...data.errors import CaproError
 from ...data.images.locations import LOCATION_COLUMNS
 from ...pipeline import artifacts, tables
+from ...pipeline.display.activity import duration
 from ...pipeline.encoders.hub import BY_SIGHT, FEEDING, find_model
 from ...pipeline.run import Run
 from ...pipeline.stage import Context, Counts, Job, Stage
@@ -17,6 +18,9 @@ from .viewer import Viewer, encoder
 
 READS = {table: ["id", "vector"] for table in (tables.IMAGE_VECTORS, tables.SIGHT_VECTORS)}
 """Those of a stage that reads `table_of_vectors`."""
+
+_MANY, _LONG = 1000, 2 * 3600
+"""With so many images a cleaning states its time, and with so many seconds it names a quicker way."""
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +70,20 @@ def model_revision(job: Job) -> dict[str, Any]:
 def _load_model(job: Job) -> None:
     settings = job.settings(SightSettings)
     if model_revision(job) and not job.runtime.scheduler:
-        encoder(find_model(settings.model), settings.size, job.runtime)
+        loaded, listed = (
+            encoder(find_model(settings.model), settings.size, job.runtime),
+            job.run.record("list"),
+        )
+        if listed and (images := listed.counts["images"]) >= _MANY and loaded.device.type == "cpu":
+            announce(images, images * loaded.seconds_per_image(), settings)
+
+
+def announce(images: int, seconds: float, settings: SightSettings) -> None:
+    log.info(f"On this CPU, encoding {images:,} images should take about {duration(seconds)}.")
+    if seconds > _LONG and settings.size is None:
+        log.warning(
+            "That is long. Use a GPU, or stop and clean with --config quick, which takes about half as long."
+        )
 
 
 STAGE = Stage(
@@ -82,5 +99,4 @@ STAGE = Stage(
     outdated=lambda job: encoding.unfinished(job, "sight"),
     warm_up=_load_model,
     version=3,
-    effort=1,
 )

@@ -1,6 +1,7 @@
 """The image-text model's vectors, each computed once and then read from the run's cache."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from ...data.batching import batched
 from ...data.images.decoding import decode
-from ...data.images.locations import LOCATION_COLUMNS, BadImage, content_hash, locations_of
+from ...data.images.locations import LOCATION_COLUMNS, BadImage, Location, content_hash, locations_of
 from ...pipeline import artifacts
 from ...pipeline.encoders.hub import ModelRef, find_model
 from ...pipeline.files import digest
@@ -18,6 +19,8 @@ from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import once_per_process
 from ...pipeline.shared_cache import SharedVectors
 from ...pipeline.store import Store
+from ...pipeline.threads import side_by_side
+from ...pipeline.workers import decoding_threads
 from ..shared import encoding
 from .settings import SightSettings
 
@@ -81,24 +84,23 @@ def _stored(store: Store, keys: pa.ChunkedArray) -> np.ndarray:
 
 
 def _encode_images(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
-    parts, loaded = [encoding.KEYED.empty_table()], encoder(model, size, runtime)
-    rows = zip(locations_of(shard), shard["key"].to_pylist(), strict=True)
-    for batch in batched(rows, runtime.batch_size):
+    loaded = encoder(model, size, runtime)
+
+    def encode(batch: Sequence[tuple[Location, str]]) -> pa.Table:
         pictures = {}
         for location, content in batch:
-            try:
-                data = encoding.read_unchanged(location, content)
-                pictures[content] = decode(data, 2 * loaded.side).image
-            except BadImage:
-                continue  # It is left out of the store, and so tried again next time.
-        if pictures:
-            vectors = loaded.encode_images(list(pictures.values()))
-            parts.append(encoding.keyed(pa.array(pictures), vectors))
-    return pa.concat_tables(parts)
+            with suppress(BadImage):  # It is left out of the store, and so tried again next time.
+                pictures[content] = decode(encoding.read_unchanged(location, content), 2 * loaded.side).image
+        if not pictures:
+            return encoding.KEYED.empty_table()
+        return encoding.keyed(pa.array(pictures), loaded.encode_images(list(pictures.values())))
+
+    batches = batched(zip(locations_of(shard), shard["key"].to_pylist(), strict=True), runtime.batch_size)
+    return pa.concat_tables(side_by_side(encode, batches, decoding_threads()))
 
 
 def _encode_texts(model: ModelRef, size: int | None, runtime: RuntimeSettings, shard: pa.Table) -> pa.Table:
-    shared = SharedVectors(f"texts/{digest([model.revision, runtime.half_precision])}")
+    shared = SharedVectors(f"texts/{digest([model.revision, runtime.half_precision, 'floats'])}")
     text_of = dict(zip(shard["key"].to_pylist(), shard["text"].to_pylist(), strict=True))
     vectors = {key: vector for key in text_of if (vector := shared.get(key)) is not None}
     if new := [key for key in text_of if key not in vectors]:

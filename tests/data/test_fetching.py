@@ -2,6 +2,7 @@
 
 import asyncio
 import http.server
+import socket
 import threading
 import time
 from collections import Counter
@@ -100,6 +101,16 @@ def test_a_host_gets_only_its_share_and_a_silent_one_times_out(site, tmp_path):
     assert causes(tmp_path, [f"{site.url}/{n}" for n in range(9)], per_host=3) == [None] * 9
     assert site.busiest == 3
     assert "in time" in causes(tmp_path, [f"{site.url}/late"], timeout=0.05)[0]
+
+
+def test_a_host_that_never_answers_is_given_up_and_the_others_are_not(site, tmp_path):
+    with socket.create_server(("127.0.0.1", 0), backlog=500) as silent:
+        urls = [
+            f"{x}/{n}" for n in range(100) for x in (site.url, f"http://127.0.0.1:{silent.getsockname()[1]}")
+        ]
+        found = failures(tmp_path, urls, timeout=2, per_host=16)
+    assert not any(found[::2]) and all(x.may_pass and x.was_tried for x in found[1::2])
+    assert sum("stopped answering" in x.cause for x in found[1::2]) >= 70
 
 
 def test_loopback_needs_permission_however_it_is_spelt(site, tmp_path):

@@ -81,10 +81,10 @@ def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, 
 
         import torch
 
-        from capro.pipeline.runtime import pick_device
+        from capro.pipeline.devices import pick_device
 
         with (
-            mock.patch("capro.pipeline.runtime._is_usable"),
+            mock.patch("capro.pipeline.devices._usable", lambda: [0, 1]),
             mock.patch("torch.cuda.device_count", lambda: 2),
         ):
             return pick_device("auto"), pick_device("cuda:1"), torch.get_num_threads()

@@ -1,16 +1,20 @@
 """Processes, several GPUs and their memory, as far as a CPU can stand in for them."""
 
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import capro
-from capro.pipeline import runtime, shards
+from capro.pipeline import devices, shards
 from capro.pipeline.encoders.backbones import load_backbone
 from capro.pipeline.encoders.passes import Passes
 from capro.pipeline.runtime import RuntimeSettings
+from capro.pipeline.workers import decoding_threads
 from capro.train.loop.augmenting import recoloured
 from capro.train.model.classifier import Classifier
 from capro.train.model.folder import Card
@@ -18,21 +22,70 @@ from helpers import QUICK, assert_same_manifest
 
 
 @pytest.fixture
-def four_gpus(monkeypatch):
-    probed = []
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    monkeypatch.setattr(runtime, "_is_usable", lambda gpu: not probed.append(gpu))
-    return probed
+def cards(monkeypatch):
+    """It gives this machine made-up cards of 80 GiB, each with so many GiB free and of such a generation."""
+
+    def install(*free, majors=None):
+        found = [
+            SimpleNamespace(uuid=n, total_memory=80 << 30, major=major, minor=0)
+            for n, major in enumerate(majors or [9] * len(free))
+        ]
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "device_count", found.__len__)
+        monkeypatch.setattr(torch.cuda, "get_device_properties", found.__getitem__)
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90", "sm_100", "compute_100"])
+        monkeypatch.setattr(
+            devices, "_free_by_uuid", lambda: {f"GPU-{n}": x << 30 for n, x in enumerate(free)}
+        )
+        monkeypatch.setattr(devices, "_usable", devices._usable.__wrapped__)
+
+    return install
 
 
-def test_each_rank_touches_only_its_own_gpu(four_gpus, monkeypatch):
-    assert RuntimeSettings().gpus() == [0, 1, 2, 3] and RuntimeSettings(device="cuda:2").gpus() == [2]
-    assert RuntimeSettings(device="cpu").gpus() == [] and RuntimeSettings(devices="3, 1").gpus() == [3, 1]
-    four_gpus.clear()
-    monkeypatch.setenv("LOCAL_RANK", "1")
-    assert RuntimeSettings(devices=[2, 3]).own_device() == "cuda:3" and four_gpus == ["cuda:3"]
+@pytest.mark.parametrize(
+    ("free", "majors", "chosen", "said"),
+    [
+        ([1, 79, 79], None, [1, 2], "GPU 0 is passed over: only 1.0 GiB are free"),
+        ([5, 30], None, [1], "GPU 0 is passed over"),
+        ([1, 2], None, [], "GPU 1 is passed over"),
+        ([79, 79], [7, 9], [1], "GPU 0 is passed over: it is too old"),
+        ([79], [6], [], f"{sys.executable}"),
+    ],
+)
+def test_gpus_are_chosen_by_their_free_memory(cards, caplog, free, majors, chosen, said):
+    cards(*free, majors=majors)
+    assert RuntimeSettings().gpus() == chosen and said in caplog.text
+    assert RuntimeSettings().own_device() == (f"cuda:{chosen[0]}" if chosen else "cpu")
+
+
+def test_a_rank_takes_what_was_chosen_for_it_however_busy_that_is_by_now(cards, monkeypatch):
+    cards(79, 0, 0, 0)
+    assert RuntimeSettings(device="cuda:2").gpus() == [2] and RuntimeSettings(devices="3, 1").gpus() == [3, 1]
     with pytest.raises(capro.CaproError, match="has no GPU 4"):
         RuntimeSettings(devices=4).own_device()
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert RuntimeSettings().own_device() == "cuda:1"
+    monkeypatch.setenv(*devices.handed_on([2, 3]).popitem())
+    assert RuntimeSettings().own_device() == "cuda:3" and RuntimeSettings(device="cpu").own_device() == "cpu"
+
+
+def test_auto_takes_apples_gpu_and_all_its_users_take_turns(monkeypatch):
+    monkeypatch.setattr(devices, "_usable", list)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert RuntimeSettings().own_device() == "mps"
+
+    def forward(_):
+        with ThreadPoolExecutor() as other:
+            return torch.tensor([other.submit(devices.TURN.acquire, blocking=False).result()])
+
+    assert not Passes(torch.device("mps")).run(forward, 1)
+
+
+def test_a_small_card_has_few_processes_which_decode_on_all_the_cores(cards, monkeypatch):
+    cards(7, 7)
+    settings = RuntimeSettings(workers=16, devices=[1])
+    assert shards.run_shards("x", [decoding_threads] * 4, [9999] * 4, settings, spread="gpus") == [8] * 4
 
 
 def test_a_batch_that_does_not_fit_is_halved():

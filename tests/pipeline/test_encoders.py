@@ -1,5 +1,4 @@
 import json
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,12 +10,9 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from capro import CaproError
-from capro.pipeline import runtime
 from capro.pipeline.encoders.backbones import load_backbone
 from capro.pipeline.encoders.hub import DEFAULT_IMAGE_MODEL, find_model
 from capro.pipeline.encoders.images import ImageEncoder
-from capro.pipeline.encoders.kernels import pack_linear_layers
-from capro.pipeline.encoders.number_format import fastest_format, keep_first_layer_exact, products_in
 from capro.pipeline.encoders.passes import Passes
 from capro.pipeline.encoders.texts import TextEncoder
 from capro.stages.encode_captions import CaptionSettings
@@ -189,25 +185,15 @@ def test_a_checkpoint_that_lacks_weights_is_refused(tmp_path):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_half_precision_is_kept_only_if_it_leaves_the_vectors_alone(device, monkeypatch):
     encoder, images = ImageEncoder(load_backbone(DEFAULT_IMAGE_MODEL, 42), device), [lambda: PHOTO]
-    exact = unit(encoder.encode(images, 1)[0])
+    exact = unit(encoder.encode(images)[0])
     with monkeypatch.context() as patch:
         patch.setattr("capro.pipeline.encoders.number_format._LEAST_COSINE", 1.1)
         encoder.narrow(torch.bfloat16)
     assert encoder.number_format == torch.float32
     encoder.narrow(torch.bfloat16)
-    narrow = unit(encoder.encode(images, 1)[0])
+    narrow = unit(encoder.encode(images)[0])
     assert encoder.number_format == torch.bfloat16
     assert (narrow * exact).sum() >= 0.999 and not np.array_equal(narrow, exact)
-
-
-def test_the_layer_that_reads_the_pixels_stays_exact_in_half_precision():
-    cpu, pixels = torch.device("cpu"), torch.randn(1, 3, 8, 8)
-    network = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Conv2d(4, 4, 3))
-    exact = network[0](pixels)
-    keep_first_layer_exact(network, cpu)
-    with products_in(torch.bfloat16, cpu):
-        assert torch.equal(network[0](pixels), exact)
-        assert network(pixels).dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 33])
@@ -218,25 +204,7 @@ def test_a_batch_that_the_cores_share_keeps_its_order_and_leaves_later_threads_t
         assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == cores
 
 
-def test_a_gpu_that_torch_cannot_use_is_named_with_the_cure(monkeypatch, caplog):
-    monkeypatch.setattr(runtime, "_lists_a_gpu", lambda: True)
-    monkeypatch.setattr(
-        torch.cuda, "is_available", lambda: warnings.warn("The driver is too old", stacklevel=1)
-    )
-    assert not runtime._is_usable.__wrapped__("cuda:0")
-    assert "The driver is too old" in caplog.text and "pip install" in caplog.text
-
-
-@pytest.mark.skipif(
-    fastest_format(torch.device("cpu")) != torch.bfloat16, reason="needs bfloat16 instructions"
-)
-@pytest.mark.parametrize("kind", ["siglip", "dinov2"])
-def test_packed_layers_give_the_same_vectors_and_stay_exact_outside_autocast(kind):
-    model, pixels = MAKERS[kind]().eval(), torch.randn(2, 3, 32, 32)
-    model = getattr(model, "vision_model", model)
-    with torch.no_grad():
-        exact = model(pixels).pooler_output
-        pack_linear_layers(model)
-        assert torch.equal(model(pixels).pooler_output, exact)
-        with torch.autocast("cpu", torch.bfloat16):
-            assert torch.cosine_similarity(model(pixels).pooler_output.float(), exact).min() > 0.999
+def test_a_caption_model_in_half_precision_gives_vectors_of_length_one(tmp_path):
+    TextEncoder(find_model(CaptionSettings().model), "cpu").model.bfloat16().save(str(tmp_path))
+    vectors = TextEncoder(find_model(str(tmp_path)), "cpu").encode(["a crane", "an iris", "a boxer dog"])
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)

@@ -125,7 +125,7 @@ class Encoders:
         seen = np.arange(len(sight.vectors))[:3]
         images = [location.read for location in locations_of(self.data.rows.take(seen))]
         again, stored = (
-            ImageEncoder(self.backbone(sight.encoder), "cpu").encode(images, 3)[0],
+            ImageEncoder(self.backbone(sight.encoder), "cpu").encode(images)[0],
             sight.vectors[seen],
         )
         return again.shape == stored.shape and (_unit(again) * stored).sum(axis=1).max() >= _SAME_VECTOR
@@ -153,7 +153,7 @@ class Encoders:
         encoder.speed_up(runtime.half_precision)
 
         def encode(batch: Sequence[Location]) -> np.ndarray:
-            vectors, problems = encoder.encode([location.read for location in batch], len(batch))
+            vectors, problems = encoder.encode([location.read for location in batch])
             if unreadable := [location for location, problem in zip(batch, problems, strict=True) if problem]:
                 raise CaproError(
                     f"{unreadable[0]} can no longer be read. Run: capro clean --run {self.run.path}"

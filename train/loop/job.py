@@ -15,7 +15,7 @@ from ...data.errors import CaproError
 from ...data.fetching import FetchSettings
 from ...data.settings import DataSettings
 from ...pipeline import artifacts
-from ...pipeline.display.activity import expect, working
+from ...pipeline.display.activity import progress, working
 from ...pipeline.encoders.backbones import save_tensors
 from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
@@ -56,10 +56,11 @@ class TrainingJob:
         data = read_training_set(run, settings, guidance.set_aside)
         _refuse_idle_choices(card, data)
         reading, fetching = DataSettings(**card.reading).for_held_out(), build(FetchSettings, run.settings())
-        validation = guidance.val and HeldOut.read(
-            guidance.val, reading, data.classes, fetching, run.downloads
-        )
-        self.negatives = HeldOut.read(settings.negatives, DataSettings()) if settings.negatives else None
+        validation = self.negatives = None
+        if guidance.val and world.leads:  # The others would fetch into the same folder.
+            validation = HeldOut.read(guidance.val, reading, data.classes, fetching, run.downloads)
+        if settings.negatives and world.leads:
+            self.negatives = HeldOut.read(settings.negatives, DataSettings())
         self.seen = Seen.in_run(run, data.ids.filter(~data.held_out))
         self.encoding = self.teacher = None
         facts: dict[str, Any] = {"classes": data.classes, "multi_label": data.labels.multi_label}
@@ -83,31 +84,35 @@ class TrainingJob:
         card = card.model_copy(update=facts | {"width": network.heads.classifier.in_features})
         self.model = Classifier(card, backbone, network.heads).to(world.device)
         self.held_out, self.validation = EvalSet.of_held_out_rows(self.trainer), None
-        if validation and world.leads:
+        if validation:
             encoder = self.encoding.encoder if self.encoding else None
             self.validation = EvalSet.of_validation(
                 validation, self.model, self.trainer, run, runtime, self.seen, encoder
             )
 
     def run(self, folder: ModelFolder) -> None:
-        trainer, leads = self.trainer, self.trainer.world.leads
-        history = self._resume(folder)
-        expect(dict.fromkeys(map(trainer.title, range(trainer.done, len(trainer.plan.epochs))), 1))
-        while not trainer.finished:
-            history.append(trainer.run_epoch() | {"epoch": len(history) + 1})
-            if leads:
-                history[-1] |= self._measure(self.validation, "val", folder)
-                history[-1] |= self._measure(self.held_out, "held_out", folder)
-                self._announce(history[-1])
-            if trainer.world.collect(leads and self._has_stalled(history))[0]:
-                log.info("The held-out rows have stopped improving, so the CAPro phase ends here.")
-                trainer.skip_to_refit()
-            if leads:
-                save_tensors(folder.checkpoint, trainer.state(), {"history": json.dumps(history)})
-                curves.store(folder.path, history)
+        trainer, history = self.trainer, self._resume(folder)
+        with progress("epochs", len(trainer.plan.epochs) - trainer.done) as advance:
+            while not trainer.finished:
+                self._run_epoch(folder, history)
+                advance(1)
         labels = trainer.labels if trainer.plan.epochs[-1].phase == "refit" else trainer.cleaned_labels()
-        if leads:
+        if trainer.world.leads:
             self._finish(folder, labels, history)
+
+    def _run_epoch(self, folder: ModelFolder, history: History) -> None:
+        trainer, leads = self.trainer, self.trainer.world.leads
+        history.append(trainer.run_epoch() | {"epoch": len(history) + 1})
+        if leads:
+            history[-1] |= self._measure(self.validation, "val", folder)
+            history[-1] |= self._measure(self.held_out, "held_out", folder)
+            self._announce(history[-1])
+        if trainer.world.collect(leads and self._has_stalled(history))[0]:
+            log.info("The held-out rows have stopped improving, so the CAPro phase ends here.")
+            trainer.skip_to_refit()
+        if leads:
+            save_tensors(folder.checkpoint, trainer.state(), {"history": json.dumps(history)})
+            curves.store(folder.path, history)
 
     def _has_stalled(self, history: History) -> bool:
         """Only many held-out rows can show that, and only a schedule that the user left open is cut."""

@@ -58,15 +58,17 @@ def train_model(
         _check_folder(folder, old, settings, remembered)
         if leads and not settings.use_verdicts:
             _warn_of_old_verdicts(pipeline)
-        if settings.mode == "finetune" and not ranks.is_a_rank() and (gpus := len(runtime.gpus())) > 1:
+        if settings.mode == "finetune" and not ranks.is_a_rank() and len(gpus := runtime.gpus()) > 1:
             held.close()
-            ranks.run_ranks(gpus, _arguments(run, name, val, chosen))
+            ranks.run_ranks(gpus, runtime.worker_count(), _arguments(run, name, val, chosen))
             return folder
 
         from ..distributed import joined
         from .job import TrainingJob
 
-        with joined(runtime.own_device()) as world:
+        # Apple's GPU lacks the float64 of the last phase, so it trains only if it is named.
+        device = runtime.own_device()
+        with joined("cpu" if (device, runtime.device) == ("mps", "auto") else device) as world:
             job = TrainingJob(
                 run, card, guide(val or _remembered_validation(run, card), settings), runtime, world
             )

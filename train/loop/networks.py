@@ -12,6 +12,7 @@ from ...pipeline.encoders.hub import DEFAULT_IMAGE_MODEL
 from ...pipeline.encoders.number_format import fastest_format
 from ...pipeline.run import Run
 from ...pipeline.runtime import RuntimeSettings
+from .. import ranks
 from ..model.folder import ModelFolder
 from ..model.network import Heads, Network, Standardise
 from ..settings import TrainSettings
@@ -72,4 +73,5 @@ def image_feed(
     device: torch.device,
     may_flip: bool = True,
 ) -> Feed:
-    return ImageFeed(locations, backbone.transform, runtime.worker_count(), device, may_flip)
+    threads = max(runtime.worker_count() // ranks.on_this_machine(), 1)
+    return ImageFeed(locations, backbone.transform, threads, device, may_flip)

@@ -65,9 +65,6 @@ class Trainer:
         self.done += 1
         return {"epoch": self.done, "phase": epoch.phase, **means, "seconds": time.perf_counter() - started}
 
-    def title(self, epoch: int) -> str:
-        return f"epoch {epoch + 1} of {len(self.plan.epochs)}"
-
     def skip_to_refit(self) -> None:
         """End the CAPro phase early."""
         self.done = sum(epoch.phase != "refit" for epoch in self.plan.epochs)
@@ -78,7 +75,7 @@ class Trainer:
         torch.manual_seed(seed)
         self.learner.enter(epoch)
         totals: dict[str, Any] = defaultdict(float)
-        with progress(self.title(self.done), len(rows)) as advance:
+        with progress("images", len(rows)) as advance:
             views = self.feed.batches(rows, seed + 1, keys=epoch.phase != "refit")
             for step, (at, inputs) in enumerate(zip(rows, views, strict=True)):
                 for name, value in self._step(at, inputs, epoch, step).items():

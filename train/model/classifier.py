@@ -100,9 +100,7 @@ class Classifier(nn.Module):
         encoder = ImageEncoder(self.backbone, str(self.novelty.origin.device))
         for batch in batched(enumerate([images] if isinstance(images, Picture) else images), batch_size):
             ids = [text_of(image if isinstance(image, str | Path) else place) for place, image in batch]
-            vectors, problems = encoder.encode(
-                [partial(_opened, image, transform) for _, image in batch], batch_size
-            )
+            vectors, problems = encoder.encode([partial(_opened, image, transform) for _, image in batch])
             tables.append(self.table(pa.array(ids), vectors, problems))
         return pa.concat_tables(tables).to_pandas()
 

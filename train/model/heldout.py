@@ -133,7 +133,7 @@ class HeldOut:
             encoder.speed_up(runtime.half_precision)
 
         def encode(shard: Sequence[Location]) -> Encoded:
-            return encoder.encode([location.read for location in shard], runtime.batch_size)
+            return encoder.encode([location.read for location in shard])
 
         return side_by_side(encode, batched(locations_of(self.listing.rows), runtime.batch_size), workers)
 
