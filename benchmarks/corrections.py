@@ -139,8 +139,11 @@ def report_questions(trials: list[Trial]) -> None:
         "answers",
     )
     means = ([n, *map(shown, np.mean([each[n] for each in answered], axis=0))] for n in answered[0])
+    start = [0, *[shown(np.mean(found, axis=0)[0])] * 3]
     print_table(
-        ["answers", "all images", "those not answered", "all, with no spreading"], means, "answer-counts"
+        ["answers", "all images", "those not answered", "all, with no spreading"],
+        [start, *means],
+        "answer-counts",
     )
 
 

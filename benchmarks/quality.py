@@ -35,11 +35,21 @@ def scores(benchmark: Benchmark, with_variants: bool) -> Iterator[tuple[str, dic
         yield method, {name: found[name] for name in COLUMNS[:2]}
 
 
+def quick_recipe(benchmarks: list[Benchmark]) -> Iterator[list[object]]:
+    for name, variant, settings in (("224 px", "", {}), ("160 px", "-quick", {"sight.size": 160})):
+        found = [x.score(x.clean(variant, x.left_out | settings) / "manifest.parquet") for x in benchmarks]
+        yield [name, *(np.mean([each[column] for each in found]) for column in COLUMNS[:2])]
+
+
 def main() -> None:
     options = parser(__doc__, SETS)
     options.add_argument("--variants", action="store_true", help="also clean without each source of evidence")
+    options.add_argument("--quick", action="store_true", help="only compare the recipe `quick`")
     arguments = options.parse_args()
     benchmarks = [Benchmark(arguments.data / name, arguments.work) for name in arguments.sets]
+    if arguments.quick:
+        print_table([f"mean of {len(benchmarks)} sets", *COLUMNS[:2]], quick_recipe(benchmarks), "quick")
+        return
     found = {benchmark.folder.name: dict(scores(benchmark, arguments.variants)) for benchmark in benchmarks}
     for name, by_method in found.items():
         rows = ([method, *(row.get(column, "") for column in COLUMNS)] for method, row in by_method.items())

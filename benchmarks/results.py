@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import plots
+
 FOLDER = Path(__file__).with_name("results")
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
 _PLACE = re.compile(r"<!-- results/([\w-]+) -->\n(?:\|.*\n)*")
@@ -25,6 +27,8 @@ def publish(name: str, header: Sequence[str], rows: Sequence[Sequence[str]], har
         f'{{"hardware": {json.dumps(hardware)},\n "header": {json.dumps(header)},\n "rows": [\n{lines}\n]}}\n'
     )
     (FOLDER / f"{name}.json").write_text(text, encoding="utf-8")
+    if name in plots.PLOTS:
+        plots.draw(name, rows, PAGE.parent)
     PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
 
 

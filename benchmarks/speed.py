@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 from common import RAW_SCRAPES, ROOT, Benchmark, hardware, parser, print_table
-from madeup import Scrape
+from madeup import TEXT_MODEL, Scrape
 from PIL import Image, ImageOps
 
 from capro.data.fetching import FetchSettings
@@ -153,7 +153,13 @@ def first(work: Path) -> Iterator[Row]:
 
 def made_up(work: Path, scrape: Scrape) -> list[object]:
     scrape.write(work, 1)
-    return [work / "data.parquet", "--classes", work / "classes.csv", NO_FLOW]
+    return [
+        work / "data.parquet",
+        "--classes",
+        work / "classes.csv",
+        f"--set=captions.model={TEXT_MODEL}",
+        NO_FLOW,
+    ]
 
 
 def million(work: Path) -> Iterator[Row]:

@@ -16,8 +16,6 @@ from ..data.settings import AtMost, Section
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from . import prototypes
-from .neighbors import NeighborSettings
-from .rerank import RerankSettings
 from .shared import anchors, graphs
 from .shared.vectors import groups, sample
 
@@ -150,8 +148,7 @@ def _by_text(context: Context, texts: _Texts, described: pa.Table) -> tuple[dict
 def _similarity(context: Context) -> anchors.Similarity:
     if context.settings(MatchSettings).distance == "cosine":
         return np.matmul
-    k1, rerank = context.settings(NeighborSettings).k1, context.settings(RerankSettings)
-    return partial(anchors.reranked_similarity, k1=k1, k2=rerank.k2, share=rerank.cosine_share)
+    return partial(anchors.reranked_similarity, k1=graphs.K1, k2=graphs.K2, share=graphs.COSINE_SHARE)
 
 
 def _find_rivals(texts: _Texts, described: pa.Table, vectors: np.ndarray) -> tuple[list[dict], np.ndarray]:
@@ -198,7 +195,7 @@ def _warn(names: list[str], sizes: list[int]) -> None:
 STAGE = Stage(
     "match",
     _compute,
-    settings=[NeighborSettings, RerankSettings, MatchSettings],
+    settings=[MatchSettings],
     reads={
         tables.ROWS: ["id", "caption"],
         tables.CLASSES: ["multi_label"],

@@ -22,10 +22,12 @@ from ..pipeline.stage import Context, Counts, Stage
 from ..pipeline.threads import side_by_side
 from ..pipeline.workers import worker_threads
 from .shared import search
+from .shared.graphs import K1
 from .shared.vectors import blocks, sample
 
 _TOO_FEW_TO_INDEX = 100
-_RECALL_SAMPLE = 1000
+_RECALL, _RECALL_SAMPLE = 0.9, 1000
+"""An approximate search widens until it finds this share of the true neighbours of so many images."""
 
 Breadth = tuple[int, int] | None
 """The probes and the shortlist of an approximate search, or None for an exact one."""
@@ -36,12 +38,8 @@ class NeighborSettings(Section):
 
     k: int = Field(10, ge=1, le=256)
     """The neighbours that each image keeps in the graph. Four times as many are candidates."""
-    k1: int = Field(20, ge=2, le=1024)
-    """The depth at which reranking asks whether two images are each other's neighbours."""
     search: Literal["auto", "exact", "approximate"] = "auto"
     """`auto` is exact up to 50,000 images, on a GPU, and without faiss."""
-    recall: float = Field(0.9, gt=0, le=1)
-    """An approximate search widens until it finds this share of the true neighbours."""
 
 
 def _compute(context: Context) -> Counts:
@@ -50,12 +48,12 @@ def _compute(context: Context) -> Counts:
     ids = ids.filter(pc.is_in(ids, value_set=context.read(tables.IMAGE_VECTORS, ["id"])["id"]))
     if not len(ids):
         raise CaproError(f"{context.job.inputs.data}: no image has a vector. Check its files and columns.")
-    k = min(max(4 * settings.k, settings.k1), len(ids) - 1)
+    k = min(max(4 * settings.k, K1), len(ids) - 1)
     approximate = _is_approximate(settings, len(ids), runtime)
     with tempfile.TemporaryDirectory(dir=context.out) as scratch:  # in the run, where workers can read it
         folder = Path(scratch)
         np.save(folder / "vectors.npy", context.vectors(tables.IMAGE_VECTORS, ids))
-        breadth, counts = _write_index(folder, k, settings.recall) if approximate else (None, {})
+        breadth, counts = _write_index(folder, k, _RECALL) if approximate else (None, {})
         shards = list(blocks(len(ids), 16 * runtime.shard_size))
         tasks = [partial(_search_shard, folder, runtime, breadth, shard, k) for shard in shards]
         sizes = [shard.stop - shard.start for shard in shards]

@@ -9,19 +9,9 @@ import pyarrow.compute as pc
 
 from ..data.classes import definitions, rivals
 from ..data.classes.specs import ClassSpec
-from ..data.settings import Section
 from ..pipeline import artifacts, tables
 from ..pipeline.stage import Context, Counts, Stage
 from .encode_captions import CaptionSettings, model_revision, text_encoder
-
-
-class PrototypeSettings(Section):
-    section = "prototypes"
-
-    hypernyms: bool = True
-    """Follow a synset's definition with those of its parents."""
-    hyponyms: bool = False
-    """Follow it with those of its children too."""
 
 
 def definition_rows(prototypes: pa.Table) -> pa.Table:
@@ -33,8 +23,8 @@ def definition_vectors(prototypes: pa.Table) -> np.ndarray:
     return artifacts.to_matrix(definition_rows(prototypes)["vector"])
 
 
-def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, str | None, str]]:
-    yield "definition", None, definitions.describe(spec, settings.hypernyms, settings.hyponyms)
+def _texts(spec: ClassSpec) -> Iterator[tuple[str, str | None, str]]:
+    yield "definition", None, definitions.describe(spec)
     yield "name", None, spec.name
     for rival in dict.fromkeys(spec.unlike):
         if terms := rivals.unwanted(rival):
@@ -43,9 +33,8 @@ def _texts(spec: ClassSpec, settings: PrototypeSettings) -> Iterator[tuple[str, 
 
 
 def _compute(context: Context) -> Counts:
-    settings = context.settings(PrototypeSettings)
     classes = [ClassSpec.of_row(row) for row in context.read(tables.MEANINGS).to_pylist()]
-    rows = [(spec.name, *entry) for spec in classes for entry in _texts(spec, settings)]
+    rows = [(spec.name, *entry) for spec in classes for entry in _texts(spec)]
     labels, roles, rival_names, texts = map(list, zip(*rows, strict=True))
     # A vector depends in its last digits on the rest of its batch, and a rival must not move a definition.
     encoder, of_rival = text_encoder(context.job), np.array([name is not None for name in rival_names])
@@ -60,7 +49,7 @@ def _compute(context: Context) -> Counts:
 STAGE = Stage(
     "prototypes",
     _compute,
-    settings=[CaptionSettings, PrototypeSettings],
+    settings=[CaptionSettings],
     reads={tables.MEANINGS: ["name", "synset", "definition", "unlike"]},
     outside=model_revision,
     warm_up=text_encoder,

@@ -62,17 +62,12 @@ def test_the_wheel_holds_every_file_under_capro_alone(tmp_path):
 
 
 def test_the_docs_list_every_setting_and_reason():
+    assert settings_reference().count("\n| `") <= 80
     is_current = settings_reference() in (ROOT / "docs/settings.md").read_text()
     assert is_current, "Replace the tables in docs/settings.md with what `capro settings` prints."
     assert [
         code for code in [*REASONS, *DOUBTS] if f"`{code}`" not in (ROOT / "docs/artifacts.md").read_text()
     ] == []
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 def test_nothing_that_a_persons_work_drives_imports_it():

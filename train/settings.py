@@ -54,8 +54,6 @@ class TrainSettings(Section):
 
     epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=1)
     """All phases together. By default 30, and for a frozen model on a large set down to 3."""
-    held_out_share: float | None = Field(None, ge=0, le=0.5)
-    """The labels that fine-tuning does not learn from, but measures on. By default 0.05 of verdicts."""
     vanilla_epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
     """The first phase. By default a fifteenth of the epochs."""
     refit_epochs: Annotated[int | None, AtMost(10_000)] = Field(None, ge=0)
@@ -88,8 +86,6 @@ class TrainSettings(Section):
     """The weight of that loss. All others weigh 1."""
     queue_size: Annotated[int | None, AtMost(131_072)] = Field(None, ge=1)
     """Q, the keys in the dictionary. By default a third of the set, from 64 to 8,192 (1,024 if frozen)."""
-    encoder_momentum: float | None = Field(None, ge=0, le=1)
-    """Of the key encoder. By default it remembers about an epoch, up to 0.999."""
     prototype_momentum: float | None = Field(None, ge=0, le=1)
     """Of the prototypes. By default they remember as many images as a class has, and fewer in a short run."""
     prototype_update_every: Annotated[int, AtMost(10_000)] = Field(1, ge=0)
@@ -126,7 +122,7 @@ class TrainSettings(Section):
         conditions = {
             "it needs train.mode=finetune. A frozen model takes train.encoder": (
                 self.mode == "frozen",
-                "backbone pretrained image_size backbone_learning_rate encoder_momentum held_out_share "
+                "backbone pretrained image_size backbone_learning_rate "
                 "refit_epochs refit_learning_rate" + " mixup" * (self.mixup == "refit"),
             ),
             "it needs train.mode=frozen": (self.mode != "frozen", "encoder"),
@@ -179,6 +175,7 @@ class Plan:
     """Of an epoch."""
     queue_size: int
     encoder_momentum: float
+    """The key encoder remembers about an epoch, up to the paper's 0.999."""
     prototype_momentum: float
 
 
@@ -203,7 +200,7 @@ def make_plan(
         batch_size,
         steps,
         settings.queue_size or min(max(images // 3, 64), _MOST_KEYS[settings.mode]),
-        _or(settings.encoder_momentum, min(1 - 1 / max(steps, 10), 0.999)),
+        min(1 - 1 / max(steps, 10), 0.999),
         _or(settings.prototype_momentum, min(1 - 1 / max(remembered, 5), 0.999)),
     )
 

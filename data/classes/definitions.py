@@ -80,11 +80,8 @@ def bare_nouns(classes: Sequence[ClassSpec]) -> list[str]:
     return [spec.name for spec in rest.understood(classes) if _is_bare(spec) and wordnet.senses(spec.name)]
 
 
-def describe(spec: ClassSpec, hypernyms: bool = True, hyponyms: bool = False) -> str:
+def describe(spec: ClassSpec) -> str:
     """The text whose vector is the class's textual prototype."""
     if spec.definition or not spec.synset:
         return spec.definition or spec.name
-    senses = [wordnet.sense(spec.synset)]
-    senses += wordnet.hypernyms(spec.synset) if hypernyms else []
-    senses += wordnet.hyponyms(spec.synset) if hyponyms else []
-    return ". ".join(map(str, senses))
+    return ". ".join(map(str, [wordnet.sense(spec.synset), *wordnet.hypernyms(spec.synset)]))

@@ -69,10 +69,6 @@ def hypernyms(synset: str) -> list[Sense]:
     return _senses(_parents(_synset(synset)))
 
 
-def hyponyms(synset: str) -> list[Sense]:
-    return _senses(sorted(_synset(synset).hyponyms()))
-
-
 def names_of_cousins(synset: str, family_size: int) -> list[str]:
     """Its siblings, and all else under its ancestors that have at most `family_size` descendants.
 
@@ -104,11 +100,6 @@ def is_kind_of(synset: str, other: str) -> bool:
 def ancestors(synset: str) -> frozenset[str]:
     """The ids of all that it is a kind of, and its own."""
     return frozenset(sense.id for sense in _senses(_lineage(synset)))
-
-
-def sort_of(synset: str) -> str:
-    """WordNet's broad category, such as `noun.animal` or `noun.artifact`."""
-    return str(_synset(synset).lexname())
 
 
 def are_related(synset: str, other: str) -> bool:

@@ -19,18 +19,14 @@ class FetchSettings(Section):
 
     allow_private: bool = False
     """Fetch from loopback and private addresses too."""
-    connections: int = Field(256, ge=1, le=4096)
-    """Downloads at a time."""
     per_host: Annotated[int, AtMost(4096)] = Field(64, ge=1)
     """Downloads at a time from one host."""
     timeout: Annotated[float, AtMost(3600)] = Field(10, gt=0)
     """Seconds to wait for a connection or for more data. A whole download may take twelve times as long."""
-    max_megabytes: float = Field(64, gt=0, le=512)
-    """A larger file is not fetched."""
     retries: int = Field(2, ge=0, le=10)
-    """Further tries, each after a longer pause, when a failure may pass."""
+    """Further tries after a transient error, each after a longer pause."""
     rounds: Annotated[int, AtMost(1000)] = Field(3, ge=1)
-    """The number of cleanings that try a URL whose failures may pass. Raise it to try those again."""
+    """The number of cleanings that try a URL whose errors are transient. Raise it to try those again."""
     headers: tuple[str, ...] = ()
     """Each as `Name: value`, joined by a vertical bar. Write a secret as `HOST Name: $VARIABLE`."""
 

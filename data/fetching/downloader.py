@@ -31,7 +31,7 @@ _OPTING_OUT = {"noai", "noimageai", "noindex", "noimageindex", "none"}
 _DIRECTIVES_WITH_VALUES = ("max-", "unavailable_after")
 _REDIRECTS, _PASSING = {301, 302, 303, 307, 308}, {407, 408, 425, 429, *range(500, 600)} - {501, 505}
 _TOO_FAST = Failure("the server answered 429", may_pass=True)
-_MOST_REDIRECTS = 8
+_CONNECTIONS, _MOST_BYTES, _MOST_REDIRECTS = 256, 64 * 10**6, 8
 _FIRST_PAUSE = 0.5
 _WHOLE_IN_TIMEOUTS = 12
 _TRIES_WHEN_TOO_FAST = 3
@@ -57,7 +57,7 @@ class _Downloader:
     def __init__(self, folder: Path, settings: FetchSettings) -> None:
         self.folder, self.settings, self.proxies = folder, settings, urllib.request.getproxies()
         self.headers = [Header.of(header).filled_in() for header in settings.headers]
-        self.connections = min(settings.connections, _affordable_connections())
+        self.connections = min(_CONNECTIONS, _affordable_connections())
         patience = _TRIES_WHEN_TOO_FAST * max(settings.retries, 1)
         self.hosts: dict[str, Host] = defaultdict(lambda: Host(settings.per_host, patience))
         self.kept_open: set[Host] = set()
@@ -174,16 +174,15 @@ class _Downloader:
             host.busy -= 1
 
     async def _store(self, reply: aiohttp.ClientResponse, file: Path) -> None:
-        limit = self.settings.max_megabytes * 10**6
-        too_large = Refused(Failure("it is larger than fetch.max_megabytes", is_by_setting=True))
-        if (reply.content_length or 0) > limit:
+        too_large = Refused(Failure(f"it is larger than {_MOST_BYTES // 10**6} MB"))
+        if (reply.content_length or 0) > _MOST_BYTES:
             raise too_large
         file.parent.mkdir(parents=True, exist_ok=True)
         partial = self.folder / f".{uuid.uuid4().hex}.partial"
         try:
             with partial.open("wb") as written:
                 async for chunk in reply.content.iter_chunked(1 << 18):
-                    if written.tell() + len(chunk) > limit:
+                    if written.tell() + len(chunk) > _MOST_BYTES:
                         raise too_large
                     written.write(chunk)
             with partial.open("rb") as written_file:

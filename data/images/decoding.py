@@ -75,13 +75,6 @@ def is_image(location: Location) -> bool:
     return any(accepts(start) is True for _, accepts in map(Image.OPEN.__getitem__, common) if accepts)
 
 
-def suffix_of(data: bytes) -> str:
-    """The usual file suffix of a readable image's format."""
-    name = str(Image.open(io.BytesIO(data), formats=formats()).format)
-    suffixes = [suffix for suffix, owner in Image.registered_extensions().items() if owner == name]
-    return ".jpg" if name in ("JPEG", "MPO") else min(suffixes, key=lambda s: s != f".{name.lower()}")
-
-
 def load(location: Location, at_least: int | None = None) -> Image.Image:
     return decode(location.read(), at_least).image
 

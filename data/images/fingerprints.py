@@ -5,6 +5,8 @@ from PIL import Image, ImageFilter
 
 DECODE_SIZE = 128
 """The least size at which a picture is decoded for these summaries."""
+TOLERANCE = 16
+"""The largest `difference` between two pictures that count as copies."""
 COLOUR_BYTES = 4 * 4 * 3
 
 _SIDE = 32

@@ -31,7 +31,17 @@ _WIDENED = (
     *(tables.ROWS, tables.CLASSES, tables.GIVEN_MEANINGS, tables.MEANINGS),
     *(tables.JUDGED_CLASSES, tables.CLASS_SUMMARY, tables.MANIFEST),
 )
-_REMOVED_SETTINGS = {"sight": ("images", "share", "kin"), "train": REMOVED_SETTINGS}
+_REMOVED_SETTINGS = {
+    "fetch": ("connections", "max_megabytes"),
+    "sight": ("images", "share", "kin"),
+    "dedupe": ("tolerance",),
+    "neighbors": ("k1", "recall"),
+    "rerank": ("k2", "cosine_share"),
+    "prototypes": ("hypernyms", "hyponyms"),
+    "verdict": ("relabel",),
+    "report": ("gallery", "max_pictures"),
+    "train": REMOVED_SETTINGS,
+}
 
 
 def migrate(draft: Draft) -> None:
@@ -58,10 +68,12 @@ def migrate(draft: Draft) -> None:
     draft.new(run.path / _TAKEN).unlink(missing_ok=True)
     _remove_a_doubt(draft)
     described = draft.read_json(run.marker)
-    for section, keys in _REMOVED_SETTINGS.items():
-        for key in keys:
-            described["settings"].get(section, {}).pop(key, None)
-    draft.write_json(run.marker, described | {"format": 3})
+    settings = {
+        section: kept
+        for section, values in described["settings"].items()
+        if (kept := {key: x for key, x in values.items() if key not in _REMOVED_SETTINGS.get(section, ())})
+    }
+    draft.write_json(run.marker, described | {"format": 3, "settings": settings})
 
 
 def remove_replaced_files(run: Run) -> None:

@@ -6,7 +6,6 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
 
 from ...data.errors import CaproError, some
 from ...data.images.locations import LOCATION_COLUMNS
@@ -32,15 +31,10 @@ class DedupeSettings(Section):
     """Look for resized and recompressed copies, as well as identical files."""
     altered_copies: bool = True
     """With those, look for mirrored, lightly cropped, framed and watermarked copies too."""
-    tolerance: float = Field(16, ge=0, le=255)
-    """The largest local difference (0-255) between two pictures that count as copies."""
 
     @property
     def uses_vectors(self) -> bool:
         return self.near_copies and self.altered_copies
-
-    def idle(self) -> dict[str, str]:
-        return {} if self.near_copies else {"tolerance": "dedupe.near_copies is false"}
 
 
 def _compute(context: Context) -> Counts:
@@ -144,9 +138,7 @@ def _groups(images: pa.Table, labels: pa.ChunkedArray, context: Context) -> tupl
         return copies.components(len(images), pairs), pairs[:0]
 
     rows = everyone[(same_file == everyone) & has_pixels]
-    pairs = np.concatenate(
-        [pairs, rows[resized.pairs(images.take(rows).combine_chunks(), settings.tolerance, runtime)]]
-    )
+    pairs = np.concatenate([pairs, rows[resized.pairs(images.take(rows).combine_chunks(), runtime)]])
     group = copies.components(len(images), pairs)
     if not settings.altered_copies:
         return group, pairs[:0]
@@ -156,10 +148,8 @@ def _groups(images: pa.Table, labels: pa.ChunkedArray, context: Context) -> tupl
         context, images["id"].take(rows[rows < scraped]), images["id"].take(rows[rows >= scraped])
     )
     cache = context.job.run.cache(STAGE.name)
-    found, twins = altered.pairs(
-        images.take(rows[: len(vectors)]), vectors, settings.tolerance, cache, runtime
-    )
-    others = turned.pairs(images.take(rows).combine_chunks(), settings.tolerance, runtime)
+    found, twins = altered.pairs(images.take(rows[: len(vectors)]), vectors, cache, runtime)
+    others = turned.pairs(images.take(rows).combine_chunks(), runtime)
     twins = np.concatenate([twins, others])
     # The alteration may be what tells two classes apart, as a mirror does for arrows.
     alike = _share_their_labels(group[rows[found]], group[:scraped], labels)

@@ -31,7 +31,7 @@ _COMPARED = pa.schema([("key", pa.string()), ("relation", pa.int8())])
 
 
 def pairs(
-    images: pa.Table, vectors: np.ndarray, tolerance: float, cache: Path, runtime: RuntimeSettings
+    images: pa.Table, vectors: np.ndarray, cache: Path, runtime: RuntimeSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """The copies and the twins, each as P x 2 rows of `images`. Only neighbours by `vectors` are compared."""
     proposed = _proposed(vectors, runtime.own_device())
@@ -39,10 +39,9 @@ def pairs(
     first, second = (images.take(rows) for rows in proposed.T)
     keys = pc.binary_join_element_wise(first["content"], second["content"], " ")
     work = {f"{n}{name}": rows[name] for n, rows in enumerate((first, second)) for name in LOCATION_COLUMNS}
-    store = Store(cache / digest([_VERSION, tolerance]))
-    compare = partial(_compare, tolerance)
+    store = Store(cache / digest([_VERSION, fingerprints.TOLERANCE]))
     store.fill(
-        "comparing neighbours", pa.table(work | {"key": keys}), compare, runtime.shard_size, runtime, "cores"
+        "comparing neighbours", pa.table(work | {"key": keys}), _compare, runtime.shard_size, runtime, "cores"
     )
     compared = pa.concat_tables([_COMPARED.empty_table(), *(part for _, part in store.read(keys))])
     relation = np.array(artifacts.rows_for(keys, compared, "key")["relation"].fill_null(0))
@@ -110,7 +109,7 @@ def _screen(sketches: np.ndarray) -> np.ndarray:
     return np.concatenate([alignment.may_be_related(part[:, 0], part[:, 1]) for part in parts])
 
 
-def _compare(tolerance: float, shard: pa.Table) -> pa.Table:
+def _compare(shard: pa.Table) -> pa.Table:
     @lru_cache(maxsize=8)
     def picture(location: Location) -> alignment.Picture:
         return alignment.Picture.of(load(location, fingerprints.DECODE_SIZE))
@@ -123,7 +122,10 @@ def _compare(tolerance: float, shard: pa.Table) -> pa.Table:
     for key, first, second in zip(shard["key"].to_pylist(), *map(locations_of, sides), strict=True):
         try:
             rows.append(
-                {"key": key, "relation": alignment.relation(picture(first), picture(second), tolerance)}
+                {
+                    "key": key,
+                    "relation": alignment.relation(picture(first), picture(second), fingerprints.TOLERANCE),
+                }
             )
         except BadImage:
             continue  # It is left out of the store, and so tried again next time.

@@ -30,7 +30,7 @@ def colours_of(images: pa.Table) -> np.ndarray:
     return colours[: len(images) * fingerprints.COLOUR_BYTES].reshape(len(images), -1)
 
 
-def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.ndarray:
+def pairs(images: pa.Table, runtime: RuntimeSettings) -> np.ndarray:
     """Those of the proposed pairs that are copies."""
     likely = proposed(images)
     aspect = np.log(np.array(images["width"]) / np.array(images["height"]))
@@ -40,7 +40,7 @@ def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.nd
     found = run_shards(
         "comparing likely copies", tasks, [len(shard) for shard in shards], runtime, spread="cores"
     )
-    return likely[np.concatenate([np.empty(0), *found]) <= tolerance]
+    return likely[np.concatenate([np.empty(0), *found]) <= fingerprints.TOLERANCE]
 
 
 def _differences(rows: pa.Table) -> np.ndarray:

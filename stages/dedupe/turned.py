@@ -20,13 +20,13 @@ _NEIGHBORS, _RING_GAP, _COLOUR_GAP = 3, 2, 6
 _TURNS = (Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180, Image.Transpose.ROTATE_270)
 
 
-def pairs(images: pa.Table, tolerance: float, runtime: RuntimeSettings) -> np.ndarray:
+def pairs(images: pa.Table, runtime: RuntimeSettings) -> np.ndarray:
     """P x 2 rows of `images`, each of whose columns is in one chunk."""
     likely = _proposed(colours_of(images).reshape(-1, 4, 4, 3))
     shards = [likely[block] for block in blocks(len(likely), runtime.shard_size)]
     tasks = [partial(_differences, images.select(LOCATION_COLUMNS).take(shard.ravel())) for shard in shards]
     found = run_shards("comparing turned copies", tasks, list(map(len, shards)), runtime, spread="cores")
-    return likely[np.concatenate([np.empty(0), *found]) <= tolerance]
+    return likely[np.concatenate([np.empty(0), *found]) <= fingerprints.TOLERANCE]
 
 
 def _proposed(colours: np.ndarray) -> np.ndarray:

@@ -182,7 +182,7 @@ def _standing_guesses(
     own, guesses = judge.pairs, judge.guesses
     settled = ~has(outcome, "drop") | (outcome == Outcome.DROP_CORRECTED)
     is_open = ~np.isin(guesses.image, own.image[settled])
-    may_move = wanted.relabel & (judge.guess_score >= threshold)
+    may_move = judge.guess_score >= threshold
     stays = np.zeros(own.image.max(initial=0) + 1)
     np.maximum.at(stays, own.image, judge.score)
     belongs_there = judge.guess_score * (1 - stays[guesses.image])

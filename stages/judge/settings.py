@@ -15,8 +15,6 @@ class VerdictSettings(Section):
     """An image with at least this score is kept."""
     drop_below: float = Field(0.2, ge=0, le=1)
     """An image with less is dropped. Those between the two go to `review`."""
-    relabel: bool = True
-    """Move a dropped image to another class when the judge is sure of it, or its caption agrees."""
     add_labels: bool = True
     """In multi-label data, give an image the labels that its tags have missed."""
 

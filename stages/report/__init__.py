@@ -2,15 +2,13 @@
 
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
 
 from ...data.images.locations import LOCATION_COLUMNS
 from ...data.privacy import public_ids
-from ...data.settings import AtMost, Section
 from ...pipeline import artifacts, tables
 from ...pipeline.display.activity import progress
 from ...pipeline.display.pages import write_page
@@ -38,22 +36,15 @@ _WARNING_STAGES = (
     "evidence",
     "verdict",
 )
-
-
-class ReportSettings(Section):
-    section = "report"
-
-    gallery: Annotated[int, AtMost(1000)] = Field(12, ge=1)
-    """Images in each gallery of a class."""
-    max_pictures: Annotated[int, AtMost(100_000)] = Field(5000, ge=0)
-    """Pictures in the whole page, at about 4 kB each. The classes that need attention get theirs first."""
+_GALLERY, _MOST_PICTURES = 12, 5000
+"""Those of a gallery, and of the whole page, at about 4 kB each."""
 
 
 def _compute(context: Context) -> Counts:
     from .classes import ClassSections, allowances
     from .pictures import thumbnails
 
-    settings, summary = context.settings(ReportSettings), context.read(tables.MANIFEST)
+    summary = context.read(tables.MANIFEST)
     roots = roots_of(context.job.run)
     ids = pa.table({"id": summary["id"], "public": public_ids(summary["id"], roots)})
     sections = ClassSections(context, roots)
@@ -65,10 +56,8 @@ def _compute(context: Context) -> Counts:
         row["concerns"] = [DOUBTS[code] for code in row["doubts"]]
     classes = by_need(classes)
     with progress("describing classes", len(classes)) as advance:
-        for row, size in zip(
-            classes, allowances(len(classes), settings.gallery, settings.max_pictures), strict=True
-        ):
-            row |= sections.pictures(row["number"], size, whole=size == settings.gallery)
+        for row, size in zip(classes, allowances(len(classes), _GALLERY, _MOST_PICTURES), strict=True):
+            row |= sections.pictures(row["number"], size, whole=size == _GALLERY)
             advance(1)
 
     verdicts = artifacts.tally(summary["verdict"])
@@ -117,7 +106,6 @@ def _warnings(job: Job) -> list[str]:
 STAGE = Stage(
     "report",
     _compute,
-    settings=[ReportSettings],
     reads={
         tables.ROWS: ["id", "caption", *LOCATION_COLUMNS],
         tables.IMAGE_VECTORS: ["id", "vector"],

@@ -26,7 +26,7 @@ _PLAINLY_WRONG = 0.005
 
 
 def allowances(classes: int, gallery: int, budget: int) -> list[int]:
-    """The gallery size of each class, the neediest first: whole sections for a third of the budget."""
+    """The gallery size of each class, the doubted ones first: whole sections for a third of the budget."""
     cost = (_GALLERIES + 1) * gallery + _EXTRAS
     if classes * cost <= budget:
         return [gallery] * classes

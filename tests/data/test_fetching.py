@@ -79,14 +79,18 @@ def causes(folder, urls, **settings):
         ([(302, {"Location": "/a"})] * 20, {}, "redirects too often"),
         ([(302, {"Location": "file:///a.jpg"})], {}, "not an http or https URL"),
         ([(200, {"Content-Length": "99999"})], {}, "connection failed"),
-        ([(200, {"Content-Length": str(10**9)})], {}, "fetch.max_megabytes"),
-        ([], {"max_megabytes": 0.0005}, "fetch.max_megabytes"),
+        ([(200, {"Content-Length": str(10**9)})], {}, "larger than 64 MB"),
     ],
 )
 def test_a_failure_has_its_cause_and_leaves_no_file(site, tmp_path, replies, settings, cause):
     site.replies["/a"] = list(replies)
     assert cause in causes(tmp_path, [f"{site.url}/a"], **settings)[0]
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_download_of_unknown_length_is_cut_off_at_the_limit(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("capro.data.fetching.downloader._MOST_BYTES", 500)
+    assert "larger than" in causes(tmp_path, [f"{site.url}/a"])[0]
 
 
 def test_a_redirect_is_followed_and_a_pause_is_honoured(site, tmp_path):

@@ -172,7 +172,7 @@ def test_an_answer_given_during_a_cleaning_is_applied_at_its_end(homonym_run, mo
         return execute(pipeline, stage, force)
 
     monkeypatch.setattr(Pipeline, "execute", answer_meanwhile)
-    capro.clean(run=homonym_run, settings={"report.gallery": 3})
+    capro.run_stage("report", run=homonym_run, force=True)
     assert manifest(homonym_run)["verdict"]["bird-0"] == "drop"
     assert "have changed since this report was drawn" in (homonym_run / "report.html").read_text()
 

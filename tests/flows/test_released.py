@@ -54,7 +54,7 @@ gc.freeze()
 """
 RELEASES = {
     "3da3830": {},
-    "d4d4755": {"sight.model": "none", "prototypes.wordnet_rivals": "senses"},
+    "d4d4755": {"sight.model": "none", "prototypes.wordnet_rivals": "senses", "report.gallery": 3},
     "82ce171": {"sight.model": "none"},
 }
 

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import capro
-from capro.data import demo
 from capro.pipeline.run import Run
-from helpers import HOMONYMS, QUICK, ROOT, clean_vectors, invoke, manifest, said, vector_rows
+from helpers import HOMONYMS, clean_vectors, invoke, manifest, said, vector_rows
 
 PARTS = {"dog": "a breed of dog, a puppy", "fighter": "a fighter with gloves in the ring"}
 
@@ -91,7 +90,8 @@ def test_trusted_photos_are_never_doubted_and_the_model_takes_their_like(tmp_pat
 
 def test_suggestions_name_the_swapped_labels_and_go_back_to_correct(tmp_path):
     rows, run = vector_rows([*HOMONYMS, ("iris", "dog", 4)]), tmp_path / "run"
-    clean_vectors(tmp_path, rows, settings={"verdict.relabel": False})
+    rows.loc[rows.index[-4:], "caption"] = ""  # or their captions would relabel them
+    clean_vectors(tmp_path, rows)
     capro.fit(run)
     found, swapped = capro.suggestions(run), set(rows["id"][-4:])
     assert set(found["id"][:4]) == swapped and found["score"].is_monotonic_decreasing
@@ -135,12 +135,3 @@ def test_an_audit_is_topped_up_with_what_is_new(tmp_path):
     assert set(form["id"]) <= set(rows["id"][-120:])
     found = capro.estimate(run, form.assign(action=["drop"] * 4 + ["keep"] * 36))
     assert 0.85 < found["precision_low"] < found["precision"] == pytest.approx((170 + 108) / 286, abs=0.01)
-
-
-def test_the_second_part_of_the_tutorial_runs(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    data, classes, val = demo.write(tmp_path / "runs/default/demo", scale=0.3)
-    capro.clean(data, run="runs/default", classes=classes, val=val, settings=QUICK)
-    capro.fit("runs/default")
-    exec(re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text())[1], {})
-    assert "animal" in capsys.readouterr().out

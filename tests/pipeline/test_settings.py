@@ -32,7 +32,7 @@ def limits_of(*names):
     ("number", "value"), [(int, 10**12), (int, str(10**400)), (float, 1e12), (float, "inf"), (float, "nan")]
 )
 def test_every_number_has_a_limit_and_is_refused_by_name(number, value):
-    assert len(names_of(number)) > 20
+    assert len(names_of(number)) > 10
     for name in names_of(number):
         with pytest.raises(capro.CaproError, match=re.escape(f"{name} cannot be")):
             sections(choose(None, {name: value}))

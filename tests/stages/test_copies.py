@@ -111,7 +111,7 @@ def test_a_cleaning_drops_altered_copies_of_its_own_and_of_validation_images(run
     }
 
 
-def test_a_mirror_image_under_another_label_is_judged_apart_and_stays_in_its_split(tmp_path):
+def test_a_mirror_image_under_another_label_is_judged_apart_and_stays_in_its_split(tmp_path, monkeypatch):
     for number in range(12):
         put(tmp_path / f"scrape/crane/{number}.jpg", encoded(photo(number + 1)))
         put(tmp_path / f"scrape/iris/{number}.jpg", encoded(ImageOps.mirror(photo(number + 1))))
@@ -123,9 +123,9 @@ def test_a_mirror_image_under_another_label_is_judged_apart_and_stays_in_its_spl
     ids = set(pd.read_csv(tmp_path / "out/train/data.csv")["id"])
     twins = Run.at(run).read(tables.TWINS).to_pandas()
     assert len(twins) > 6 and (twins["id"].isin(ids) == twins["twin"].isin(ids)).all()
-    data = read_training_set(
-        Run.at(run), TrainSettings(held_out_share=0.5), pa.chunked_array([], pa.string())
-    )
+    monkeypatch.setattr("capro.train.loop.dataset._USUAL_HELD_OUT", 0.5)
+    monkeypatch.setattr("capro.train.loop.dataset._FEWEST_HELD_OUT", 1)
+    data = read_training_set(Run.at(run), TrainSettings(mode="finetune"), pa.chunked_array([], pa.string()))
     assert not set(data.ids.filter(data.held_out).to_pylist()) & set(twins.stack()) and not data.may_flip
 
 

@@ -130,15 +130,12 @@ def read_training_set(run: Run, settings: TrainSettings, set_aside: pa.ChunkedAr
 
 def held_out_rows(labels: Labels, settings: TrainSettings) -> np.ndarray:
     """The same share of every class, rounded down, so that a small class loses none. Too few are none."""
-    share = settings.held_out_share
-    if share is None:
-        share = min(_USUAL_HELD_OUT, _MOST_HELD_OUT / labels.takes_part.sum()) if settings.use_verdicts else 0
+    share = min(_USUAL_HELD_OUT, _MOST_HELD_OUT / labels.takes_part.sum()) if settings.use_verdicts else 0
     images, classes = labels.pairs()
     images, first = np.unique(images, return_index=True)
     classes = classes[first]
     chosen = images[place_in_class(classes) < np.floor(share * np.bincount(classes))[classes]]
-    is_enough = len(chosen) >= _FEWEST_HELD_OUT or settings.held_out_share is not None
-    return np.isin(np.arange(len(labels.takes_part)), chosen if is_enough else [])
+    return np.isin(np.arange(len(labels.takes_part)), chosen if len(chosen) >= _FEWEST_HELD_OUT else [])
 
 
 def folds_of(labels: Labels, twins: np.ndarray) -> np.ndarray:

@@ -17,7 +17,16 @@ _NOVELTY = (
     "class_bias",
 )
 _ADDED = ("thresholds", *(f"novelty.{name}" for name in _NOVELTY))
-REMOVED_SETTINGS = ("weight_decay", "dropout", "temperature", "alpha", "mixed_precision", "compile")
+REMOVED_SETTINGS = (
+    "weight_decay",
+    "dropout",
+    "temperature",
+    "alpha",
+    "mixed_precision",
+    "compile",
+    "held_out_share",
+    "encoder_momentum",
+)
 
 
 def card(stored: dict[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def test_a_draft_has_every_name_with_its_likeliest_sense_and_spares_an_edited_on
     file = tmp_path / "classes-draft.csv"
     drafted = resolve(*read_classes(file))
     assert [spec.name for spec in drafted] == [spec.name for spec in classes]
-    assert {wordnet.sort_of(spec.synset) for spec in drafted[:2]} <= {"noun.plant", "noun.food"}
+    assert {wordnet._synset(spec.synset).lexname() for spec in drafted[:2]} <= {"noun.plant", "noun.food"}
     assert drafted[2].synset == "n02012849" and drafted[4].definition == "a pod"
     assert "crane.n.04: lifts and moves" in file.read_text()
     file.write_text("edited")

@@ -51,4 +51,3 @@ def test_a_dropped_image_moves_only_if_its_caption_agrees_or_sight_is_sure():
     )
     moved = ["relabel text_and_image", "review like_other_class", "relabel other_class"]
     assert words(verdicts(scored))[5:] == moved
-    assert words(verdicts(scored, relabel=False))[5:] == ["review like_other_class"] * 3

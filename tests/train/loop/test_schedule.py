@@ -31,7 +31,9 @@ def test_every_class_holds_out_its_share_but_a_small_one_or_a_small_set_none():
 def test_held_out_rows_end_an_open_schedule(run, monkeypatch):
     monkeypatch.setattr("capro.train.loop.job._ENOUGH_TO_STOP", 5)
     monkeypatch.setattr("capro.train.loop.job._LEAST_GAIN", 2)
-    settings = {"train.mode": "finetune", "train.image_size": 16, "train.held_out_share": 0.2}
+    settings = {"train.mode": "finetune", "train.image_size": 16}
+    monkeypatch.setattr("capro.train.loop.dataset._USUAL_HELD_OUT", 0.2)
+    monkeypatch.setattr("capro.train.loop.dataset._FEWEST_HELD_OUT", 1)
     model = capro.fit(run, settings=settings | {"train.backbone": "timm/resnet18.a1_in1k"})
     history = pd.read_parquet(model / "metrics.parquet")
     assert len(history) < 20 and list(history["phase"][-4:]) == ["capro", "refit", "refit", "refit"]

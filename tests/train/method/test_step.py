@@ -19,7 +19,7 @@ FULL = Epoch("capro", 0, 1, uses_prototypes=True, updates_prototypes=True, remov
 def learner_and_batch(device):
     backbone, settings = (
         load_backbone("test_resnet", 32, pretrained=False),
-        TrainSettings(encoder_momentum=0.75),
+        TrainSettings(),
     )
     network = Network(backbone, Heads(backbone.width, 3, multi_label=False, frozen=False))
     world = World(torch.device(device))
@@ -55,7 +55,8 @@ def test_the_key_encoder_follows_by_momentum():
     before = key.clone()
     query.data += 1
     learner.remember(result, FULL)
-    torch.testing.assert_close(key, before + 0.25)
+    assert learner.plan.encoder_momentum == 0.9
+    torch.testing.assert_close(key, before + 0.1)
 
 
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
