@@ -31,7 +31,7 @@ TOGETHER = -n 3 --dist loadgroup --no-loadscope-reorder
 PACKAGES = data pipeline stages train flows
 BENCHMARKS = $(addprefix bench-,quality classifiers tags doubts ablation finetune corrections inputs languages hard words upkeep speed scale)
 
-.PHONY: help setup clean-data review ui train stage test lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
+.PHONY: help setup clean-data review ui train stage test test-all lint example-clipart tutorial test-lowest gpu-check fit-judge $(BENCHMARKS)
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -82,6 +82,9 @@ runs/clipart-scrape/classes.csv: | $(READY)
 	@$(BIN)/python examples/clipart.py $(@D)
 
 test: lint $(APART) ## Run ruff, mypy and pytest: [ARGS=]
+	$(BIN)/pytest $(TOGETHER) -m "not slow" $(ARGS)
+
+test-all: lint $(APART) ## The same, with the few slow tests: [ARGS=]
 	$(BIN)/pytest $(TOGETHER) $(ARGS)
 
 test-lowest: $(APART) ## Run the tests on the lowest versions that pyproject.toml allows: [ARGS=]

@@ -15,6 +15,8 @@ RUN_MARKER = "run.json"
 CARD_TITLE = "# A data set cleaned by capro"
 MODEL_CARD_TITLE = "# An image classifier trained by capro"
 
+_FORM_PAGE = '<meta name="generator" content="capro">'
+"""It marks the page of pictures beside a form."""
 _HEAD = 65_536
 """Bytes at a file's start. They leave room for front matter above a card's title."""
 _BESIDE_A_MODEL = ("weights.safetensors", "resume.safetensors", "metrics.png")
@@ -38,6 +40,8 @@ def is_output_folder(folder: Path) -> bool:
 
 def is_output_table(file: Path) -> bool:
     """It goes by the columns, since people fill these tables in, rename them and save them anew."""
+    if file.suffix.lower() == ".html":
+        return _FORM_PAGE in _head(file)
     if not file.name.lower().endswith(_TABLES):
         return False
     known = _FORM.union(*_RESULTS)

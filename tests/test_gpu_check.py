@@ -2,12 +2,14 @@
 
 import runpy
 
+import pytest
 import transformers
 
 from capro.stages.sight.settings import SightSettings
 from helpers import ROOT
 
 
+@pytest.mark.slow
 def test_the_gpu_check_runs_on_a_cpu(tmp_path, monkeypatch, capsys):
     tiny = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     config = transformers.SiglipConfig(

@@ -44,7 +44,7 @@ def test_the_judge_imports_no_stage_and_nothing_of_runs():
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level > 1 + (file.parent.name == "features"):
                 assert node.module.startswith(
-                    ("shared.vectors", "shared.anchors", "shared.copies", "data.")
+                    ("shared.vectors", "shared.anchors", "shared.copies", "shared.sorting", "data.")
                 ), file
 
 

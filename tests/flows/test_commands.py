@@ -50,7 +50,10 @@ def test_by_default_it_is_a_flow_whose_tasks_the_page_shows_behind_a_secret(_fir
     ):
         assert (
             server.why_not_ready() is None
-            and "<html" in client.get(f"{server.address}/runs", follow_redirects=True).text
+            and "<html"
+            in client.get(
+                f"{server.address}/runs", headers={"Accept": "text/html"}, follow_redirects=True
+            ).text
         )
         assert client.post(f"{server.address}/api/flow_runs/filter").status_code == 401
         flows, tasks, logs = (
@@ -64,8 +67,8 @@ def test_by_default_it_is_a_flow_whose_tasks_the_page_shows_behind_a_secret(_fir
     assert any("It wrote graph.parquet, and counted" in line["message"] for line in logs)
 
 
-def test_the_server_ends_with_a_cleaning_that_ended_before_it_was_ready(tmp_path, monkeypatch):
-    monkeypatch.setenv("PREFECT_HOME", str(tmp_path))
+def test_the_server_ends_with_a_cleaning_that_ended_before_it_was_ready(_first_contact, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(_first_contact[0].parent / "prefect"))
     with prefect_server.started() as server:
         server.process.stdout.close()
     assert server.process.wait(timeout=120) == 0
@@ -81,6 +84,7 @@ def test_a_cleaning_goes_on_if_the_server_cannot_start(homonym_run, tmp_path):
     assert "goes on without Prefect" in done.stderr and "Manifest:" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_standing_server_shows_the_run_and_its_stages_and_runs_a_deployment(run, tmp_path):
     port = free_port()
     url = f"http://127.0.0.1:{port}/api"

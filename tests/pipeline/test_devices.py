@@ -134,6 +134,7 @@ def test_processes_give_the_manifest_that_threads_give(run, tmp_path, monkeypatc
     assert_same_manifest(run, tmp_path / "again")
 
 
+@pytest.mark.slow
 def test_one_command_trains_in_a_process_for_each_gpu(run, monkeypatch, capfd):
     monkeypatch.setattr(RuntimeSettings, "gpus", lambda _: [0, 1])
     tiny = {"train.mode": "finetune", "train.backbone": "test_resnet", "train.pretrained": False}

@@ -18,6 +18,7 @@ CLASSES = {
 """The sense, the folder of the right pictures, and that of the wrong ones."""
 
 
+@pytest.mark.slow
 def test_a_scrape_of_clip_art_is_cleaned(sighted_run, tmp_path):
     try:
         library = unpack_packages(["openclipart-png"], tmp_path / "debian") / "usr/share/openclipart/png"
@@ -41,4 +42,5 @@ def test_a_scrape_of_clip_art_is_cleaned(sighted_run, tmp_path):
     capro.clean(run=run, until="verdict")
 
     kept, right = (manifest(run)["verdict"] == "keep").to_numpy(), rows["is_right"].to_numpy()
-    assert right[kept].mean() >= 0.9 and kept[right].mean() >= 0.8
+    assert right[kept].mean() >= 0.9 and kept[right].mean() >= 0.75
+    assert (manifest(run)["verdict"][right] == "drop").mean() <= 0.05

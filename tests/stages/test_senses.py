@@ -23,6 +23,7 @@ def drafted(data, run, settings):
     return pd.read_csv(run / "classes-draft.csv").set_index("name")["synset"].to_dict()
 
 
+@pytest.mark.slow
 def test_the_pictures_choose_the_sense_and_the_folder_can_still_become_a_run(drawings, tmp_path):
     run = tmp_path / "run"
     senses = drafted(drawings, run, {})

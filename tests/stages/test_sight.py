@@ -102,16 +102,16 @@ def test_without_captions_it_finds_the_meant_sense(sighted_run):
 
 def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_training(sighted_run, caplog):
     without_captions(sighted_run)
-    capro.clean(
-        run=sighted_run, until="verdict", settings={"classes.unlike": "cartoon boat with a sail|piano"}
-    )
+    capro.clean(run=sighted_run, until="verdict", settings={"classes.unlike": "a bird|piano"})
     removed = Run.at(sighted_run).read(tables.UNLIKE_TERMS)["removed"].to_pylist()
     assert removed[0] > 10 and removed[1] == 0 and "removed no image: 'piano'" in caplog.text
+    assert manifest(sighted_run).loc["images/bird-0.jpg", "reason"] == "look_alike"
+    capro.clean(run=sighted_run, until="verdict", settings={"classes.unlike": "default"})
+    capro.describe(sighted_run, "sailboat", unlike="photos only")
     assert "removes most of sailboat" in caplog.text
     classes = pd.read_parquet(sighted_run / "classes.parquet").set_index("name")
     assert classes["kept"]["sailboat"] == 0 and classes["kept"]["crane"] > 13
     assert "nothing_fits" in classes["doubts"]["sailboat"]
-    assert manifest(sighted_run).loc["images/sailboat-0.jpg", "reason"] == "look_alike"
     model = capro.fit(sighted_run, settings={"train.epochs": 4})
     predicted = capro.predict(sighted_run / "demo/val.csv", model=model)
     assert {label for labels in predicted["labels"] for label in labels} == {"crane", "mouse", "palm"}
@@ -151,6 +151,7 @@ def test_a_clip_folder_is_taken_and_one_that_knows_nothing_abstains(run, tmp_pat
         capro.clean(run=run)
 
 
+@pytest.mark.slow
 def test_sight_and_its_texts_make_a_classifier_of_three_images_a_class(sighted_run):
     found = manifest(sighted_run)
     kept = found[found["verdict"] == "keep"]

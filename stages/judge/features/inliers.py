@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 from scipy.stats import median_abs_deviation
 
-from ...shared import anchors
+from ...shared.anchors import anchor_count, typicality
 from ...shared.vectors import BLOCK, blocks, leave_one_out_cosine, sample, unit
 from ..inputs import Captions, Features, JudgeInputs
 from ..params import Params
@@ -100,9 +100,7 @@ class Inliers:
         if len(images) <= params.fewest:
             return
         inside, has_words = views(images), not np.isnan(caption_score).all()
-        seed_score = (
-            caption_score if has_words else anchors.typicality(views.smoother[images] @ views.vectors)
-        )
+        seed_score = caption_score if has_words else typicality(views.smoother[images] @ views.vectors)
         order, outside = (
             np.argsort(-seed_score, kind="stable"),
             views.of_panel[:, ~np.isin(views.panel, members)],
@@ -110,7 +108,7 @@ class Inliers:
         self.is_alone = outside.shape[1] < 2 * params.fewest
         if self.is_alone:  # Its worst images stand in for the other classes.
             outside = inside[:, order[-max(2, int(params.seed_share * len(order))) :]]
-        seeds = order[: anchors.anchor_count(len(order), top_k)]
+        seeds = order[: anchor_count(len(order), top_k)]
         self.posterior = np.isin(np.arange(len(images)), seeds) * ~np.isnan(seed_score) * 1.0
         for view in np.arange(params.rounds) * 2 // params.rounds:
             self.weights = self.posterior.astype(np.float32)

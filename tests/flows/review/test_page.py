@@ -114,9 +114,11 @@ def test_each_quick_key_answers_the_next_image_and_a_failure_stays_on_its_own(ho
     page.goto(f"{serve(homonym_run)}#/class?label=crane&status=drop")
     page.locator(".card .open").first.click()
     shown = page.locator(".card .open").all_inner_texts()
+    stored = []
+    page.on("response", lambda reply: reply.url.endswith("/answers") and stored.append(reply))
     page.keyboard.type("kdkk")
     expect(page.locator(".stage")).to_have_text(shown[4])
-    wait_for(lambda: page.wait_for_timeout(50) or len(corrected(homonym_run)) == 4)
+    wait_for(lambda: page.wait_for_timeout(50) or len(stored) == 4)
     assert corrected(homonym_run) == dict(zip(shown, ["keep", "drop", "keep", "keep"], strict=False))
 
     page.route("**/api/answers", lambda route: route.abort())

@@ -213,7 +213,9 @@ def test_words_and_senses_are_tried_on_the_pictures(sighted_run, connect):
     preview = client.post("/api/meaning/preview", json=edit).json()
     assert preview["came"]["count"] > 5 and preview["left"]["count"] > 5
     assert preview.pop("emptied") == ["crane"]
-    assert preview.items() <= client.post("/api/meaning", json=edit).json().items()
+    done = client.post("/api/meaning", json=edit).json()
+    assert preview["counts"] == done["counts"]
+    assert all(len(preview[way]["examples"]) == done[way]["count"] for way in ("came", "left"))
     assert "crane means: crane.n.04" in client.get("/api/history").text
 
 

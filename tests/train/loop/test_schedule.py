@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
+import pytest
 import torch
 import torch.nn.functional as F
 
@@ -28,6 +29,7 @@ def test_every_class_holds_out_its_share_but_a_small_one_or_a_small_set_none():
     assert sum(held_out([300_000, 100_000])) == 5000
 
 
+@pytest.mark.slow
 def test_held_out_rows_end_an_open_schedule(run, monkeypatch):
     monkeypatch.setattr("capro.train.loop.job._ENOUGH_TO_STOP", 5)
     monkeypatch.setattr("capro.train.loop.job._LEAST_GAIN", 2)
