@@ -109,15 +109,15 @@ def ranked_senses(
     def ranked(name: str) -> list[Sense]:
         senses = options[name]
         mentions = _mentions(name, senses, captions.get(name, []))
-        merit = {
+        fit = {
             sense: kinship(sense) + _CAPTION_WEIGHT * mentions[place] - _RANK_WEIGHT * math.log1p(place)
             for place, sense in enumerate(senses)
         }
         if seen := pictured.get(name):
-            return sorted(senses, key=lambda sense: -merit[sense] - _PICTURE_WEIGHT * seen[sense].share)
+            return sorted(senses, key=lambda sense: -fit[sense] - _PICTURE_WEIGHT * seen[sense].share)
         return sorted(
             senses,
-            key=lambda s: (definitions.is_individual(s), not wordnet.is_kind_of(s.id, _VISIBLE), -merit[s]),
+            key=lambda s: (definitions.is_individual(s), not wordnet.is_kind_of(s.id, _VISIBLE), -fit[s]),
         )
 
     return {name: ranked(name) for name in captions}

@@ -31,7 +31,7 @@ class BadImage(Exception):
         self.reason = reason
 
 
-class PassingTrouble(BadImage):
+class TransientError(BadImage):
     """The file could not be read just now, as on a network mount. That says nothing of the image."""
 
 
@@ -85,7 +85,7 @@ class Location(NamedTuple):
             raise BadImage("missing_file") from None
         except OSError as error:
             is_lasting = error.errno in (None, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
-            raise (BadImage if is_lasting else PassingTrouble)("unreadable") from None
+            raise (BadImage if is_lasting else TransientError)("unreadable") from None
         except (ValueError, pa.ArrowException):
             raise BadImage("unreadable") from None
 

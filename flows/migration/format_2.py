@@ -277,7 +277,7 @@ def _find_its_end(drawn: audit.Audit, result: list[float] | None) -> None:
 def _hold_verdicts(store: Store, waiting: list[str]) -> None:
     run, moved, spread = store.run, tables.MOVED.schema.empty_table(), []
     if _are_answers_applied(run) and not any(map(run.fault, [tables.LABELS, *stored.READS])):
-        judge, labels = stored.read_judge(run.read, with_looks=False), run.read(tables.LABELS)
+        judge, labels = stored.read_judge(run.read, with_embeddings=False), run.read(tables.LABELS)
         place, score = judge.pairs.find(*stored.numbered(labels, run.read)), np.array(labels["score"], float)
         is_moved = (place >= 0) & (np.array(labels["reason"]) != "corrected") & (score != judge.score[place])
         moved = pa.table({"pair": place[is_moved], "score": score[is_moved]})

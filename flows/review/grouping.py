@@ -18,7 +18,7 @@ _SAMPLE, _EXAMPLES = 2000, 4
 class Groups:
     cleaning: Cleaning
     centres: np.ndarray
-    """G x D, in the space of the judge's `looks`."""
+    """G x D, in the space of the judge's `embeddings`."""
     words: list[list[str]]
     examples: list[list[int]]
     """The most central rows of each."""
@@ -28,7 +28,7 @@ class Groups:
         if not len(self.centres):
             return np.full(len(rows), -1)
         images = self.cleaning.image_of_row[rows]
-        nearest = (self.cleaning.looks[images].astype(np.float32) @ self.centres.T).argmax(axis=1)
+        nearest = (self.cleaning.embeddings[images].astype(np.float32) @ self.centres.T).argmax(axis=1)
         return np.where(images >= 0, nearest, -1)
 
 
@@ -37,11 +37,11 @@ def of_class(cleaning: Cleaning, label: str) -> Groups:
     pairs = cleaning.read(tables.PAIRS, ["id", "label"])
     ids = pairs["id"].filter(pc.equal(pairs["label"], label))
     rows = artifacts.positions(ids.take(sample(len(ids), _SAMPLE)), cleaning.rows["id"])
-    looks = cleaning.looks[cleaning.image_of_row[rows]].astype(np.float32)
-    members = themes.visual_groups(looks)
+    embeddings = cleaning.embeddings[cleaning.image_of_row[rows]].astype(np.float32)
+    members = themes.visual_groups(embeddings)
     return Groups(
         cleaning,
-        centres=np.array([unit(looks[at].mean(axis=0)) for at in members]),
+        centres=np.array([unit(embeddings[at].mean(axis=0)) for at in members]),
         words=themes.typical_words(cleaning.rows["caption"].take(rows).to_pylist(), members),
         examples=[rows[at[:_EXAMPLES]].tolist() for at in members],
     )

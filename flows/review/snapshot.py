@@ -43,9 +43,9 @@ class Cleaning:
         self.names: list[str] = self._tables[tables.CLASSES]["name"].to_pylist()
         self.multi_label: bool = self._tables[tables.CLASSES]["multi_label"][0].as_py()
         self.definitions = prototypes.definition_rows(self._tables[tables.PROTOTYPES])["text"].to_pylist()
-        self.looks = stored.read_looks(self.read)
+        self.embeddings = stored.read_embeddings(self.read)
         self.image_of_row = artifacts.positions(self.rows["id"], self._tables[tables.LOOKS]["id"])
-        """The row of `looks`, or -1."""
+        """The row of `embeddings`, or -1."""
         self.has_sight = sight.table_of_vectors(run) is not None
         self.flaws = poor.flaws(self.rows, poor.USUAL)
         self._ids = pd.Index(self.rows["id"].to_pandas())

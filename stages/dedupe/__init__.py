@@ -48,11 +48,11 @@ def _compute(context: Context) -> Counts:
     )
 
     flaws = poor.flaws(images, context.settings(poor.QualitySettings))
-    merit = _merits(images, group) - _FLAWED * np.any(list(flaws.values()), axis=0)
+    priority = _priorities(images, group) - _FLAWED * np.any(list(flaws.values()), axis=0)
     is_trusted = np.array(rows["is_trusted"], bool)
-    merit[: len(rows)] += 10 * _FLAWED * is_trusted
-    merit[len(rows) :] = np.inf  # A validation image comes before any.
-    stays, group = copies.first_by(group, merit)[: len(rows)], group[: len(rows)]
+    priority[: len(rows)] += 10 * _FLAWED * is_trusted
+    priority[len(rows) :] = np.inf  # A validation image comes before any.
+    stays, group = copies.first_by(group, priority)[: len(rows)], group[: len(rows)]
     is_whole = ~flaws["blank"][: len(rows)]
     rules = {
         "placeholder": _is_placeholder(group, rows["labels"]),
@@ -79,7 +79,7 @@ def _compute(context: Context) -> Counts:
     return {"distinct": int(kept.sum()), **artifacts.tally(dropped["reason"])}
 
 
-def _merits(images: pa.Table, group: np.ndarray) -> np.ndarray:
+def _priorities(images: pa.Table, group: np.ndarray) -> np.ndarray:
     """A coloured copy stays before a grey one, a sharp before a blurred, and then the largest."""
     width, height, sharpness = (np.array(images[name].fill_null(0), np.float64) for name in poor.COLUMNS[:3])
     is_grey, has_pixels = np.zeros(len(images), bool), np.flatnonzero(images["colours"].is_valid())

@@ -27,7 +27,7 @@ def looks_table(ids: pa.ChunkedArray, looks: np.ndarray) -> pa.Table:
     return pa.table({"id": ids, "looks": artifacts.to_bytes(looks)})
 
 
-def read_looks(read: Read) -> np.ndarray:
+def read_embeddings(read: Read) -> np.ndarray:
     stored = read(tables.LOOKS, ["looks"])["looks"].combine_chunks()
     width = stored.type.byte_width // 2
     return np.frombuffer(stored.buffers()[1], np.float16, len(stored) * width).reshape(-1, width)
@@ -47,7 +47,7 @@ def answers_of(decided: pa.Table, read: Read) -> Answers:
     return Answers(image[image >= 0], label[image >= 0], np.array(decided["belongs"], bool)[image >= 0])
 
 
-def read_judge(read: Read, with_looks: bool) -> Scored:
+def read_judge(read: Read, with_embeddings: bool) -> Scored:
     classes = read(tables.JUDGED_CLASSES, ["name", "multi_label"])
     own = read(tables.PAIRS, ["label", "image", "score", "objection", "anchor", "own_label", "is_mined"])
     guesses = read(tables.GUESSES, ["label", "image", "score", "captions_agree", "by_sight", "may_be_added"])
@@ -85,5 +85,5 @@ def read_judge(read: Read, with_looks: bool) -> Scored:
         captions_agree=np.array(guesses["captions_agree"], bool),
         guessed_by_sight=np.array(guesses["by_sight"], bool),
         multi_label=multi_label,
-        embeddings=read_looks(read) if with_looks else np.zeros((0, 0), np.float16),
+        embeddings=read_embeddings(read) if with_embeddings else np.zeros((0, 0), np.float16),
     )

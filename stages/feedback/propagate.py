@@ -29,13 +29,13 @@ class Process:
         """
         params, pairs = self.params, self.pairs
         left, right = (self.scored.embeddings[pairs.image[at]].astype(np.float32) for at in (rows, columns))
-        by_looks = params.answer_variance * np.exp(params.sharpness * (left @ right.T - 1))
+        by_embedding = params.answer_variance * np.exp(params.sharpness * (left @ right.T - 1))
         by_class = params.class_variance * (
             1 + np.outer(self._odds[rows], self._odds[columns]) / params.close**2
         )
         across = 0 if self.scored.multi_label else params.between_classes
         return np.where(
-            pairs.label[rows, None] == pairs.label[columns], by_looks + by_class, across * by_looks
+            pairs.label[rows, None] == pairs.label[columns], by_embedding + by_class, across * by_embedding
         )
 
     def scores(self) -> np.ndarray:

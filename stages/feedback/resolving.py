@@ -62,7 +62,7 @@ class Resolved:
         }
 
 
-def resolve(store: Store, answers: Sequence[Answer], read: Read, with_looks: bool = False) -> Resolved:
+def resolve(store: Store, answers: Sequence[Answer], read: Read, with_embeddings: bool = False) -> Resolved:
     """`answers` need not be stored. The judge's vectors are read if an answer spreads, or on request."""
     lineage, start = store.lineage(), inherited.of(store)
     answers = lineage.with_ids([*_of_trusted(read), *(x for x in answers if x.call not in start.waiting)])
@@ -80,7 +80,7 @@ def resolve(store: Store, answers: Sequence[Answer], read: Read, with_looks: boo
         if any(x.origin in _FAIR for x in own)
     }
     sample = _fair_sample(decider.table(fair))
-    judge = stored.read_judge(read, with_looks or len(sample) > 0)
+    judge = stored.read_judge(read, with_embeddings or len(sample) > 0)
     prior = start.scores(judge) if has_spread else judge.score
     return Resolved(judge, decided, preferred, Process(judge, prior, stored.answers_of(sample, read)))
 

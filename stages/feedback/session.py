@@ -102,7 +102,7 @@ class Session:
         return _named(found.scored.pairs[select.screenful(found.process, is_open)], read)
 
     def _open_pairs(self, read: Read, skipped: Collection[tuple[str, str]]) -> tuple[Resolved, np.ndarray]:
-        found = resolving.resolve(self.store, self.store.answers(), read, with_looks=True)
+        found = resolving.resolve(self.store, self.store.answers(), read, with_embeddings=True)
         passed = pa.Table.from_pylist([{"id": x, "label": y} for x, y in skipped], tables.ABSENT.schema)
         closed = pa.concat_tables([passed, found.decided.select(["id", "label"])])
         places = found.scored.pairs.find(*stored.numbered(closed, read))

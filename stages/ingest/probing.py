@@ -15,7 +15,7 @@ from ...data.images.locations import (
     LOCATION_COLUMNS,
     BadImage,
     Location,
-    PassingTrouble,
+    TransientError,
     content_hash,
     locations_of,
 )
@@ -103,7 +103,7 @@ def _probe(location: Location) -> dict[str, Any]:
     try:
         data = location.read()
         image, width, height = decode(data, fingerprints.DECODE_SIZE)
-    except PassingTrouble:
+    except TransientError:
         return {}
     except BadImage as bad:
         return {"problem": bad.reason}

@@ -136,8 +136,8 @@ def _outranked(judge: Scored, score: np.ndarray, answered: np.ndarray) -> np.nda
     """Of the labels that an image and its copies bring, single-label data can keep only the likeliest."""
     if judge.multi_label:
         return np.zeros(len(score), bool)
-    merit = score + 1e-3 * judge.anchor + 1e-6 * judge.own_label + (answered & (score == 1))
-    return first_by(judge.pairs.image, merit) != np.arange(len(score))
+    priority = score + 1e-3 * judge.anchor + 1e-6 * judge.own_label + (answered & (score == 1))
+    return first_by(judge.pairs.image, priority) != np.arange(len(score))
 
 
 def _outcomes(

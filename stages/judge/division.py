@@ -29,8 +29,8 @@ class Division:
             (low, high), (least, most) = (_means(x[:size], is_named) for x in (margins, predicted))
             if most <= least:
                 break
-            by_looks = low + (high - low) * (predicted - least) / (most - least)
-            blended = margins + np.corrcoef(predicted[:size], is_named)[0, 1] * (by_looks - margins)
+            by_embedding = low + (high - low) * (predicted - least) / (most - least)
+            blended = margins + np.corrcoef(predicted[:size], is_named)[0, 1] * (by_embedding - margins)
         most = self.params.decisive
         return (most * (self._boundary(blended[:size], named) - blended)).clip(-most, most)
 

@@ -43,6 +43,6 @@ def typical_words(captions: Sequence[str | None], members: Sequence[np.ndarray])
     for rows in members:
         counts = Counter(word for row in rows for word in bags[row])
         lift = {word: n / len(rows) / (overall[word] / len(bags)) for word, n in counts.items() if n > 1}
-        merit = {word: counts[word] * math.log(ratio) for word, ratio in lift.items() if ratio > 1.2}
-        typical.append(sorted(merit, key=lambda word: (-merit[word], word))[:_WORDS])
+        weight = {word: counts[word] * math.log(ratio) for word, ratio in lift.items() if ratio > 1.2}
+        typical.append(sorted(weight, key=lambda word: (-weight[word], word))[:_WORDS])
     return typical

@@ -58,9 +58,9 @@ def components(count: int, pairs: np.ndarray) -> np.ndarray:
     return sparse.csgraph.connected_components(links, directed=False)[1]
 
 
-def first_by(group: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    """For each row, the row of its group with the most merit, and of those the first."""
-    order = np.lexsort((-merit, group))
+def first_by(group: np.ndarray, priority: np.ndarray) -> np.ndarray:
+    """For each row, the row of its group with the highest priority, and of those the first."""
+    order = np.lexsort((-priority, group))
     return order[np.searchsorted(group[order], group)]
 
 

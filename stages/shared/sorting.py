@@ -26,17 +26,17 @@ def nearest_classes(
     centres = np.zeros((len(texts), vectors.shape[1]), np.float32)
 
     def choose() -> tuple[np.ndarray, np.ndarray]:
-        label, merit = np.zeros(len(rows), np.int64), np.zeros(len(rows))
+        label, fit = np.zeros(len(rows), np.int64), np.zeros(len(rows))
         for block in blocks(len(rows), 4096):
             logits = words[block] @ texts.T + _LOOKS_WEIGHT * unit(vectors[rows[block]] - mean) @ centres.T
-            label[block], merit[block] = logits.argmax(axis=1), logits.max(axis=1)
-        return label, merit
+            label[block], fit[block] = logits.argmax(axis=1), logits.max(axis=1)
+        return label, fit
 
     for _ in range(_ROUNDS):
-        label, merit = choose()
+        label, fit = choose()
         for place, members in enumerate(groups(label, len(texts))):
             members = members[has_words[members]]
-            best = members[np.argsort(-merit[members])[: -(-len(members) // 3)]]
+            best = members[np.argsort(-fit[members])[: -(-len(members) // 3)]]
             core = np.concatenate([rows[best], examples[place]])
             if len(core):
                 centres[place] = unit(vectors[core[sample(len(core), 2000)]].mean(axis=0) - mean)

@@ -82,7 +82,7 @@ def _with_mined(rows: pa.Table, context: Context) -> pa.Table:
 
 def labels_of(read: Read, wanted: VerdictSettings) -> pa.Table:
     """labels.parquet, from the tables of `evidence` and `answers`."""
-    judge, stand_ins = stored.read_judge(read, with_looks=False), _stand_ins(read)
+    judge, stand_ins = stored.read_judge(read, with_embeddings=False), _stand_ins(read)
     decided, moved = (read(table, table.columns) for table in (tables.DECIDED, tables.MOVED))
     spread = judge.score.copy()
     spread[np.array(moved["pair"])] = np.array(moved["score"])

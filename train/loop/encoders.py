@@ -50,7 +50,7 @@ class Encoding:
 class Encoders:
     def __init__(self, run: Run, data: TrainingSet, runtime: RuntimeSettings) -> None:
         self.run, self.data, self.runtime = run, data, runtime
-        self.merits: dict[str, float] = {}
+        self.figures: dict[str, float] = {}
         """Of those that were compared."""
 
     def chosen(self, settings: TrainSettings) -> Encoding:
@@ -71,9 +71,9 @@ class Encoders:
             return self._images()
         images = self._images()
         of_images, of_sight = (
-            x.solved(self.data, self.data.labels.entries > 0).merit for x in (images, sight)
+            x.solved(self.data, self.data.labels.entries > 0).figure for x in (images, sight)
         )
-        self.merits = {images.name: of_images, sight.name: of_sight}
+        self.figures = {images.name: of_images, sight.name: of_sight}
         error = math.sqrt(abs(of_sight * (1 - of_sight)) / self.data.labels.takes_part.sum())
         return sight if of_sight + error >= of_images else images
 

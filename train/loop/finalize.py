@@ -19,7 +19,7 @@ from .calibration import balanced_rows, best_thresholds, platt, sample_rows
 from .dataset import FOLDS
 from .encoders import Encoding
 from .labels import SURE, Labels
-from .solving import Solution, taught, weights_of
+from .solving import Solution, distilled, weights_of
 from .trainer import Trainer
 
 _MOST_ASKED, _MOST_IMAGES, _MOST_LOGITS = 20_000, 100_000, 50_000_000
@@ -65,7 +65,7 @@ class Finalizer:
         data, multi_label = self.trainer.data, self.trainer.data.labels.multi_label
         weights = weights_of(self.cleaned, data)
         solution = self.encoding.solved(
-            data, taught(weights, teacher.solved(data, weights)) if teacher else weights
+            data, distilled(weights, teacher.solved(data, weights)) if teacher else weights
         )
         self._take(solution.classifier)
         confirmed = self._places(audited)

@@ -74,7 +74,7 @@ class TrainingJob:
             size = f" at {backbone.transform.size} px" if backbone else ""
             size += ", on the whole picture" if encoding.encoder and encoding.encoder.view == "whole" else ""
             taught = f", taught by {self.teacher.name}" if self.teacher else ""
-            facts |= {"encoder": f"{encoding.name}{size}{taught}", "encoders_compared": encoders.merits}
+            facts |= {"encoder": f"{encoding.name}{size}{taught}", "encoders_compared": encoders.figures}
             self.trainer = Trainer(network, data, feed, settings, world)
         else:
             network, backbone = networks.fine_tuned(run, data, settings, world.device, runtime.half_precision)

@@ -66,7 +66,7 @@ class Solution:
         ]
 
     @cached_property
-    def merit(self) -> float:
+    def figure(self) -> float:
         """The out-of-fold top-1, or with several labels the mAP, against the labels that it learned."""
         from sklearn.metrics import average_precision_score
 
@@ -160,7 +160,7 @@ def weights_of(labels: Labels, data: TrainingSet) -> sparse.csr_array:
     )
 
 
-def taught(weights: sparse.csr_array, teacher: Solution) -> sparse.csr_array:
+def distilled(weights: sparse.csr_array, teacher: Solution) -> sparse.csr_array:
     """The teacher has half the say in the labels of an image that has some, unless a person decided them."""
     labels, count = teacher.data.labels, weights.shape[0]
     share = np.where(labels.is_decided, 0, (weights.sum(axis=1) > 0) / 2)[:, None]

@@ -98,7 +98,9 @@ class Card(BaseModel):
 
     def sentences(self) -> list[str]:
         """On its encoder, and on the errors of its threshold."""
-        compared = ", and ".join(f"{merit:.3f} for {name}" for name, merit in self.encoders_compared.items())
+        compared = ", and ".join(
+            f"{figure:.3f} for {name}" for name, figure in self.encoders_compared.items()
+        )
         found = [f"Its encoder is {self.encoder}."] if self.encoder else []
         found += [f"Cross-validation on the cleaning's vectors gave {compared}."] if compared else []
         found += [f"Too few images to measure: {some(self.unmeasured)}."] if self.unmeasured else []

@@ -107,7 +107,7 @@ def _made_up_pictures() -> Iterator[bytes]:
 
 def _public_card(model: Classifier) -> dict[str, Any]:
     card = model.card.model_dump(mode="json", exclude={"val"})
-    card["encoders_compared"] = {public(name): merit for name, merit in card["encoders_compared"].items()}
+    card["encoders_compared"] = {public(name): figure for name, figure in card["encoders_compared"].items()}
     return public(card)
 
 

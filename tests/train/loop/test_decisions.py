@@ -169,7 +169,7 @@ def test_a_teacher_has_no_say_in_it(answered):
     data = training_set(answered, TrainSettings())
     given, (confirmed, dropped) = solving.weights_of(data.labels, data), decided_in(answered, data)
     teacher = solving.Solution(vectors_of(answered, data), None, data, given[:, [1, 2, 0]])
-    taught = solving.taught(given, teacher).toarray()
+    taught = solving.distilled(given, teacher).toarray()
     assert (taught[confirmed] == 1).all() and not taught[dropped].any() and (taught != given.toarray()).any()
 
 
