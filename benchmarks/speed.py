@@ -108,7 +108,11 @@ def cleaning(work: Path) -> Iterator[Row]:
         f"{whole / limit:.2f} times the bare pass",
     )
 
-    spent = {}
+
+def images(own: Path) -> Iterator[Row]:
+    """On the run that `cleaning` has left."""
+    work, spent = own.with_name("speed-cleaning"), {}
+    encoder = ImageTextEncoder(find_model(SightSettings().model), None, "cpu")
     for workers in (2, 1):
         for stage in ("ingest", "dedupe"):
             shutil.rmtree(work / "run/cache" / stage)
@@ -221,7 +225,7 @@ def silent(work: Path) -> Iterator[Row]:
     yield title, f"{spent[1]:.1f} s", f"{spent[1] / spent[0]:.2f} times as long as alone"
 
 
-PARTS = {part.__name__: part for part in (first, cleaning, million, answers, silent)}
+PARTS = {part.__name__: part for part in (first, cleaning, images, million, answers, silent)}
 
 
 def main() -> None:

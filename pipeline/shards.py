@@ -4,7 +4,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from contextlib import ExitStack, suppress
 from typing import Any, Literal, TypeVar
 
@@ -68,13 +68,9 @@ def run_shards(
         shards = [dask.delayed(_Shard(task), name=name)() for task in tasks]
         size_of = {shard.key: size for shard, size in zip(shards, sizes, strict=True)}
         with Callback(posttask=lambda key, *_: advance(size_of.get(key, 0))):
-            count = min(_processes_for(spread, sum(sizes), runtime), len(tasks))
             where: dict[str, Any] = {"scheduler": "threads", "num_workers": runtime.worker_count()}
-            if count > 1:
-                chosen = devices.handed_on(runtime.gpus()) if spread == "gpus" else {}
-                where = {
-                    "scheduler": workers.processes(count, max(runtime.worker_count() // count, 1), chosen)
-                }
+            if len(tasks) > 1 and (pool := _processes_for(spread, sum(sizes), runtime)):
+                where = {"scheduler": pool}
             try:
                 return list(dask.compute(*shards, **where))
             except BrokenExecutor:
@@ -84,15 +80,16 @@ def run_shards(
                 ) from None
 
 
-def _processes_for(spread: Spread, images: int, runtime: RuntimeSettings) -> int:
+def _processes_for(spread: Spread, images: int, runtime: RuntimeSettings) -> Executor | None:
     """Several share each GPU, so that some decode while another's batch runs."""
-    if spread == "threads" or images < _WORTH_PROCESSES[spread]:
-        return 0
-    if spread == "cores":
-        return runtime.worker_count()
-    free = [devices.free_memory(gpu) for gpu in runtime.gpus()]
-    room = len(free) * max(min(free, default=0) // devices.BYTES_PER_PROCESS, 1)
-    return min(max(runtime.worker_count(), len(free)), room)
+    cores = runtime.worker_count()
+    if spread == "cores" and cores > 1 and (images >= _WORTH_PROCESSES[spread] or workers.are_running()):
+        return workers.processes(cores, 1, {})
+    if spread != "gpus" or images < _WORTH_PROCESSES[spread] or not (gpus := runtime.gpus()):
+        return None
+    room = len(gpus) * max(min(map(devices.free_memory, gpus)) // devices.BYTES_PER_PROCESS, 1)
+    count = min(max(cores, len(gpus)), room)
+    return workers.processes(count, max(cores // count, 1), devices.handed_on(gpus)) if count > 1 else None
 
 
 class _Shard:

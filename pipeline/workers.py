@@ -1,6 +1,7 @@
 """Worker processes, and what each may use of its machine: its own threads, and its own GPU."""
 
 import itertools
+import multiprocessing
 import os
 import signal
 import sys
@@ -29,6 +30,11 @@ def processes(count: int, threads: int, environment: Mapping[str, str]) -> Execu
         initializer=_ignore_interrupts,
         env={**thread_limits(1), **own, **environment},
     )
+
+
+def are_running() -> bool:
+    """Whether earlier work has left processes, which make even a little work worth sending."""
+    return any(child.name.startswith("LokyProcess") for child in multiprocessing.active_children())
 
 
 def thread_limits(threads: int) -> dict[str, str]:

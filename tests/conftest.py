@@ -1,12 +1,14 @@
 import os
 import shutil
 
+import loky
 import pytest
 import torch
 from hypothesis import settings
 
 import capro
 from capro.data import demo
+from capro.pipeline import workers
 from capro.pipeline.display.console import spare_the_collector
 from helpers import HOMONYMS, MULTI_LABEL, QUICK, clean_vectors, command, free_port, vector_rows
 
@@ -26,6 +28,14 @@ def pytest_configure(config):
 @pytest.fixture(scope="session", autouse=True)
 def _own_shared_cache(tmp_path_factory):
     os.environ["CAPRO_CACHE"] = str(tmp_path_factory.mktemp("shared-cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_worker_outlives_its_test():
+    """The next test's work would go to it, without that test's patches."""
+    yield
+    if workers.are_running():
+        loky.get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
 @pytest.hookimpl(tryfirst=True)

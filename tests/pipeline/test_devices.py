@@ -124,6 +124,11 @@ def test_processes_give_the_manifest_that_threads_give(run, tmp_path, monkeypatc
     monkeypatch.setitem(shards._WORTH_PROCESSES, "cores", 1)
     settings = RuntimeSettings(workers=2)
     assert os.getpid() not in shards.run_shards("asking", [os.getpid] * 4, [1] * 4, settings, spread="cores")
+    with monkeypatch.context() as patch:  # Once they run, they take even a little work.
+        patch.setitem(shards._WORTH_PROCESSES, "cores", 1000)
+        assert os.getpid() not in shards.run_shards(
+            "asking", [os.getpid] * 2, [1] * 2, settings, spread="cores"
+        )
     with pytest.raises(capro.CaproError, match="A worker died"):
         shards.run_shards("dying", [partial(os._exit, 1)] * 2, [1] * 2, settings, spread="cores")
     scrape = run / "scrape"
