@@ -36,6 +36,8 @@ def column_name(header: str) -> str:
 
 def text_of(cell: Any) -> str:
     """A cell as text. A missing one is empty, never the word "nan"."""
+    if isinstance(cell, str) and cell.isascii():
+        return str(cell)
     if cell is None or (isinstance(cell, float) and np.isnan(cell)):
         return ""
     if isinstance(cell, list | np.ndarray):

@@ -15,7 +15,7 @@ from ..judge.inputs import Captions, JudgeInputs, Pairs, Sight
 from ..judge.prompts import Texts, Wording
 from ..match import MatchSettings
 from ..shared import graphs
-from ..shared.vectors import blocks
+from ..shared.vectors import blocks, pair_dots
 from ..sight.settings import SightSettings
 
 
@@ -33,27 +33,21 @@ class Gathered:
 
     def captions_agree(self, context: Context, table: FeatureTable) -> np.ndarray:
         """The candidates whose own caption fits their class best, and as well as its usual caption does."""
-        own, fits, agree = (
-            self.inputs.pairs,
-            self.inputs.captions.caption_fit,
-            np.zeros(len(table.pairs), bool),
-        )
+        own, fits = self.inputs.pairs, self.inputs.captions.caption_fit
+        agree = np.zeros(len(table.pairs), bool)
         if table.multi_label or np.isnan(fits).all():
             return agree
         order = artifacts.positions(self.classes["name"], context.read(tables.MEANINGS)["name"])
         definitions = prototypes.definition_vectors(context.read(tables.PROTOTYPES))[order]
         written = (fits[at][~np.isnan(fits[at])] for at in own.members)
         usual = np.array([np.median(values) if len(values) else np.inf for values in written])
-        captions, candidates = (
-            context.vectors(tables.CAPTION_VECTORS, self.ids),
-            np.flatnonzero(table.flag("is_candidate")),
-        )
-        for block in blocks(len(candidates), 2048):
-            pairs = table.pairs[candidates[block]]
-            fit = captions[pairs.image] @ definitions.T
-            agree[candidates[block]] = (fit.argmax(axis=1) == pairs.label) & (
-                fit.max(axis=1) > usual[pairs.label].clip(0)
-            )
+        captions, pairs = context.vectors(tables.CAPTION_VECTORS, self.ids), table.pairs
+        candidates = np.flatnonzero(table.flag("is_candidate"))
+        fit = pair_dots(captions, pairs.image[candidates], definitions, pairs.label[candidates])
+        fitting = candidates[fit > usual[pairs.label[candidates]].clip(0)]
+        for block in blocks(len(fitting), 2048):
+            at = fitting[block]
+            agree[at] = (captions[pairs.image[at]] @ definitions.T).argmax(axis=1) == pairs.label[at]
         return agree
 
 

@@ -212,21 +212,20 @@ class FeatureExtractor:
         return found[(own.find(found.image, labels) < 0) & (has_images & is_usual)[labels]], {}
 
     def _likeliest_by_inliers(self) -> np.ndarray:
-        mixtures = {
-            n: x.inliers.mixture for n, x in enumerate(self.classes) if x.inliers and x.inliers.mixture
-        }
-        count = len(self.inputs.vectors)
+        """A class's fit is the standard score of the cosine to its direction, among that of outliers."""
+        (count, width), own = self.inputs.vectors.shape, self.inputs.pairs
+        slopes, offsets = (
+            np.zeros((own.classes, width), np.float32),
+            np.full(own.classes, -np.inf, np.float32),
+        )
+        for label, found in enumerate(self.classes):
+            if mixture := found.inliers and found.inliers.mixture:
+                mean, spread = mixture.outlier
+                slopes[label], offsets[label] = mixture.direction / spread, -mean / spread
         labels = np.zeros(count, np.int64)
-        for block in blocks(count, 2048) if mixtures else ():
-            cosines = (
-                self._views(np.arange(count)[block])[1] @ np.stack([x.direction for x in mixtures.values()]).T
-            )
-            fits, (mean, spread) = (
-                np.full((len(cosines), len(self.classes)), -np.inf),
-                np.array([x.outlier for x in mixtures.values()]).T,
-            )
-            fits[:, list(mixtures)] = (cosines - mean) / spread
-            labels[block] = rivals.best_other(fits, self.inputs.pairs, self.inputs.all_but, block)
+        for block in blocks(count, 2048) if slopes.any() else ():
+            fits = self._views.sharp(np.arange(block.start, block.stop)) @ slopes.T + offsets
+            labels[block] = rivals.best_other(fits, own, self.inputs.all_but, block)
         return labels
 
     def _stats(self, label: int, images: np.ndarray, found: _Class) -> ClassStats:

@@ -30,8 +30,13 @@ class Views:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """2 x N x D: the smooth view, and the sharp one."""
         smoothed = self.smoothed(rows)
-        sharp = (self.vectors[rows] - self.mean + smoothed) @ self.whitening
-        return unit(np.stack([smoothed, sharp])).astype(np.float32)
+        return np.stack([unit(smoothed), self._sharpened(rows, smoothed)])
+
+    def sharp(self, rows: np.ndarray) -> np.ndarray:
+        return self._sharpened(rows, self.smoothed(rows))
+
+    def _sharpened(self, rows: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
+        return unit((self.vectors[rows] - self.mean + smoothed) @ self.whitening)
 
     def smoothed(self, rows: np.ndarray) -> np.ndarray:
         weights = self.smoother[rows]
@@ -95,7 +100,7 @@ class Inliers:
         params: Params,
     ) -> None:
         """`images` is a sample of its `members`, and has these caption scores."""
-        self.views, self.params, self.images = views, params, images
+        self.views, self.params = views, params
         self.mixture: InlierMixture | None = None
         if len(images) <= params.fewest:
             return
@@ -111,15 +116,13 @@ class Inliers:
         seeds = order[: anchor_count(len(order), top_k)]
         self.posterior = np.isin(np.arange(len(images)), seeds) * ~np.isnan(seed_score) * 1.0
         for view in np.arange(params.rounds) * 2 // params.rounds:
-            self.weights = self.posterior.astype(np.float32)
-            direction, cosines = (
-                unit(self.weights @ inside[view]),
-                leave_one_out_cosine(inside[view], self.weights),
-            )
+            weights = self.posterior.astype(np.float32)
+            direction = unit(weights @ inside[view])
+            self.cosines = leave_one_out_cosine(inside[view], weights)
             self.mixture = expectation_maximisation(
-                direction, cosines, outside[view] @ direction, self.posterior, views.multi_label
+                direction, self.cosines, outside[view] @ direction, self.posterior, views.multi_label
             )
-            self.posterior = expit(self.mixture.odds(cosines))
+            self.posterior = expit(self.mixture.odds(self.cosines))
 
     def check_against(self, captions: Captions) -> None:
         """Alone, any class falls into two halves. The split is real if the captions follow it."""
@@ -131,9 +134,8 @@ class Inliers:
         """For the sample, and then these other images."""
         if not (mixture := self.mixture):
             return {}
-        own = leave_one_out_cosine(self.views(self.images)[1], self.weights)
-        parts = (self.views(others[block])[1] @ mixture.direction for block in blocks(len(others)))
-        cosines, most = np.concatenate([own, *parts]), self.params.decisive
+        parts = (self.views.sharp(others[block]) @ mixture.direction for block in blocks(len(others)))
+        cosines, most = np.concatenate([self.cosines, *parts]), self.params.decisive
         odds, apart = (
             mixture.odds(cosines).clip(-most, most),
             float(mixture.standard(np.array(mixture.inlier[0]))),
