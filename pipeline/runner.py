@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from ..data.errors import CaproError, did_you_mean, some
 from . import store
 from .display.activity import working
@@ -143,6 +145,7 @@ class Pipeline:
                 finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
             )
         finally:
+            pa.default_memory_pool().release_unused()  # NumPy and torch cannot use what Arrow holds on to.
             shutil.rmtree(out, ignore_errors=True)
             with suppress(OSError):  # A folder with `stages` in it could no longer become a run.
                 out.parent.rmdir()

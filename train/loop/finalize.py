@@ -112,9 +112,11 @@ class Finalizer:
         return Measurement("cross-validation", data.rows.take(rows[counts]), predictions, figures)
 
     def _note_opinions(self, solution: Solution) -> None:
-        blocks = solution.blocks(np.arange(len(solution.data.ids)))
-        best = [solution.out_of_fold(rows).softmax(1).max(1) for rows in blocks]
-        score, label = (torch.cat(parts).numpy() for parts in zip(*best, strict=True))
+        # Small results that were kept between the blocks' logits would fragment the heap by gigabytes.
+        count = len(solution.data.ids)
+        score, label = np.empty(count, np.float32), np.empty(count, np.int64)
+        for rows in solution.blocks(np.arange(count)):
+            score[rows], label[rows] = solution.out_of_fold(rows).softmax(1).max(1)
         self.opinions = {"predicted": pa.array(self.model.classes).take(label), "predicted_score": score}
 
     @torch.no_grad()

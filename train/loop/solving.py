@@ -122,7 +122,7 @@ class Solution:
         learned, by_texts = self._by_folds(self._by_fold, rows), self.zero_shot(self.inputs(rows))
         is_possible = learned > NEVER / 2
         can_tell = is_possible[torch.arange(len(rows)), labels]  # A class of one image has none in its fold.
-        spread = float(learned[is_possible].std().nan_to_num(1).clamp_min(1e-3))
+        spread = float(learned[is_possible].std().clamp_min(1e-3)) if is_possible.sum() > 1 else 1.0
         counts = torch.bincount(labels[can_tell], minlength=classes)
         weights = counts.sum() / (counts > 0).sum().clamp_min(1) / counts.clamp_min(1)
 
