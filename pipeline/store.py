@@ -21,7 +21,7 @@ _FEWEST_ROUNDS, _SMALLEST_SHARD = 3, 48
 log = logging.getLogger(__name__)
 
 
-class Store:
+class ShardStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._checked: set[Path] = set()

@@ -16,7 +16,7 @@ from ..pipeline.files import digest
 from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
-from ..pipeline.store import Store
+from ..pipeline.store import ShardStore
 from .shared import encoding
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _compute(context: Context) -> Counts:
     work = pa.Table.from_batches([_texts(batch["caption"]) for batch in rows.to_batches(8192)])
     if work["key"].null_count == len(work):
         log.warning("There are no captions, so only the images are used.")
-    store = Store(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision]))
+    store = ShardStore(context.job.run.cache(STAGE.name) / digest([STAGE.version, model.revision]))
     by_length = work.sort_by("length")  # so that a batch needs little padding
     encode = partial(_encode_shard, model, runtime)
     encoded = store.fill("encoding captions", by_length, encode, 4 * runtime.shard_size, runtime, "gpus")

@@ -26,7 +26,7 @@ from ..pipeline.files import digest
 from ..pipeline.runtime import RuntimeSettings
 from ..pipeline.shards import once_per_process
 from ..pipeline.stage import Context, Counts, Job, Stage
-from ..pipeline.store import Store
+from ..pipeline.store import ShardStore
 from ..pipeline.threads import side_by_side
 from ..pipeline.workers import decoding_threads
 from . import sight
@@ -79,7 +79,7 @@ def _encode(context: Context, rows: pa.Table, table: tables.Table) -> tuple[int,
         settings, runtime = context.settings(ImageSettings), context.job.runtime
         model = find_model(settings.own_model)
         feeding = [] if takes_central_square(model.name) else [BY_LIBRARY]
-        store = Store(
+        store = ShardStore(
             context.job.run.cache(STAGE.name)
             / digest([STAGE.version, model.revision, settings.size, *feeding])
         )

@@ -16,7 +16,7 @@ from ...pipeline.display.activity import progress
 from ...pipeline.files import digest
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import run_shards
-from ...pipeline.store import Store
+from ...pipeline.store import ShardStore
 from ..shared import search
 from ..shared.vectors import blocks, sample
 
@@ -39,7 +39,7 @@ def pairs(
     first, second = (images.take(rows) for rows in proposed.T)
     keys = pc.binary_join_element_wise(first["content"], second["content"], " ")
     work = {f"{n}{name}": rows[name] for n, rows in enumerate((first, second)) for name in LOCATION_COLUMNS}
-    store = Store(cache / digest([_VERSION, fingerprints.TOLERANCE]))
+    store = ShardStore(cache / digest([_VERSION, fingerprints.TOLERANCE]))
     store.fill(
         "comparing neighbours", pa.table(work | {"key": keys}), _compare, runtime.shard_size, runtime, "cores"
     )
@@ -80,7 +80,7 @@ def _worth_comparing(
     """By small sketches, for which each image is decoded once, however many pairs it is in."""
     rows, places = np.unique(proposed, return_inverse=True)
     work = images.select(LOCATION_COLUMNS).append_column("key", images["content"]).take(rows)
-    store = Store(cache / digest([_VERSION, "sketches"]))
+    store = ShardStore(cache / digest([_VERSION, "sketches"]))
     store.fill("sketching images", work, _sketch, runtime.shard_size, runtime, "cores")
     stored = pa.concat_tables([_SKETCHED.empty_table(), *(part for _, part in store.read(work["key"]))])
     if not len(stored):

@@ -22,7 +22,7 @@ from ...data.images.locations import (
 from ...pipeline import artifacts, tables
 from ...pipeline.files import digest, stamp
 from ...pipeline.runtime import RuntimeSettings
-from ...pipeline.store import Store
+from ...pipeline.store import ShardStore
 from ..shared.vectors import sample
 
 _PROBES = pa.schema([("key", pa.string()), ("problem", pa.string()), *tables.PROBED])
@@ -49,7 +49,7 @@ def probe(
         rows["image"], artifacts.rows_for(rows["file"], files, "file")["stamp"], "@"
     )
     keys = pc.if_else(wanted, keys, None)
-    store = Store(cache / digest(_PROBES.names))
+    store = ShardStore(cache / digest(_PROBES.names))
     work = rows.select(LOCATION_COLUMNS).append_column("key", keys)
     opened = store.fill("checking images", work, _probe_shard, 4 * runtime.shard_size, runtime, "cores")
     found = pa.concat_tables([_PROBES.empty_table(), *(part for _, part in store.read(keys))])

@@ -11,7 +11,7 @@ from ...data.images.locations import BadImage, Location, content_hash
 from ...data.listing.vectors import brought_vectors
 from ...pipeline import artifacts, matrices
 from ...pipeline.stage import Context, Job
-from ...pipeline.store import Store
+from ...pipeline.store import ShardStore
 from ...pipeline.tables import Table
 from .sources import data_sources
 from .vectors import BLOCK, blocks
@@ -19,7 +19,9 @@ from .vectors import BLOCK, blocks
 KEYED = pa.schema([("key", pa.string()), ("vector", artifacts.FLOATS)])
 
 
-def stored(context: Context, store: Store, ids: pa.ChunkedArray, keys: pa.ChunkedArray) -> Iterator[pa.Table]:
+def stored(
+    context: Context, store: ShardStore, ids: pa.ChunkedArray, keys: pa.ChunkedArray
+) -> Iterator[pa.Table]:
     """The rows whose key has a vector in the store."""
     row_of = np.full(len(ids), -1)
 
@@ -35,7 +37,7 @@ def stored(context: Context, store: Store, ids: pa.ChunkedArray, keys: pa.Chunke
         yield artifacts.vector_table(ids[block].filter(found), vectors[row_of[block][found]])
 
 
-def write_stored(context: Context, table: Table, store: Store, rows: pa.Table) -> int:
+def write_stored(context: Context, table: Table, store: ShardStore, rows: pa.Table) -> int:
     """Write the vectors of those rows of `id` and `content` that have one, and return their number."""
     context.write_parts(table, stored(context, store, rows["id"], rows["content"]))
     return int(pq.read_metadata(context.out / table.file_name).num_rows)

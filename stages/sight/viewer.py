@@ -18,7 +18,7 @@ from ...pipeline.files import digest
 from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import once_per_process
 from ...pipeline.shared_cache import SharedVectors
-from ...pipeline.store import Store
+from ...pipeline.store import ShardStore
 from ...pipeline.threads import side_by_side
 from ...pipeline.workers import decoding_threads
 from ..shared import encoding
@@ -33,11 +33,11 @@ class Viewer:
 
     def __init__(self, settings: SightSettings, cache: Path, runtime: RuntimeSettings) -> None:
         self.model, self.size, self.runtime = find_model(settings.model), settings.size, runtime
-        self.store = Store(cache / digest(["images", self.model.revision, self.size]))
-        self._texts = Store(cache / digest(["texts", self.model.revision]))
+        self.store = ShardStore(cache / digest(["images", self.model.revision, self.size]))
+        self._texts = ShardStore(cache / digest(["texts", self.model.revision]))
 
     def look_at(self, rows: pa.Table) -> int:
-        """Store the vector of each row of `content` and location, and return how many were new."""
+        """ShardStore the vector of each row of `content` and location, and return how many were new."""
         work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
         encode = partial(_encode_images, self.model, self.size, self.runtime)
         return self.store.fill("encoding images", work, encode, self.runtime.shard_size, self.runtime, "gpus")
@@ -73,7 +73,7 @@ def encoder(model: ModelRef, size: int | None, runtime: RuntimeSettings) -> "Ima
     return once_per_process(ImageTextEncoder, model, size, runtime.own_device(), runtime.half_precision)
 
 
-def _stored(store: Store, keys: pa.ChunkedArray) -> np.ndarray:
+def _stored(store: ShardStore, keys: pa.ChunkedArray) -> np.ndarray:
     vectors = np.zeros((len(keys), 0), np.float32)
     for places, part in store.read(keys):
         found = artifacts.to_matrix(part["vector"])

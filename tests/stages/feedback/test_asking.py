@@ -86,6 +86,14 @@ def test_an_answer_reaches_the_same_form_in_another_class():
     assert fall[is_dish[~in_first_two]].mean() > 0.05 + fall[~is_dish[~in_first_two]].mean()
 
 
+def test_with_several_labels_a_photo_an_answer_stays_in_its_class():
+    planted = plant([{"right": 60, "dish": 30}] * 2)
+    judge, is_first = replace(planted.scored(), multi_label=True), planted.label == 0
+    asked = np.flatnonzero((planted.kind == "dish") & is_first)[::6]
+    has_moved = Process(judge, judge.score, answers_at(planted, asked)).scores() != judge.score
+    assert (has_moved == is_first).all()
+
+
 def test_a_flood_of_answers_in_one_class_does_not_silence_the_others():
     planted = plant([{"right": 60, "dish": 30}, {"right": 20, "stray": 200}])
     judge = planted.scored()

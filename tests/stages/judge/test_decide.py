@@ -51,3 +51,20 @@ def test_a_dropped_image_moves_only_if_its_caption_agrees_or_sight_is_sure():
     )
     moved = ["relabel text_and_image", "review like_other_class", "relabel other_class"]
     assert words(verdicts(scored))[5:] == moved
+
+
+def test_sight_moves_no_image_that_may_be_right_where_it_is():
+    guess = {"guesses": Pairs(np.arange(2), np.ones(2, int), 2), "guess_score": np.full(2, 0.9)}
+    scored = plain([0.01, 0.15], **guess, captions_agree=np.zeros(2, bool), guessed_by_sight=np.ones(2, bool))
+    assert words(verdicts(scored))[2:] == ["relabel other_class", "review like_other_class"]
+
+
+def test_only_a_kept_label_is_an_anchor():
+    scored = plain([0.9, 0.9, 0.9, 0.3], anchor=np.array([True, True, False, True]))
+    answers = Answers(np.array([1, 2]), np.zeros(2, int), np.array([False, True]))
+    assert decide(scored, scored.score, answers, VerdictSettings()).anchor.tolist() == [
+        True,
+        False,
+        True,
+        False,
+    ]

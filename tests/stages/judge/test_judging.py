@@ -66,6 +66,11 @@ def test_an_unlike_removes_what_it_names_and_nothing_else():
     assert (kept(planted.sighted(unlike=("piano",))) == kept(planted.sighted())).all()
 
 
+def test_one_term_of_several_is_enough_to_remove_an_image():
+    planted = plant([{"right": 40, "unwanted": 60}])
+    assert (kept(planted.sighted(unlike=("piano", "gadget real"))) == planted.right).mean() > 0.9
+
+
 @pytest.mark.parametrize("sees", [True, False])
 def test_a_swapped_label_goes_and_its_own_class_is_suggested(sees):
     planted = plant([{"right": 70, "stray": 20}] * 3)

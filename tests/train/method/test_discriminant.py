@@ -135,3 +135,12 @@ def test_the_interval_is_wilsons():
 def test_prototypes_remember_less_in_a_short_run():
     short, usual = (make_plan(TrainSettings(mode="finetune", epochs=epochs), 800, 10) for epochs in (7, 30))
     assert short.prototype_momentum == pytest.approx(0.8, abs=0.02) and usual.prototype_momentum == 1 - 1 / 80
+
+
+def test_the_noise_in_the_mean_of_two_images_does_not_count_against_their_class():
+    random, label, shares = np.random.default_rng(0), np.repeat([0, 1], [2, 500]), []
+    for _ in range(50):  # Both classes have one distribution, so a fair fit gives each half of it.
+        v, new = torch.tensor(random.normal(size=(2, len(label), 32))).float()
+        fitted = one_of_several(Moments.of(v, torch.eye(2)[label], torch.ones(len(label))))
+        shares.append(float((fitted(new).argmax(1) == 0).float().mean()))
+    assert np.mean(shares) == pytest.approx(0.5, abs=0.05)
