@@ -68,7 +68,9 @@ def test_an_unlike_removes_what_it_names_and_nothing_else():
 
 def test_one_term_of_several_is_enough_to_remove_an_image():
     planted = plant([{"right": 40, "unwanted": 60}])
-    assert (kept(planted.sighted(unlike=("piano", "gadget real"))) == planted.right).mean() > 0.9
+    table, scores = judged(planted.sighted(unlike=("piano", "gadget real")))
+    assert ((table["not_excluded"] > 0) == planted.right).all()
+    assert (table["term"][~planted.right] == 1).all() and scores.score[~planted.right].max() < 0.001
 
 
 @pytest.mark.parametrize("sees", [True, False])
