@@ -20,7 +20,7 @@ export async function suggestionsScreen(screen, run, query, passed = []) {
 
 export async function mistakesScreen(screen) {
   const { images, total, has_model } = await get("mistakes");
-  if (!images.length) return fill(screen, h("p.state", {}, has_model ? "The model agrees with every kept label." : "Train a model to see its mistakes."));
+  if (!images.length) return fill(screen, h("p.state", {}, has_model ? "The model takes no kept image for another class." : "Train a model to see its mistakes."));
   const figure = (item) =>
     h("a", { href: linkTo("class", { label: item.label, image: item.id }) }, h("figure", {}, picture(item), h("figcaption", {}, `${item.label}, taken for ${item.predicted} (${percent(item.predicted_score)})`)));
   fill(
