@@ -84,7 +84,7 @@ runs/clipart-scrape/classes.csv: | $(READY)
 test: lint $(APART) ## Run ruff, mypy and pytest: [ARGS=]
 	$(BIN)/pytest $(TOGETHER) -m "not slow" $(ARGS)
 
-test-all: lint $(APART) ## The same, with the few slow tests: [ARGS=]
+test-all: lint $(APART) ## The same, with the slow tests: [ARGS=]
 	$(BIN)/pytest $(TOGETHER) $(ARGS)
 
 test-lowest: $(APART) ## Run the tests on the lowest versions that pyproject.toml allows: [ARGS=]

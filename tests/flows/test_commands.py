@@ -67,6 +67,7 @@ def test_by_default_it_is_a_flow_whose_tasks_the_page_shows_behind_a_secret(_fir
     assert any("It wrote graph.parquet, and counted" in line["message"] for line in logs)
 
 
+@pytest.mark.slow
 def test_the_server_ends_with_a_cleaning_that_ended_before_it_was_ready(_first_contact, monkeypatch):
     monkeypatch.setenv("PREFECT_HOME", str(_first_contact[0].parent / "prefect"))
     with prefect_server.started() as server:

@@ -73,6 +73,7 @@ def cluster(tmp_path):
             yield address, client, (first, second)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_manifest_though_a_worker_dies(run, unbroken, homonym_run, cluster, caplog):
     address, client, (doomed, _) = cluster
 

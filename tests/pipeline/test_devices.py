@@ -120,6 +120,7 @@ def test_every_tensor_of_a_model_follows_it_to_its_device(multi_label):
     assert scores.is_meta and known.is_meta and scores.shape == (2, 2)
 
 
+@pytest.mark.slow
 def test_processes_give_the_manifest_that_threads_give(run, tmp_path, monkeypatch):
     monkeypatch.setitem(shards._WORTH_PROCESSES, "cores", 1)
     settings = RuntimeSettings(workers=2)

@@ -38,6 +38,7 @@ def test_a_draft_is_written_without_the_model_too(drawings, tmp_path, caplog):
     assert "ranked without the pictures" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_only_sense_is_taken_if_the_pictures_show_it_and_otherwise_a_definition_is_asked_for(tmp_path):
     demo.write(tmp_path, scale=0.06)
     names = {"sailboat": "sailboat", "bird": "NORMAL", "rodent": "0", "palm_tree": "fedora"}

@@ -100,6 +100,7 @@ def test_without_captions_it_finds_the_meant_sense(sighted_run):
     assert ((found["verdict"] == "keep") == found.index.str.contains(RIGHT)).mean() > 0.97
 
 
+@pytest.mark.slow
 def test_an_unlike_works_without_captions_and_an_empty_class_does_not_stop_training(sighted_run, caplog):
     without_captions(sighted_run)
     capro.clean(run=sighted_run, until="verdict", settings={"classes.unlike": "a bird|piano"})

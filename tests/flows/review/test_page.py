@@ -234,6 +234,7 @@ def test_a_photo_shows_each_of_its_labels_with_a_control(multi_label_run, serve,
         assert {*manifest(multi_label_run)["labels"]["bird+flower-150"]} == labels
 
 
+@pytest.mark.slow
 def test_rows_without_a_label_are_gathered_by_class_among_a_thousand(tmp_path, serve, page):
     others = {f"class {n}": f"thing number {n}" for n in range(997)}
     rows = vector_rows([*HOMONYMS, ("", "flower", 12), ("", "stranger", 5)])

@@ -93,6 +93,7 @@ runpy.run_module("capro.train", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 def test_two_processes_hold_the_same_keys_queue_and_prototypes(run, tmp_path):
     settings = {"train.mode": "finetune", "train.backbone": "test_resnet", "train.pretrained": False}
     settings |= {"train.image_size": 32, "train.epochs": 4, "train.mixup": "always", "runtime.device": "cpu"}
