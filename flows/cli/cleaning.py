@@ -165,7 +165,9 @@ def ui(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free 
     with prefect_server.started(port, with_page=True) as server:
         if cause := server.why_not_ready():
             raise CaproError(f"Prefect's server did not start: {cause}")
-        out.print(f"Open {server.address}/runs and log in with: {server.secret}\nCtrl-C ends it.")
+        out.print(
+            f"Open {server.address}/login?redirect=/runs and log in with: {server.secret}\nCtrl-C ends it."
+        )
         server.process.wait()
 
 

@@ -52,7 +52,7 @@ def test_by_default_it_is_a_flow_whose_tasks_the_page_shows_behind_a_secret(_fir
             server.why_not_ready() is None
             and "<html"
             in client.get(
-                f"{server.address}/runs", headers={"Accept": "text/html"}, follow_redirects=True
+                f"{server.address}/login", headers={"Accept": "text/html"}, follow_redirects=True
             ).text
         )
         assert client.post(f"{server.address}/api/flow_runs/filter").status_code == 401

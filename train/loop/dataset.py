@@ -86,6 +86,8 @@ def read_training_set(run: Run, settings: TrainSettings, set_aside: pa.ChunkedAr
     listed = [stored[tables.DISTINCT], pairs, decisions.filter(decisions["belongs"])]
     chunks = [chunk for table in listed for chunk in table["id"].chunks]
     ids = pa.chunked_array([pc.unique(pa.chunked_array(chunks, pa.string()))])
+    if settings.use_verdicts and not run.fault(tables.PREFERRED):  # A replaced original was not found wrong.
+        ids = ids.filter(artifacts.positions(ids, run.read(tables.PREFERRED, ["id"])["id"]) < 0)
     if tables.IMAGE_VECTORS in stored:
         ids = ids.filter(pc.is_in(ids, value_set=stored[tables.IMAGE_VECTORS]["id"]))
     rows = artifacts.rows_for(

@@ -173,7 +173,8 @@ def test_a_teacher_has_no_say_in_it(answered):
     assert (taught[confirmed] == 1).all() and not taught[dropped].any() and (taught != given.toarray()).any()
 
 
-def test_fine_tuning_keeps_it_and_knows_it_by_any_copy(run, contrary):
+def with_a_copy(run):
+    """The manifest once a bird has been copied, the copy's id, and its original's."""
     table = pd.read_csv(run / "scrape/scrape.csv")
     bird = table[table["image"].str.contains("bird-")].iloc[:1]
     shutil.copy(run / "scrape" / bird["image"].item(), run / "scrape/images/copy.jpg")
@@ -181,7 +182,19 @@ def test_fine_tuning_keeps_it_and_knows_it_by_any_copy(run, contrary):
     capro.clean(run=run)
     rows = manifest(run)
     copy = rows.query("reason == 'duplicate'").index[0]
-    original = rows["duplicate_of"][copy]
+    return rows, copy, rows["duplicate_of"][copy]
+
+
+def test_a_preferred_copy_takes_its_originals_place_and_that_is_no_stranger(run):
+    _, copy, original = with_a_copy(run)
+    capro.correct(run, said((copy, "prefer")))
+    data = read_training_set(Run.at(run), TrainSettings(), pa.chunked_array([], pa.string()))
+    ids = data.ids.to_pylist()
+    assert original not in ids and data.labels.takes_part[ids.index(copy)]
+
+
+def test_fine_tuning_keeps_it_and_knows_it_by_any_copy(run, contrary):
+    rows, copy, original = with_a_copy(run)
     moved = rows.query("verdict == 'keep' and id != @original and id.str.contains('bird')").index[0]
     capro.correct(run, said((copy, "prefer"), (copy, "drop"), (moved, "relabel", "mouse")))
     settings = {"train.mode": "finetune", "train.backbone": "test_resnet", "train.pretrained": False}
