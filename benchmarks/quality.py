@@ -44,11 +44,14 @@ def quick_recipe(benchmarks: list[Benchmark]) -> Iterator[list[object]]:
 def main() -> None:
     options = parser(__doc__, SETS)
     options.add_argument("--variants", action="store_true", help="also clean without each source of evidence")
-    options.add_argument("--quick", action="store_true", help="only compare the recipe `quick`")
+    options.add_argument(
+        "--quick", action="store_true", help="only compare the recipe `quick`, on the raw scrapes"
+    )
     arguments = options.parse_args()
     benchmarks = [Benchmark(arguments.data / name, arguments.work) for name in arguments.sets]
     if arguments.quick:
-        print_table([f"mean of {len(benchmarks)} sets", *COLUMNS[:2]], quick_recipe(benchmarks), "quick")
+        scrapes = [x for x in benchmarks if x.folder.name in RAW_SCRAPES]
+        print_table([f"mean of {len(scrapes)} sets", *COLUMNS[:2]], quick_recipe(scrapes), "quick")
         return
     found = {benchmark.folder.name: dict(scores(benchmark, arguments.variants)) for benchmark in benchmarks}
     for name, by_method in found.items():

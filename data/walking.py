@@ -31,7 +31,7 @@ def walk(
         above = (*above, folder.resolve())
         for name, is_folder in _entries(folder, endings):
             path = folder / name
-            if written.is_output_folder(path) if is_folder else written.is_output_table(path):
+            if written.is_output_folder(path) if is_folder else written.is_output_file(path):
                 note_output(path)
             elif not is_folder:
                 yield path

@@ -38,8 +38,8 @@ def is_output_folder(folder: Path) -> bool:
     return _is_run(folder) or _has_card(folder) or _is_model(folder) or _is_export_without_card(folder)
 
 
-def is_output_table(file: Path) -> bool:
-    """It goes by the columns, since people fill these tables in, rename them and save them anew."""
+def is_output_file(file: Path) -> bool:
+    """A table goes by its columns, since people fill these tables in, rename them and save them anew."""
     if file.suffix.lower() == ".html":
         return _FORM_PAGE in _head(file)
     if not file.name.lower().endswith(_TABLES):

@@ -23,11 +23,9 @@ from ..pipeline.threads import side_by_side
 from ..pipeline.workers import worker_threads
 from .shared import search
 from .shared.graphs import K1
-from .shared.vectors import blocks, sample
+from .shared.vectors import blocks
 
 _TOO_FEW_TO_INDEX = 100
-_RECALL, _RECALL_SAMPLE = 0.9, 1000
-"""An approximate search widens until it finds this share of the true neighbours of so many images."""
 
 Breadth = tuple[int, int] | None
 """The probes and the shortlist of an approximate search, or None for an exact one."""
@@ -53,7 +51,7 @@ def _compute(context: Context) -> Counts:
     with tempfile.TemporaryDirectory(dir=context.out) as scratch:  # in the run, where workers can read it
         folder = Path(scratch)
         np.save(folder / "vectors.npy", context.vectors(tables.IMAGE_VECTORS, ids))
-        breadth, counts = _write_index(folder, k, _RECALL) if approximate else (None, {})
+        breadth, counts = _write_index(folder, k) if approximate else (None, {})
         shards = list(blocks(len(ids), 16 * runtime.shard_size))
         tasks = [partial(_search_shard, folder, runtime, breadth, shard, k) for shard in shards]
         sizes = [shard.stop - shard.start for shard in shards]
@@ -77,19 +75,15 @@ def _vectors(folder: Path) -> np.ndarray:
     return np.asarray(np.load(folder / "vectors.npy", mmap_mode="r+"))  # torch wants it writable
 
 
-def _write_index(folder: Path, k: int, wanted: float) -> tuple[Breadth, Counts]:
+def _write_index(folder: Path, k: int) -> tuple[Breadth, Counts]:
     import faiss
 
-    from .shared.index import trained_index, widened
+    from .shared.index import indexed
 
     vectors = _vectors(folder)
     with progress("building the index", len(vectors)) as advance:
-        index = trained_index(vectors)
-        for block in blocks(len(vectors), 65_536):
-            index.add(vectors[block])
-            advance(block.stop - block.start)
-    found, recall = widened(index, vectors, sample(len(vectors), _RECALL_SAMPLE), k, wanted)
-    faiss.write_index(index, str(folder / "index.faiss"))
+        found, recall = indexed(vectors, k, advance)
+    faiss.write_index(found.index, str(folder / "index.faiss"))
     counts = {"recall": round(recall, 3), "probes": found.probes, "shortlist": found.shortlist}
     return (found.probes, found.shortlist), counts
 

@@ -15,7 +15,9 @@ def _compute(context: Context) -> Counts:
     ids = context.read(tables.NEIGHBORS, ["id"])["id"]
     nearest, cosine = graphs.edges(context, tables.NEIGHBORS, ids)
     vectors = context.vectors(tables.IMAGE_VECTORS, ids)
-    distance = reciprocal.reranked_distance(vectors, nearest, cosine, *graphs.RERANKING)
+    distance = reciprocal.reranked_distance(
+        vectors, nearest, cosine, graphs.K1, graphs.K2, graphs.COSINE_SHARE
+    )
     kept, weights = reciprocal.best(nearest, distance, context.settings(NeighborSettings).k)
     names = ids.combine_chunks()
     parts = (

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from ..errors import CaproError, some
 from ..images.locations import Location
 from ..tables import ParquetTable
-from ..written import is_output_table
+from ..written import is_output_file
 from .base import Reading, Sample, Source
 from .columns import MINE, Columns
 from .tar_members import members
@@ -42,7 +42,7 @@ def _samples(source: Source) -> Iterator[Sample]:
     shards = _shards(source)
     if not any(map(_finished, shards)):
         raise CaproError(f"{source.path} holds no finished shard of img2dataset (00000_stats.json).")
-    if unfinished := [shard.name for shard in shards if not (_finished(shard) or is_output_table(shard))]:
+    if unfinished := [shard.name for shard in shards if not (_finished(shard) or is_output_file(shard))]:
         log.warning(f"img2dataset has not finished {some(unfinished)}; those rows are left out.")
     for shard in filter(_finished, shards):
         source.notes.used |= {shard, shard.with_suffix(".tar")}

@@ -18,11 +18,10 @@ from ...pipeline.runtime import RuntimeSettings
 from ...pipeline.shards import run_shards
 from ...pipeline.store import ShardStore
 from ..shared import search
-from ..shared.vectors import blocks, sample
+from ..shared.vectors import blocks
 
 _NEIGHBORS = 2
 _LEAST_COSINE = 0.65
-_RECALL, _RECALL_SAMPLE = 0.9, 1000
 _VERSION = 5
 _SKETCHED = pa.schema([("key", pa.string()), ("sketch", pa.binary())])
 _PAIRS_AT_ONCE = 256
@@ -66,12 +65,9 @@ def _proposed(vectors: np.ndarray, device: str) -> np.ndarray:
 def _searcher(vectors: np.ndarray, count: int, device: str) -> search.Search:
     if not search.wants_index(len(vectors), device):
         return search.exact_search(vectors, device)
-    from ..shared.index import trained_index, widened
+    from ..shared.index import indexed
 
-    index = trained_index(vectors)
-    for block in blocks(len(vectors), 65_536):
-        index.add(vectors[block])
-    return widened(index, vectors, sample(len(vectors), _RECALL_SAMPLE), count, _RECALL)[0]
+    return indexed(vectors, count)[0]
 
 
 def _worth_comparing(

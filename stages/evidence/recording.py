@@ -99,7 +99,7 @@ class Recorder:
 
     def embeddings(self) -> pa.Table:
         table = sight.table_of_vectors(self.context.job.run) or tables.IMAGE_VECTORS
-        return stored.looks_table(self.ids, embeddings(self.context.vectors(table, self.ids)))
+        return stored.embeddings_table(self.ids, embeddings(self.context.vectors(table, self.ids)))
 
     def unlike_terms(self) -> dict[str, int]:
         """How many labels each term removed, of the classes in which sight has a say."""

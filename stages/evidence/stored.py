@@ -23,8 +23,8 @@ Read = Callable[[tables.Table, list[str]], pa.Table]
 """From a stored table and some of its columns to their values."""
 
 
-def looks_table(ids: pa.ChunkedArray, looks: np.ndarray) -> pa.Table:
-    return pa.table({"id": ids, "looks": artifacts.to_bytes(looks)})
+def embeddings_table(ids: pa.ChunkedArray, embeddings: np.ndarray) -> pa.Table:
+    return pa.table({"id": ids, "looks": artifacts.to_bytes(embeddings)})
 
 
 def read_embeddings(read: Read) -> np.ndarray:

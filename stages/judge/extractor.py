@@ -214,10 +214,8 @@ class FeatureExtractor:
     def _likeliest_by_inliers(self) -> np.ndarray:
         """A class's fit is the standard score of the cosine to its direction, among that of outliers."""
         (count, width), own = self.inputs.vectors.shape, self.inputs.pairs
-        slopes, offsets = (
-            np.zeros((own.classes, width), np.float32),
-            np.full(own.classes, -np.inf, np.float32),
-        )
+        slopes = np.zeros((own.classes, width), np.float32)
+        offsets = np.full(own.classes, -np.inf, np.float32)
         for label, found in enumerate(self.classes):
             if mixture := found.inliers and found.inliers.mixture:
                 mean, spread = mixture.outlier

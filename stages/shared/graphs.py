@@ -21,7 +21,7 @@ NEIGHBORS = {tables.NEIGHBORS: ["id", "neighbors", "cosine"]}
 RERANKED = {tables.GRAPH: ["id", "neighbors", "weights"]}
 _LOOK_UPS = 16
 """Each hashes all the ids anew, so their number must not grow with the set."""
-RERANKING = K1, K2, COSINE_SHARE = 20, 6, 0.5
+K1, K2, COSINE_SHARE = 20, 6, 0.5
 """The k1, k2 and lambda of k-reciprocal reranking, as the paper has them."""
 
 

@@ -5,6 +5,7 @@ cells for a shortlist, which the true vectors then rank.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,8 @@ _TRAINING_ROUNDS = 8
 _FIRST_PROBES = 8
 _SHORTLISTED = 2**20
 """By all the queries of one batch."""
+_RECALL, _RECALL_SAMPLE = 0.9, 1000
+"""A search widens until it finds this share of the true neighbours of so many rows."""
 
 
 def trained_index(vectors: np.ndarray) -> Any:
@@ -67,6 +70,17 @@ class IndexSearch:
             replace(self, shortlist=min(math.ceil(1.5 * self.shortlist), len(self.vectors))),
         )
         return [step for step in steps if (step.probes, step.shortlist) != (self.probes, self.shortlist)]
+
+
+def indexed(
+    vectors: np.ndarray, k: int, advance: Callable[[int], None] = lambda rows: None
+) -> tuple[IndexSearch, float]:
+    """A search for the k nearest in a new index of these vectors, and its measured recall."""
+    index = trained_index(vectors)
+    for block in blocks(len(vectors), 65_536):
+        index.add(vectors[block])
+        advance(block.stop - block.start)
+    return widened(index, vectors, sample(len(vectors), _RECALL_SAMPLE), k, _RECALL)
 
 
 def widened(

@@ -37,7 +37,7 @@ class Viewer:
         self._texts = ShardStore(cache / digest(["texts", self.model.revision]))
 
     def look_at(self, rows: pa.Table) -> int:
-        """ShardStore the vector of each row of `content` and location, and return how many were new."""
+        """Store the vector of each row of `content` and location, and return how many were new."""
         work = rows.select(LOCATION_COLUMNS).append_column("key", rows["content"])
         encode = partial(_encode_images, self.model, self.size, self.runtime)
         return self.store.fill("encoding images", work, encode, self.runtime.shard_size, self.runtime, "gpus")

@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 import capro
-from capro.flows.config import job_for
+from capro.flows.config import remembered_pipeline
 from capro.pipeline import artifacts, matrices
 from capro.pipeline.run import Run
-from capro.pipeline.runner import Pipeline
 from capro.stages import STAGES, encode_images
 from helpers import assert_same_manifest, encoded, manifest, picture, put
 
@@ -89,9 +88,9 @@ def test_only_a_changed_image_and_a_new_one_are_encoded(run):
 def test_an_image_that_changes_after_ingest_is_not_encoded_under_its_old_hash(run):
     put(run / "scrape/images/bird-0.jpg", encoded(picture(0)))
     capro.run_stage("ingest", run=run)
-    job = job_for(at := Run.at(run), at.inputs(), at.settings())
+    pipeline = remembered_pipeline(Run.at(run))
     put(run / "scrape/images/bird-0.jpg", encoded(picture(1)))
-    counted = Pipeline(STAGES, job).execute(encode_images.STAGE).counts
+    counted = pipeline.execute(encode_images.STAGE).counts
     assert counted["to_try_again"] == 1
 
 

@@ -188,7 +188,7 @@ def with_a_copy(run):
 def test_a_preferred_copy_takes_its_originals_place_and_that_is_no_stranger(run):
     _, copy, original = with_a_copy(run)
     capro.correct(run, said((copy, "prefer")))
-    data = read_training_set(Run.at(run), TrainSettings(), pa.chunked_array([], pa.string()))
+    data = training_set(Run.at(run), TrainSettings())
     ids = data.ids.to_pylist()
     assert original not in ids and data.labels.takes_part[ids.index(copy)]
 
